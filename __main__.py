@@ -1,0 +1,3 @@
+from pulumi_gpuyard import main
+
+main()

@@ -1,0 +1,1 @@
+"""Google Cloud: network, cluster, node pools, storage and identity."""

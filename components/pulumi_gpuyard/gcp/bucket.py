@@ -1,0 +1,46 @@
+"""A Cloud Storage bucket."""
+
+import pulumi
+import pulumi_gcp as gcp
+
+from gpuyard.plan.model import ClusterPlan, VolumePlan
+from pulumi_gpuyard.component import Component
+from pulumi_gpuyard.gcp.kept import fate, look_up, owner_in
+from pulumi_gpuyard.kube.volumes import bucket_source
+
+_INPUTS = ["labels", "forceDestroy", "publicAccessPrevention", "uniformBucketLevelAccess", "project"]
+
+
+class Bucket(Component):
+    """A private bucket that is kept at destroy and taken back by the next `up`, unless its plan says otherwise."""
+
+    def __init__(
+        self, name: str, plan: VolumePlan, cluster: ClusterPlan, *, opts: pulumi.ResourceOptions | None = None
+    ) -> None:
+        super().__init__(name, opts)
+        self.plan = plan
+        self.name = pulumi.Output.from_input(plan.name) if plan.spec.existing else self._create(name, cluster)
+        self.url = pulumi.Output.concat("gs://", self.name)
+        self.source = bucket_source(self.name)
+        self.register_outputs({"url": self.url})
+
+    def _create(self, name: str, cluster: ClusterPlan) -> pulumi.Output[str]:
+        plan, invoke = self.plan, pulumi.InvokeOptions(parent=self)
+        listed = look_up(f"gs://{plan.name}", lambda: gcp.storage.get_buckets(plan.name, cluster.project, invoke))
+        live = next((each for each in (listed and listed.buckets) or [] if each.name == plan.name), None)
+        if live and live.location.lower() != plan.location:
+            pulumi.log.warn(f"gs://{plan.name} stays in {live.location}; reading it from {plan.location} is billed.")
+        # Changing either of these would replace the bucket.
+        fixed = self.child(ignore_changes=["location", "hierarchicalNamespace"])
+        return gcp.storage.Bucket(
+            name,
+            name=plan.name,
+            project=cluster.project,
+            location=plan.location.upper(),
+            labels=cluster.storage_labels(plan.keep),
+            force_destroy=not plan.keep,
+            hierarchical_namespace={"enabled": True},
+            public_access_prevention="enforced",
+            uniform_bucket_level_access=True,
+            opts=fixed.merge(fate(cluster, plan.keep, (live.name, owner_in(live.labels)) if live else None, _INPUTS)),
+        ).name

@@ -1,0 +1,94 @@
+"""The Google side of a `GpuStack`."""
+
+import pulumi
+import pulumi_gcp as gcp
+
+from gpuyard.plan import Plan
+from gpuyard.plan.model import WorkloadPlan
+from gpuyard.plan.names import SYSTEM_POOL
+from pulumi_gpuyard.component import Component
+from pulumi_gpuyard.gcp.bucket import Bucket
+from pulumi_gpuyard.gcp.cluster import GkeCluster
+from pulumi_gpuyard.gcp.filesystem import FileSystem
+from pulumi_gpuyard.gcp.identity import GoogleIdentity, NodeAccount
+from pulumi_gpuyard.gcp.kept import guard_departing_data
+from pulumi_gpuyard.gcp.network import FastNetwork, Network
+from pulumi_gpuyard.gcp.node_pool import GpuNodePool
+from pulumi_gpuyard.gcp.registry import Repository
+
+_APIS = {"filestore": ("file",), "lustre": ("lustre", "servicenetworking"), "registry": ("artifactregistry",)}
+
+
+class Cloud:
+    def __init__(self, plan: Plan, stack: Component) -> None:
+        self._plan, self._stack = plan, stack
+        cluster, child = plan.cluster, stack.child
+        guard_departing_data(plan)
+        api = self._apis = self._enable_apis()
+        kept_share = any(v.keep and not v.spec.existing and v.spec.kind in _APIS for v in plan.volumes.values())
+        network = Network("network", cluster, keep=kept_share, opts=child(api.get("compute")))
+        self.storage: dict[str, Bucket | FileSystem] = {}
+        # Storage is named after what it holds, so renaming only its key in the stack file moves nothing.
+        for key, volume in plan.volumes.items():
+            if volume.spec.kind == "bucket":
+                self.storage[key] = Bucket(
+                    volume.name if not volume.spec.existing else key, volume, cluster, opts=child()
+                )
+            elif volume.spec.kind != "claim":
+                reachable = (
+                    network.private_services(api.get("servicenetworking")) if volume.spec.kind == "lustre" else []
+                )
+                after = child(api.get(_APIS[volume.spec.kind][0]), network.subnetwork, *reachable)
+                name = volume.name if not volume.spec.existing else key
+                self.storage[key] = FileSystem(name, volume, cluster, network=network.id, opts=after)
+        repositories = {
+            (cluster.region, registry.name): Repository(
+                registry.name, registry, cluster, opts=child(api.get("artifactregistry"))
+            )
+            for registry in plan.registries.values()
+            if registry.spec.kind == "artifact-registry"
+        }
+        account = NodeAccount("nodes", cluster, opts=child(api.get("iam"), api.get("cloudresourcemanager")))
+        readers = [account.may_pull(*place, repositories.get(place)) for place in plan.repositories()]
+        self.way_out = [*readers, *filter(None, [network.nat])]
+        self.cluster = GkeCluster(
+            "cluster",
+            cluster,
+            network=network.id,
+            subnet=network.subnet,
+            node_account=account.email,
+            opts=child(api.get("container"), api.get("containerfilesystem")),
+        )
+        self.links = {
+            key: FastNetwork(key, pool, cluster, opts=child(api.get("compute"))).links
+            for key, pool in plan.pools.items()
+            if pool.fast_network
+        }
+        self.pools: dict[str, GpuNodePool] = {}
+        for key, pool in plan.pools.items() if cluster.kind == "standard" else ():
+            # GKE taints a GPU pool only if a pool without GPUs already exists.
+            after = child(self.pools.get(SYSTEM_POOL) if pool.gpus else None)
+            self.pools[key] = GpuNodePool(key, pool, cluster=self.cluster, links=self.links.get(key, []), opts=after)
+
+    def identity(self, workload: WorkloadPlan) -> GoogleIdentity:
+        mounted = (self.storage.get(mount.volume.key) for pod in workload.pods for mount in pod.mounts)
+        buckets = {bucket.plan.name: bucket.name for bucket in mounted if isinstance(bucket, Bucket)}
+        opts = self._stack.child(self._apis.get("iam"), self._apis.get("iamcredentials"))
+        return GoogleIdentity(workload.key, workload, cluster=self.cluster, buckets=buckets, opts=opts)
+
+    def _enable_apis(self) -> dict[str, pulumi.Resource]:
+        cluster = self._plan.cluster
+        names = ["cloudresourcemanager", "compute", "container", "iam", "iamcredentials"]
+        names += [name for feature in sorted(cluster.features) for name in _APIS.get(feature, ())]
+        names += ["containerfilesystem"] if cluster.spec.image_streaming or cluster.kind == "autopilot" else []
+        return {
+            name: gcp.projects.Service(
+                name,
+                project=cluster.project,
+                service=f"{name}.googleapis.com",
+                disable_on_destroy=False,
+                opts=self._stack.child(),
+            )
+            for name in names
+            if cluster.spec.enable_apis
+        }

@@ -1,0 +1,136 @@
+"""A GKE cluster, Standard or Autopilot, with no node pool of its own."""
+
+import json
+from typing import Any
+
+import pulumi
+import pulumi_gcp as gcp
+
+from gpuyard.catalog.zones import is_zone
+from gpuyard.plan.model import ClusterPlan
+from pulumi_gpuyard.component import Component
+from pulumi_gpuyard.gcp.identity import NodeAccount
+
+SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
+
+
+class GkeCluster(Component):
+    """Has workload identity and the FUSE driver, and is reached only through its IAM-guarded DNS endpoint.
+
+    `network` and `subnet` are names or ids. Without `node_account`, an e-mail address, the cluster makes its own.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        plan: ClusterPlan,
+        *,
+        network: pulumi.Input[str],
+        subnet: pulumi.Input[str],
+        node_account: pulumi.Input[str] | None = None,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__(name, opts)
+        self.plan = plan
+        self.node_account = node_account or NodeAccount(name, plan, opts=self.child()).email
+        self.identity_pool = f"{'.'.join(reversed(plan.project.split(':')))}.svc.id.goog"
+        given, autopilot = plan.spec.network, plan.kind == "autopilot"
+        # These describe what GKE fills in itself, or the default pool that is removed at once. A difference in any
+        # of them would replace the cluster.
+        ignored = ["dnsConfig"] if autopilot else ["nodeConfig", "initialNodeCount"]
+        self.resource = gcp.container.Cluster(
+            name,
+            name=plan.name,
+            project=plan.project,
+            location=plan.location,
+            network=network,
+            subnetwork=subnet,
+            resource_labels=plan.labels,
+            deletion_protection=False,
+            release_channel={"channel": plan.spec.release_channel.upper()},
+            min_master_version=plan.spec.version,
+            maintenance_policy=_HOLD_NODE_UPGRADES if plan.spec.maintenance == "hold" else None,
+            ip_allocation_policy=gcp.container.ClusterIpAllocationPolicyArgs(
+                cluster_secondary_range_name=given.pod_range if given else "pods",
+                services_secondary_range_name=given.service_range if given else "services",
+            ),
+            private_cluster_config={"enable_private_nodes": plan.spec.private_nodes},
+            control_plane_endpoints_config={
+                "dns_endpoint_config": {"allow_external_traffic": True},
+                "ip_endpoints_config": {"enabled": False},
+            },
+            **(self._autopilot() if autopilot else self._standard()),
+            opts=self.child(ignore_changes=ignored),
+        )
+        self.name = self.resource.name
+        self.endpoint = self.resource.control_plane_endpoints_config.apply(
+            lambda config: config and config.dns_endpoint_config and config.dns_endpoint_config.endpoint
+        )
+        self.kubeconfig = self.endpoint.apply(lambda endpoint: _kubeconfig(plan.name, endpoint))
+        self.register_outputs({"endpoint": self.endpoint})
+
+    def _standard(self) -> dict[str, Any]:
+        plan = self.plan
+        fuse = {"gcs_fuse_csi_driver_config": {"enabled": True}}
+        filestore = {"gcp_filestore_csi_driver_config": {"enabled": True}} if "filestore" in plan.features else {}
+        return {
+            "remove_default_node_pool": True,
+            "initial_node_count": 1,
+            "node_locations": None if is_zone(plan.location) else [plan.zone],
+            "node_config": {"service_account": self.node_account, "oauth_scopes": SCOPES, "disk_size_gb": 20},
+            "workload_identity_config": {"workload_pool": self.identity_pool},
+            # On from the start, since a fast network needs it and adding it later would replace the cluster.
+            "datapath_provider": "ADVANCED_DATAPATH",
+            "enable_multi_networking": "multi-network" in plan.features or None,
+            "cluster_autoscaling": {"autoscaling_profile": "OPTIMIZE_UTILIZATION"},
+            "addons_config": fuse | filestore | self._addons(),
+        }
+
+    def _autopilot(self) -> dict[str, Any]:
+        """Workload identity and the FUSE and Filestore drivers are always on."""
+        defaults = {"service_account": self.node_account, "oauth_scopes": SCOPES}
+        return {
+            "enable_autopilot": True,
+            "cluster_autoscaling": {"auto_provisioning_defaults": defaults},
+            "addons_config": self._addons() or None,
+        }
+
+    def _addons(self) -> dict[str, Any]:
+        addons: dict[str, Any] = {}
+        if "lustre" in self.plan.features:
+            addons["lustre_csi_driver_config"] = {"enabled": True}
+        if "ray" in self.plan.features:
+            addons["ray_operator_configs"] = [{"enabled": True}]
+        return addons
+
+
+_HOLD_NODE_UPGRADES: gcp.container.ClusterMaintenancePolicyArgsDict = {
+    # The provider demands a window beside an exclusion. Only control-plane patches use it.
+    "daily_maintenance_window": {"start_time": "03:00"},
+    "maintenance_exclusions": [
+        {
+            "exclusion_name": "spare-running-jobs",
+            "start_time": "2026-12-01T00:00:00Z",
+            "exclusion_options": {"scope": "NO_MINOR_OR_NODE_UPGRADES", "end_time_behavior": "UNTIL_END_OF_SUPPORT"},
+        }
+    ],
+}
+
+
+def _kubeconfig(name: str, endpoint: str | None) -> str:
+    """Holds no token, which would expire in state, and no CA: the DNS endpoint's certificate is a public one."""
+    plugin = {
+        "apiVersion": "client.authentication.k8s.io/v1beta1",
+        "command": "gke-gcloud-auth-plugin",
+        "installHint": "gcloud components install gke-gcloud-auth-plugin",
+    }
+    return json.dumps(
+        {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": name,
+            "clusters": [{"name": name, "cluster": {"server": f"https://{endpoint}"}}],
+            "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+            "users": [{"name": name, "user": {"exec": plugin}}],
+        }
+    )

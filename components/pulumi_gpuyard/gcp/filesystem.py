@@ -1,0 +1,109 @@
+"""A Filestore or Managed Lustre instance on the cluster's network."""
+
+from typing import Any
+
+import pulumi
+import pulumi_gcp as gcp
+
+from gpuyard.errors import GpuyardError
+from gpuyard.plan.model import ClusterPlan, VolumePlan
+from gpuyard.units import GIB
+from pulumi_gpuyard.component import Component, under_mocks
+from pulumi_gpuyard.gcp.kept import fate, look_up, owner_in
+
+_FILESTORE_INPUTS = ["labels", "fileShares", "networks", "tier", "location", "name", "project"]
+_LUSTRE_INPUTS = ["labels", "capacityGib", "filesystem", "network", "perUnitStorageThroughput", "project"]
+
+
+class FileSystem(Component):
+    """`network` is the VPC's id. `source` is the `csi` block of a PersistentVolume that mounts it."""
+
+    def __init__(
+        self,
+        name: str,
+        plan: VolumePlan,
+        cluster: ClusterPlan,
+        *,
+        network: pulumi.Input[str],
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__(name, opts)
+        self._name, self._plan, self._cluster = name, plan, cluster
+        self._network = pulumi.Output.from_input(network)
+        self.source = self._filestore() if plan.spec.kind == "filestore" else self._lustre()
+        self.register_outputs({})
+
+    def _filestore(self) -> dict[str, Any]:
+        plan, cluster, invoke = self._plan, self._cluster, pulumi.InvokeOptions(parent=self)
+        instance: Any = self._find(
+            lambda: gcp.filestore.get_instance(plan.location, plan.name, cluster.project, invoke)
+        )
+        if not plan.spec.existing:
+            given = cluster.spec.network.name if cluster.spec.network else ""
+            shared_vpc = "/" in given and f"projects/{cluster.project}/" not in given
+            instance = gcp.filestore.Instance(
+                self._name,
+                name=plan.name,
+                project=cluster.project,
+                location=plan.location,
+                tier=plan.tier.upper().replace("-", "_"),
+                labels=cluster.storage_labels(plan.keep),
+                file_shares={"name": "share", "capacity_gb": plan.size // GIB},
+                networks=[
+                    gcp.filestore.InstanceNetworkArgs(
+                        network=self._network
+                        if shared_vpc
+                        else self._network.apply(lambda id_: id_.rsplit("/", 1)[-1]),
+                        modes=["MODE_IPV4"],
+                        connect_mode="PRIVATE_SERVICE_ACCESS" if shared_vpc else "DIRECT_PEERING",
+                        reserved_ip_range=plan.ip_range,
+                    )
+                ],
+                opts=self._options(instance, _FILESTORE_INPUTS, fixed=["networks", "tier", "location"]),
+            )
+        share = (instance.file_shares[0] if plan.spec.existing else instance.file_shares).name if instance else "share"
+        return {
+            "driver": "filestore.csi.storage.gke.io",
+            "volumeHandle": pulumi.Output.concat(f"modeInstance/{plan.location}/{plan.name}/", share),
+            "volumeAttributes": {"ip": instance and instance.networks[0].ip_addresses[0], "volume": share},
+        }
+
+    def _lustre(self) -> dict[str, Any]:
+        plan, cluster, invoke = self._plan, self._cluster, pulumi.InvokeOptions(parent=self)
+        instance: Any = self._find(lambda: gcp.lustre.get_instance(plan.name, cluster.project, plan.location, invoke))
+        if not plan.spec.existing:
+            instance = gcp.lustre.Instance(
+                self._name,
+                instance_id=plan.name,
+                project=cluster.project,
+                location=plan.location,
+                filesystem="lustrefs",
+                capacity_gib=str(plan.size // GIB),
+                per_unit_storage_throughput=plan.tier.removeprefix("mbps-"),
+                network=self._network,
+                labels=cluster.storage_labels(plan.keep),
+                opts=self._options(instance, _LUSTRE_INPUTS, fixed=["network", "perUnitStorageThroughput", "location"]),
+            )
+        mount_point = pulumi.Output.from_input(instance.mount_point if instance else "")
+        return {
+            "driver": "lustre.csi.storage.gke.io",
+            "volumeHandle": f"{cluster.project}/{plan.location}/{plan.name}",
+            "volumeAttributes": {
+                "ip": mount_point.apply(lambda text: text.partition("@")[0]),
+                "filesystem": mount_point.apply(lambda text: text.partition(":/")[2]),
+            },
+        }
+
+    def _find(self, ask: Any) -> Any:
+        plan = self._plan
+        live = look_up(f"the {plan.spec.kind} {plan.name}", ask)
+        if plan.spec.existing and not live and not under_mocks():
+            raise GpuyardError(
+                f"There is no {plan.spec.kind} {plan.name} in {plan.location}. Correct volumes.{plan.key}.name or .zone."
+            )
+        return live
+
+    def _options(self, live: Any, inputs: list[str], fixed: list[str]) -> pulumi.ResourceOptions:
+        """`fixed` inputs stay as they were created, since changing one would replace the instance and its data."""
+        found = (live.id, owner_in(live.effective_labels)) if live else None
+        return self.child(ignore_changes=fixed).merge(fate(self._cluster, self._plan.keep, found, inputs))

@@ -1,0 +1,166 @@
+"""The cluster's network, and the extra ones that GPUDirect runs over."""
+
+import pulumi
+import pulumi_gcp as gcp
+
+from gpuyard.plan.gpudirect import TRANSPORTS
+from gpuyard.plan.model import ClusterPlan, PoolPlan
+from gpuyard.plan.volumes import RANGES
+from pulumi_gpuyard.component import Component
+from pulumi_gpuyard.gcp.kept import fate, look_up
+from pulumi_gpuyard.kube.gpudirect import Link
+
+
+class Network(Component):
+    """A VPC with a subnet and Cloud NAT, or the one that the plan names. `keep`: a kept file system stands on it."""
+
+    def __init__(
+        self, name: str, plan: ClusterPlan, *, keep: bool = False, opts: pulumi.ResourceOptions | None = None
+    ) -> None:
+        super().__init__(name, opts)
+        self._name, self._plan, self._keep = name, plan, keep
+        self._private_services: list[pulumi.Resource] = []
+        self.subnetwork: gcp.compute.Subnetwork | None = None
+        self.nat: pulumi.Resource | None = None
+        self.id: pulumi.Input[str]
+        self.subnet: pulumi.Input[str]
+        if given := plan.spec.network:
+            self.id = given.name if "/" in given.name else f"projects/{plan.project}/global/networks/{given.name}"
+            self.subnet = given.subnet
+        else:
+            self._create(name, plan)
+        self.register_outputs({})
+
+    def _create(self, name: str, plan: ClusterPlan) -> None:
+        own, invoke = plan.names.prefix, pulumi.InvokeOptions(parent=self)
+        live = look_up(f"the network {own}", lambda: gcp.compute.get_network(own, project=plan.project, opts=invoke))
+        found = (live.id, live.description) if live else None
+        self.id = gcp.compute.Network(
+            name,
+            name=own,
+            project=plan.project,
+            description=plan.names.owner,  # a network has no labels
+            auto_create_subnetworks=False,
+            opts=self.child().merge(fate(plan, self._keep, found, ["project"])),
+        ).id
+        self.subnetwork = gcp.compute.Subnetwork(
+            name,
+            name=own,
+            project=plan.project,
+            region=plan.region,
+            network=self.id,
+            ip_cidr_range=RANGES["nodes"],
+            secondary_ip_ranges=[{"range_name": key, "ip_cidr_range": RANGES[key]} for key in ("pods", "services")],
+            private_ip_google_access=True,
+            opts=self.child(),
+        )
+        self.subnet = self.subnetwork.id
+        if plan.spec.private_nodes:
+            router = gcp.compute.Router(
+                name, name=own, project=plan.project, region=plan.region, network=self.id, opts=self.child()
+            )
+            self.nat = gcp.compute.RouterNat(
+                name,
+                name=own,
+                project=plan.project,
+                region=plan.region,
+                router=router.name,
+                nat_ip_allocate_option="AUTO_ONLY",
+                source_subnetwork_ip_ranges_to_nat="ALL_SUBNETWORKS_ALL_IP_RANGES",
+                # The default 64 ports per node starve parallel downloads.
+                enable_dynamic_port_allocation=True,
+                enable_endpoint_independent_mapping=False,
+                opts=self.child(),
+            )
+
+    def private_services(self, api: pulumi.Resource | None = None) -> list[pulumi.Resource]:
+        """The peering that Managed Lustre needs. A given network must have its own, which this would overwrite."""
+        plan, name = self._plan, f"{self._plan.names.prefix}-lustre"
+        if plan.spec.network or self._private_services:
+            return self._private_services
+        invoke = pulumi.InvokeOptions(parent=self)
+        live = look_up(f"the range {name}", lambda: gcp.compute.get_global_address(name, plan.project, invoke))
+        # The look-up shows no labels; a range in this stack's network is this stack's.
+        found = (live.id, plan.names.owner if live.network.endswith(f"/{plan.names.prefix}") else "") if live else None
+        start, length = RANGES["lustre"].split("/")
+        addresses = gcp.compute.GlobalAddress(
+            self._name,
+            name=name,
+            project=plan.project,
+            network=self.id,
+            purpose="VPC_PEERING",
+            address_type="INTERNAL",
+            address=start,
+            prefix_length=int(length),
+            opts=self.child().merge(fate(plan, self._keep, found, ["network", "project"])),
+        )
+        peering = gcp.servicenetworking.Connection(
+            self._name,
+            network=self.id,
+            service="servicenetworking.googleapis.com",
+            reserved_peering_ranges=[addresses.name],
+            # It goes with the network. On a kept network it is still there, and is then updated instead of created.
+            deletion_policy="ABANDON",
+            update_on_creation_fail=True,
+            opts=self.child(api),
+        )
+        firewall = gcp.compute.Firewall(
+            self._name,
+            name=name,
+            project=plan.project,
+            network=self.id,
+            source_ranges=[RANGES["lustre"]],
+            allows=[{"protocol": "tcp", "ports": ["988", "6988"]}],
+            opts=self.child(),
+        )
+        self._private_services = [peering, firewall]
+        return self._private_services
+
+
+class FastNetwork(Component):
+    """One link for each extra NIC of the pool's nodes."""
+
+    def __init__(
+        self, name: str, plan: PoolPlan, cluster: ClusterPlan, *, opts: pulumi.ResourceOptions | None = None
+    ) -> None:
+        super().__init__(name, opts)
+        transport = TRANSPORTS[plan.fast_network or ""]
+        profile = f"projects/{cluster.project}/global/networkProfiles/{plan.zones[0]}-vpc-roce"
+        networks: dict[str, gcp.compute.Network] = {}
+        self.links: list[Link] = []
+        for index, mode in enumerate(transport.nics):
+            # Each ordinary NIC needs a network of its own; the RDMA ones share one, which takes no firewall rule.
+            key = "rdma" if mode == "RDMA" else str(index + 1)
+            cidr = f"172.16.{index * 16}.0/20"
+            if key not in networks:
+                own = cluster.names.google("network", plan.key, key)
+                networks[key] = gcp.compute.Network(
+                    f"{name}.{key}",
+                    name=own,
+                    project=cluster.project,
+                    auto_create_subnetworks=False,
+                    mtu=transport.mtu,
+                    network_profile=profile if mode == "RDMA" else None,
+                    opts=self.child(),
+                )
+                if mode != "RDMA":
+                    gcp.compute.Firewall(
+                        f"{name}.{key}",
+                        name=own,
+                        project=cluster.project,
+                        network=networks[key].id,
+                        source_ranges=[cidr],
+                        allows=[{"protocol": protocol} for protocol in ("tcp", "udp", "icmp")],
+                        opts=self.child(),
+                    )
+            subnet = gcp.compute.Subnetwork(
+                f"{name}.{index + 1}",
+                name=cluster.names.google("subnet", plan.key, str(index + 1)),
+                project=cluster.project,
+                region=cluster.region,
+                network=networks[key].id,
+                ip_cidr_range=cidr,
+                opts=self.child(),
+            )
+            self.links.append(Link(networks[key].name, subnet.name, mode))
+        self.register_outputs({})

@@ -1,0 +1,123 @@
+"""A pool on GKE Standard: one node pool for each way in which it obtains nodes."""
+
+import re
+from collections.abc import Sequence
+
+import pulumi
+import pulumi_gcp as gcp
+
+from gpuyard.plan.model import PoolPlan
+from gpuyard.plan.names import SYSTEM_POOL
+from gpuyard.plan.pools import GKE
+from pulumi_gpuyard.component import Component
+from pulumi_gpuyard.gcp.cluster import SCOPES, GkeCluster
+from pulumi_gpuyard.kube.gpudirect import Link
+
+_DRIVERS = {"default": "DEFAULT", "latest": "LATEST", "none": "INSTALLATION_DISABLED"}
+
+
+class GpuNodePool(Component):
+    """Sizes are totals over the zones, and the node count itself is left to the autoscaler. Also makes CPU pools."""
+
+    def __init__(
+        self,
+        name: str,
+        plan: PoolPlan,
+        *,
+        cluster: GkeCluster,
+        links: Sequence[Link] = (),
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__(name, opts)
+        self._plan, self._cluster = plan, cluster
+        self.resources = [self._node_pool(name, capacity, links) for capacity in plan.capacities]
+        self.register_outputs({})
+
+    def _node_pool(self, name: str, capacity: str, links: Sequence[Link]) -> gcp.container.NodePool:
+        plan, home = self._plan, self._cluster.plan
+        first, fixed = capacity == plan.spec.capacity, plan.key == SYSTEM_POOL
+        temporary = capacity in ("flex-start", "queued")
+        least = plan.spec.min_nodes if first else 0
+        nics: list[gcp.container.NodePoolNetworkConfigAdditionalNodeNetworkConfigArgsDict] = [
+            {"network": link.network, "subnetwork": link.subnet} for link in links
+        ]
+        return gcp.container.NodePool(
+            name if first else f"{name}.{capacity}",
+            name=plan.node_pool_name(capacity),
+            project=home.project,
+            location=home.location,
+            cluster=self._cluster.name,
+            node_locations=list(plan.zones),
+            # Per zone, and read only at creation.
+            initial_node_count=least // len(plan.zones),
+            autoscaling=None
+            if fixed
+            else {"total_min_node_count": least, "total_max_node_count": plan.max_nodes, "location_policy": "ANY"},
+            management={"auto_repair": not temporary, "auto_upgrade": True},
+            # A full reservation has no room for a surge node.
+            upgrade_settings={"max_surge": 0, "max_unavailable": 1} if capacity == "reservation" else None,
+            queued_provisioning={"enabled": True} if capacity == "queued" else None,
+            placement_policy={"type": "COMPACT"} if plan.compact else None,
+            network_config={"additional_node_network_configs": nics} if nics else None,
+            node_config=self._node_config(capacity, temporary),
+            opts=self.child(
+                ignore_changes=["initialNodeCount"], delete_before_replace=True, deleted_with=self._cluster.resource
+            ),
+        )
+
+    def _node_config(self, capacity: str, temporary: bool) -> gcp.container.NodePoolNodeConfigArgs:
+        plan = self._plan
+        taints = [(taint.key, taint.value, taint.effect) for taint in plan.spec.taints]
+        taints += [(f"{GKE}compute-class", plan.compute_class, "NoSchedule")] if plan.compute_class else []
+        return gcp.container.NodePoolNodeConfigArgs(
+            machine_type=plan.machine_type,
+            disk_type=plan.machine.boot_disk if plan.machine else None,
+            disk_size_gb=plan.disk_gib,
+            image_type="COS_CONTAINERD",
+            service_account=self._cluster.node_account,
+            oauth_scopes=SCOPES,
+            workload_metadata_config={"mode": "GKE_METADATA"},
+            labels=plan.spec.labels | plan.node_selector,
+            taints=[
+                {"key": key, "value": value, "effect": re.sub(r"\B([A-Z])", r"_\1", effect).upper()}
+                for key, value, effect in taints
+            ]
+            or None,
+            guest_accelerators=[self._accelerator()] if plan.gpus else None,
+            ephemeral_storage_local_ssd_config={"local_ssd_count": plan.local_ssds} if plan.local_ssds else None,
+            spot=capacity == "spot" or None,
+            flex_start=temporary or None,
+            reservation_affinity=self._reservation(capacity, temporary),
+            gcfs_config={"enabled": True} if self._cluster.plan.spec.image_streaming else None,
+            gvnic={"enabled": True} if plan.fast_network else None,
+        )
+
+    def _accelerator(self) -> gcp.container.NodePoolNodeConfigGuestAcceleratorArgs:
+        plan, sharing = self._plan, self._plan.spec.sharing
+        slices = sharing.time_slices if sharing else None
+        return gcp.container.NodePoolNodeConfigGuestAcceleratorArgs(
+            type=plan.gpu_type or "",
+            count=plan.gpus,
+            gpu_driver_installation_config={"gpu_driver_version": _DRIVERS[plan.spec.driver]},
+            gpu_partition_size=sharing.mig if sharing else None,
+            gpu_sharing_config={"gpu_sharing_strategy": "TIME_SHARING", "max_shared_clients_per_gpu": slices}
+            if slices
+            else None,
+        )
+
+    def _reservation(
+        self, capacity: str, temporary: bool
+    ) -> gcp.container.NodePoolNodeConfigReservationAffinityArgsDict | None:
+        reservation = self._plan.spec.reservation
+        if capacity != "reservation" or not reservation:
+            return {"consume_reservation_type": "NO_RESERVATION"} if temporary or reservation else None
+        path = (
+            f"projects/{reservation.project}/reservations/{reservation.name}"
+            if reservation.project
+            else reservation.name
+        )
+        return {
+            "consume_reservation_type": "SPECIFIC_RESERVATION",
+            "key": "compute.googleapis.com/reservation-name",
+            "values": [f"{path}/reservationBlocks/{reservation.block}" if reservation.block else path],
+        }

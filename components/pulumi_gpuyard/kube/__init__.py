@@ -1,0 +1,1 @@
+"""What a cluster needs before workloads: its provider, namespace, volumes, operators and queues."""

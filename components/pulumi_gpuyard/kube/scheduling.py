@@ -1,0 +1,37 @@
+"""A pool's `fallback`, as a GKE ComputeClass."""
+
+from gpuyard.plan.model import ClusterPlan, PoolPlan
+from pulumi_gpuyard.kube.target import Manifest, manifest
+
+
+def compute_class(pool: PoolPlan, cluster: ClusterPlan) -> Manifest:
+    """On Standard it ranks the pool's node pools, which keep their sizes and identity. Autopilot makes its own."""
+    priorities = [
+        _autopilot_priority(pool, capacity)
+        if cluster.kind == "autopilot"
+        else {"nodepools": [pool.node_pool_name(capacity)]}
+        for capacity in pool.capacities
+    ]
+    spec: Manifest = {"priorities": priorities, "whenUnsatisfiable": "DoNotScaleUp"}
+    if cluster.kind == "autopilot":
+        spec["nodePoolAutoCreation"] = {"enabled": True}
+    return manifest("cloud.google.com/v1", "ComputeClass", pool.compute_class or pool.key, spec=spec)
+
+
+def _autopilot_priority(pool: PoolPlan, capacity: str) -> Manifest:
+    gpu = {
+        "type": pool.gpu_type,
+        "count": pool.gpus,
+        "driverVersion": "latest" if pool.spec.driver == "latest" else None,
+    }
+    priority: Manifest = {"gpu": gpu} if pool.gpus else {"machineFamily": "e2"}
+    if capacity == "flex-start":
+        return priority | {"flexStart": {"enabled": True}}
+    if capacity == "reservation" and (reservation := pool.spec.reservation):
+        block = {"name": reservation.block} if reservation.block else None
+        specific = [{"name": reservation.name, "project": reservation.project, "reservationBlock": block}]
+        return priority | {
+            "machineType": pool.machine_type,
+            "reservations": {"affinity": "Specific", "specific": specific},
+        }
+    return priority | {"spot": capacity == "spot"}

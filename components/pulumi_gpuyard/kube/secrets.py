@@ -1,0 +1,53 @@
+"""The stack's secrets and pull secrets, as Kubernetes Secrets."""
+
+import base64
+import json
+from collections.abc import Mapping
+
+import pulumi
+
+from gpuyard.plan import Plan
+from gpuyard.plan.model import ClusterPlan, RegistryPlan
+from pulumi_gpuyard.component import Component
+from pulumi_gpuyard.kube.target import KubeTarget, Manifest, manifest
+
+
+def secrets_name(cluster: ClusterPlan) -> str:
+    return cluster.object_name("gpuyard-secrets")
+
+
+def secret(name: str, values: Mapping[str, pulumi.Input[str]], kind: str = "Opaque") -> Manifest:
+    data = {key: pulumi.Output.secret(value).apply(_base64) for key, value in values.items()}
+    return manifest("v1", "Secret", name, type=kind, data=data)
+
+
+class Secrets(Component):
+    def __init__(
+        self,
+        name: str,
+        plan: Plan,
+        *,
+        target: KubeTarget,
+        values: Mapping[str, pulumi.Input[str]],
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__(name, opts)
+        if values:
+            target.add(self, name, secret(secrets_name(plan.cluster), values))
+        private = [registry for registry in plan.registries.values() if registry.spec.kind == "private"]
+        self.pull_secrets = [_pull_secret(each, values[each.spec.password_secret or ""]) for each in private]
+        for registry, body in zip(private, self.pull_secrets, strict=True):
+            target.add(self, f"{name}.{registry.key}", body)
+        self.register_outputs({})
+
+
+def _pull_secret(registry: RegistryPlan, password: pulumi.Input[str]) -> Manifest:
+    def config(password: str) -> str:
+        return json.dumps({"auths": {registry.url: {"auth": _base64(f"{registry.spec.username}:{password}")}}})
+
+    content = pulumi.Output.secret(password).apply(config)
+    return secret(registry.name, {".dockerconfigjson": content}, "kubernetes.io/dockerconfigjson")
+
+
+def _base64(text: str) -> str:
+    return base64.b64encode(text.encode()).decode()

@@ -1,0 +1,1 @@
+"""One pod builder, then one module per workload kind."""

@@ -1,0 +1,101 @@
+"""When a job starts: after other jobs, and through a queue. Both hold it suspended, so it takes no GPU meanwhile."""
+
+import json
+
+from gpuyard.plan.model import ClusterPlan, WorkloadPlan
+from gpuyard.plan.names import POOL_LABEL, ROLE_LABEL, SYSTEM_POOL
+from gpuyard.spec.workloads import Run
+from pulumi_gpuyard.kube.queues import KUEUE, QUEUE_LABEL, priority_class
+from pulumi_gpuyard.kube.target import Manifest, manifest
+from pulumi_gpuyard.workloads.base import UNAWAITED, Workload
+from pulumi_gpuyard.workloads.pod import pod_labels
+
+_SUCCESS = {"jobs.batch": "condition=Complete", "rayjobs.ray.io": "jsonpath={.status.jobStatus}=SUCCEEDED"}
+_WEEK = 7 * 86400
+
+
+def resource_of(kind: str) -> str:
+    return "rayjobs.ray.io" if kind == "ray-job" else "jobs.batch"
+
+
+def held(cluster: ClusterPlan, workload: WorkloadPlan, spec: Run) -> tuple[Manifest, Manifest]:
+    """What goes into a job's metadata and spec. Kueue suspends a job itself, and would fight over the field."""
+    labels, annotations = {}, {}
+    if workload.queue and not workload.after:
+        labels[QUEUE_LABEL] = workload.queue.name
+    if workload.queue and spec.priority:
+        labels[f"{KUEUE}/priority-class"] = priority_class(cluster, spec.priority)
+    if workload.queue and workload.queue.pool.spec.capacity == "queued" and spec.time_limit:
+        # The nodes' clock starts before the job's, and covers every attempt.
+        seconds = min(spec.time_limit * (spec.retries + 1) + spec.start_timeout, _WEEK)
+        annotations[f"provreq.{KUEUE}/maxRunDurationSeconds"] = str(max(seconds, 600))
+    return {"labels": labels, "annotations": annotations}, {"suspend": True} if workload.after else {}
+
+
+def waiters(cluster: ClusterPlan, workload: WorkloadPlan) -> list[Manifest]:
+    """One init container per job in `after`. If that job fails, it waits until a new run of it succeeds."""
+    return [
+        _kubectl(
+            cluster, f"after-{index}", "wait", f"{resource}/{name}", f"--for={_SUCCESS[resource]}", "--timeout=8760h"
+        )
+        for index, (resource, name) in enumerate(_awaited(cluster, workload))
+    ]
+
+
+def allow_waiting(component: Workload, account: str, may_start: bool) -> None:
+    workload, name, api = component.plan, f"{component.name}-after", "rbac.authorization.k8s.io"
+    grants = [(resource, job, ["get", "list", "watch"]) for resource, job in _awaited(component.cluster, workload)]
+    grants += [(resource_of(workload.spec.kind), workload.name, ["get", "patch"])] if may_start else []
+    rules = [
+        {
+            "resources": [resource.split(".")[0]],
+            "apiGroups": [resource.split(".", 1)[1]],
+            "resourceNames": [job],
+            "verbs": verbs,
+        }
+        for resource, job, verbs in grants
+    ]
+    subject = {"kind": "ServiceAccount", "name": account, "namespace": component.cluster.namespace}
+    role = {"apiGroup": api, "kind": "Role", "name": name}
+    component.add(manifest(f"{api}/v1", "Role", name, rules=rules), "after")
+    component.add(manifest(f"{api}/v1", "RoleBinding", name, subjects=[subject], roleRef=role), "after")
+
+
+def add_gate(component: Workload) -> None:
+    """A small Job that waits for the jobs in `after`, then resumes this one or hands it to its queue."""
+    workload, cluster = component.plan, component.cluster
+    if not workload.after:
+        return
+    account = f"{workload.account}.after"
+    release = (
+        {"metadata": {"labels": {QUEUE_LABEL: workload.queue.name}}} if workload.queue else {"spec": {"suspend": False}}
+    )
+    target = f"{resource_of(workload.spec.kind)}/{workload.name}"
+    pod = {
+        "serviceAccountName": account,
+        "restartPolicy": "OnFailure",
+        "imagePullSecrets": [{"name": name} for name in workload.pull_secrets],
+        "nodeSelector": {POOL_LABEL: SYSTEM_POOL} if cluster.kind == "standard" else None,
+        "tolerations": [] if cluster.on_gke else list(workload.pods[0].pool.tolerations),
+        "initContainers": waiters(cluster, workload),
+        "containers": [_kubectl(cluster, "main", "patch", target, "--type=merge", f"--patch={json.dumps(release)}")],
+    }
+    template = {"metadata": {"labels": pod_labels(cluster, workload, "after")}, "spec": pod}
+    component.add(manifest("v1", "ServiceAccount", account), "after")
+    allow_waiting(component, account, may_start=True)
+    spec = {"backoffLimit": 1_000_000, "template": template}
+    gate = manifest("batch/v1", "Job", f"{workload.name}-after", {"labels": {ROLE_LABEL: "after"}}, spec=spec)
+    component.add(gate, "after", UNAWAITED)
+
+
+def _awaited(cluster: ClusterPlan, workload: WorkloadPlan) -> list[tuple[str, str]]:
+    return [(resource_of(kind), cluster.object_name(key)) for key, kind in workload.after.items()]
+
+
+def _kubectl(cluster: ClusterPlan, name: str, *args: str) -> Manifest:
+    return {
+        "name": name,
+        "image": cluster.spec.kubectl_image,
+        "command": ["kubectl", f"--namespace={cluster.namespace}", *args],
+        "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}},
+    }

@@ -1,0 +1,180 @@
+"""The one pod builder: pure functions from a pod's plan to its template."""
+
+from collections.abc import Mapping, Sequence
+
+from gpuyard.plan.model import ClusterPlan, PodPlan, WorkloadPlan
+from gpuyard.plan.names import ROLE_LABEL, RUN_LABEL, STACK_LABEL, WORKLOAD_LABEL
+from gpuyard.plan.pods import AUTOPILOT_FUSE_SIDECAR, FUSE_SIDECAR
+from gpuyard.units import size
+from pulumi_gpuyard.kube.secrets import secrets_name
+from pulumi_gpuyard.kube.target import Manifest
+from pulumi_gpuyard.workloads import fast_network
+from pulumi_gpuyard.workloads.command import literal
+from pulumi_gpuyard.workloads.merge import merge, pruned
+
+CODE_ARCHIVE = "code.tar.gz"
+_ZONE = "topology.kubernetes.io/zone"
+_SMALL = {"requests": {"cpu": "100m", "memory": "64Mi"}}
+
+Env = Mapping[str, str | Manifest]
+"""Each value is text, or a `valueFrom`."""
+
+
+def workload_labels(cluster: ClusterPlan, workload: WorkloadPlan) -> dict[str, str]:
+    return {STACK_LABEL: cluster.names.prefix, WORKLOAD_LABEL: workload.key}
+
+
+def pod_labels(cluster: ClusterPlan, workload: WorkloadPlan, role: str) -> dict[str, str]:
+    return {**workload_labels(cluster, workload), ROLE_LABEL: role, RUN_LABEL: workload.run}
+
+
+def from_secret(name: str, key: str) -> Manifest:
+    return {"secretKeyRef": {"name": name, "key": key}}
+
+
+def pod_template(
+    cluster: ClusterPlan,
+    workload: WorkloadPlan,
+    pod: PodPlan,
+    argv: Sequence[str],
+    *,
+    env: Env | None = None,
+    main: Manifest | None = None,
+    patch: Manifest | None = None,
+) -> Manifest:
+    """`env` holds defaults that the user's variables override. `main` and `patch` are merged before `podPatch`."""
+    secrets = {name: from_secret(secrets_name(cluster), key) for name, key in pod.spec.secret_env.items()}
+    variables = {"PYTHONUNBUFFERED": "1", **fast_network.env(pod), **(env or {}), **pod.env, **secrets}
+    capabilities = {*pod.spec.capabilities, *(["IPC_LOCK"] if fast_network.transport_of(pod) else [])}
+    container = {
+        "name": "main",
+        "image": pod.spec.image,
+        "command": [literal(word) for word in argv],
+        "workingDir": workload.working_dir if not pod.helper or _has_code(workload, pod) else None,
+        "env": [
+            {"name": name, "value": literal(value) or None}
+            if isinstance(value, str)
+            else {"name": name, "valueFrom": value}
+            for name, value in variables.items()
+        ],
+        "resources": _resources(pod),
+        "securityContext": {"capabilities": {"add": sorted(capabilities)}} if capabilities else None,
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        **(main or {}),
+    }
+    template = {
+        "metadata": {"labels": pod_labels(cluster, workload, pod.role), "annotations": _annotations(cluster, pod)},
+        "spec": {
+            "serviceAccountName": workload.account,
+            # Else a Service called `mlflow` or `ray` would set MLFLOW_PORT or RAY_PORT to an address.
+            "enableServiceLinks": False,
+            "imagePullSecrets": [{"name": name} for name in workload.pull_secrets],
+            "schedulerName": pod.spec.scheduler_name,
+            "nodeSelector": pod.pool.node_selector or None,
+            "tolerations": list(pod.pool.tolerations),
+            "affinity": _affinity(cluster, workload, pod),
+            "containers": [container],
+        },
+    }
+    template = pruned(template)
+    for part in (_storage(pod), _code(workload, pod), fast_network.patch(pod), patch or {}):
+        template = merge(template, pruned(part))
+    return dict(merge(template, pod.spec.pod_patch))
+
+
+def _resources(pod: PodPlan) -> Manifest:
+    """Memory is limited to its request, which Ray and /dev/shm size themselves by. CPU is not throttled."""
+    devices = {
+        name: str(count) for name, count in pod.pool.spec.extra_resources.items() if pod.gpus or not pod.pool.gpus
+    }
+    devices = {} if pod.helper else devices | ({pod.pool.spec.gpu_resource: str(pod.gpus)} if pod.gpus else {})
+    requests = pod.requests.quantities() | devices
+    return {"requests": requests, "limits": {name: requests[name] for name in ("memory", *devices) if name in requests}}
+
+
+def _annotations(cluster: ClusterPlan, pod: PodPlan) -> dict[str, str]:
+    annotations = {"kubectl.kubernetes.io/default-container": "main"}
+    # Autopilot takes this as a request for an extended-duration pod, which Spot does not offer.
+    if cluster.kind != "autopilot" or pod.pool.capacities == ["on-demand"]:
+        annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"] = "false"
+    if pod.mounts_bucket:
+        annotations["gke-gcsfuse/volumes"] = "true"
+        autopilot = cluster.kind == "autopilot"
+        for name, amount in (AUTOPILOT_FUSE_SIDECAR if autopilot else FUSE_SIDECAR).quantities().items():
+            # "0" is no limit: a sidecar that is killed at one takes the mount with it for good.
+            annotations[f"gke-gcsfuse/{name}-request"] = amount
+            annotations[f"gke-gcsfuse/{name}-limit"] = amount if autopilot else "0"
+    return annotations
+
+
+def _affinity(cluster: ClusterPlan, workload: WorkloadPlan, pod: PodPlan) -> Manifest | None:
+    pool, affinity = pod.pool, {}
+    if cluster.kind == "autopilot" and pool.spec.zones:
+        terms = [{"matchExpressions": [{"key": _ZONE, "operator": "In", "values": list(pool.zones)}]}]
+        affinity["nodeAffinity"] = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+    if workload.ends and pod.replicas > 1 and pool.spec.capacity != "queued":  # a queued request is for one zone anyway
+        together = {"topologyKey": _ZONE, "labelSelector": {"matchLabels": pod_labels(cluster, workload, pod.role)}}
+        if not cluster.on_gke:  # its nodes may have no zone
+            preferred = [{"weight": 100, "podAffinityTerm": together}]
+            return {"podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}}
+        if len(pool.zones) > 1:
+            return {**affinity, "podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [together]}}
+    return affinity or None
+
+
+def _storage(pod: PodPlan) -> Manifest:
+    volumes = {f"volume-{m.volume.key}": {"persistentVolumeClaim": {"claimName": m.claim}} for m in pod.mounts}
+    volumes["shared-memory"] = {"emptyDir": {"medium": "Memory", **({"sizeLimit": size(pod.shm)} if pod.shm else {})}}
+    mounts = [
+        {"name": f"volume-{m.volume.key}", "mountPath": m.path, "subPath": m.sub_path, "readOnly": m.read_only or None}
+        for m in pod.mounts
+    ]
+    spec: Manifest = {
+        "volumes": [{"name": name, **source} for name, source in volumes.items()],
+        "containers": [{"name": "main", "volumeMounts": [*mounts, {"name": "shared-memory", "mountPath": "/dev/shm"}]}],
+    }
+    specs = [mount.volume.spec for mount in pod.mounts]
+    # A group would have the kubelet walk a shared file system, and change the owner of files that are not ours.
+    if specs and all(each.kind == "bucket" or (each.kind == "claim" and not each.existing) for each in specs):
+        spec["securityContext"] = {"fsGroup": 100, "fsGroupChangePolicy": "OnRootMismatch"}
+    fresh = [
+        mount
+        for mount, each, planned in zip(mounts, specs, pod.mounts, strict=True)
+        if each.kind in ("filestore", "lustre") and not each.existing and not planned.read_only
+    ]
+    if fresh:  # a new file system belongs to root, and many images do not run as root
+        command = ["chmod", "a+rwx", *(mount["mountPath"] for mount in fresh)]
+        opener = _step("open-volumes", pod, command, fresh)
+        spec["initContainers"] = [opener | {"securityContext": {"runAsUser": 0}}]
+    return {"spec": spec}
+
+
+def _has_code(workload: WorkloadPlan, pod: PodPlan) -> bool:
+    """Of Ray's helpers, only a submitter that uploads the code to a standing cluster needs it."""
+    return bool(workload.code) and (not pod.helper or bool(workload.ray_cluster))
+
+
+def _code(workload: WorkloadPlan, pod: PodPlan) -> Manifest:
+    if not _has_code(workload, pod):
+        return {}
+    mounts = [{"name": "code", "mountPath": "/gpuyard/code"}, {"name": "code-archive", "mountPath": "/gpuyard/archive"}]
+    command = ["tar", "-xmzf", f"/gpuyard/archive/{CODE_ARCHIVE}", "-C", "/gpuyard/code"]
+    archive = {"name": "code-archive", "configMap": {"name": f"{workload.name}-code"}}
+    return {
+        "spec": {
+            "volumes": [{"name": "code", "emptyDir": {}}, archive],
+            "initContainers": [_step("unpack-code", pod, command, mounts)],
+            "containers": [{"name": "main", "volumeMounts": [{"name": "code", "mountPath": workload.working_dir}]}],
+        }
+    }
+
+
+def _step(name: str, pod: PodPlan, command: Sequence[object], mounts: Sequence[Mapping[str, object]]) -> Manifest:
+    """An init container, on the pod's own image so that nothing more is pulled."""
+    return {
+        "name": name,
+        "image": pod.spec.image,
+        "command": list(command),
+        "volumeMounts": list(mounts),
+        "resources": _SMALL,
+    }

@@ -1,0 +1,33 @@
+"""Submits a job to Ray and follows its log. `ray job submit` would requote the command and change its meaning."""
+
+import asyncio
+import json
+import os
+import sys
+import time
+
+from ray.job_submission import JobSubmissionClient
+
+
+async def follow(client: JobSubmissionClient, job: str) -> None:
+    async for text in client.tail_job_logs(job):
+        print(text, end="", flush=True)
+
+
+def main() -> None:
+    request = json.loads(sys.argv[1])
+    # A job on a standing cluster takes its variables, secrets among them, from this pod.
+    request["runtime_env"]["env_vars"] = {name: os.environ[name] for name in request.pop("forward")}
+    job = os.environ["RAY_JOB_SUBMISSION_ID"]
+    client = JobSubmissionClient("http://" + os.environ["RAY_DASHBOARD_ADDRESS"])
+    if not any(known.submission_id == job for known in client.list_jobs()):  # this pod may be a retry
+        client.submit_job(submission_id=job, **request)
+    asyncio.run(follow(client, job))
+    while not client.get_job_status(job).is_terminal():
+        time.sleep(5)
+    info = client.get_job_info(job)
+    print(f"gpuyard: the job ended as {info.status}, exit code {info.driver_exit_code}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+"""GPU clusters, storage and training jobs from a typed Pulumi stack file."""
+
+__version__ = "0.1.0"

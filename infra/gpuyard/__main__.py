@@ -1,0 +1,3 @@
+from gpuyard.cli import main
+
+main()

@@ -1,0 +1,33 @@
+"""The sizes that Filestore and Managed Lustre come in, in GiB."""
+
+from typing import NamedTuple
+
+
+class SizeRange(NamedTuple):
+    smallest: int
+    largest: int
+    step: int
+
+
+TIERS: dict[str, dict[str, tuple[SizeRange, ...]]] = {
+    "filestore": {
+        "basic-hdd": (SizeRange(1024, 65433, 1),),
+        "basic-ssd": (SizeRange(2560, 65433, 1),),
+        "zonal": (SizeRange(1024, 9984, 256), SizeRange(10240, 102400, 2560)),
+        "regional": (SizeRange(1024, 10239, 1), SizeRange(10240, 102400, 2560)),
+    },
+    "lustre": {
+        f"mbps-{speed}": (SizeRange(step, 7_632_000, step),)
+        for speed, step in ((1000, 9000), (500, 18000), (250, 36000), (125, 72000))
+    },
+}
+"""By kind and tier. The first tier of each kind is its default."""
+
+
+def next_valid(ranges: tuple[SizeRange, ...], gib: int) -> int:
+    """The smallest valid size that holds `gib`, or else the largest that there is."""
+    for smallest, largest, step in ranges:
+        rounded = smallest + max(-((smallest - gib) // step), 0) * step
+        if rounded <= largest:
+            return rounded
+    return ranges[-1].largest

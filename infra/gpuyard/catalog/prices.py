@@ -1,0 +1,43 @@
+"""List prices in US dollars. None means unknown, never free."""
+
+from functools import cache
+
+from gpuyard.catalog.hardware import Machine
+from gpuyard.catalog.tables import rows
+
+CLUSTER_PER_HOUR = 0.10
+NAT_PER_NODE_HOUR = 0.0014
+AUTOPILOT_POD = (0.0445, 0.0049225)
+"""Per vCPU hour and GiB hour, in us-central1."""
+AUTOPILOT_PREMIUM = (0.003, 0.00035)
+"""The same, on top of a GPU node's own price."""
+
+_COLUMNS = {"spot": "spot", "flex-start": "flex_start", "queued": "flex_start"}
+
+
+def node_per_hour(machine: Machine, gpu: str | None, gpus: int, region: str, capacity: str) -> float | None:
+    """A machine with its GPUs and bundled SSDs. A reservation is billed as on demand."""
+    column = _COLUMNS.get(capacity, "on_demand")
+    parts = [(machine.name, 1), *([(gpu, gpus)] if gpu and not machine.gpu else [])]
+    prices = [(_hourly(region).get(item, {}).get(column), count) for item, count in parts]
+    return sum(float(price) * count for price, count in prices if price) if all(p for p, _ in prices) else None
+
+
+def gib_per_month(item: str, region: str) -> float | None:
+    """`item` is a disk type, `local-ssd`, `bucket` or `filestore-TIER`."""
+    return _storage(region).get(item)
+
+
+def sold_in(machine: Machine, region: str) -> bool | None:
+    """Whether a machine without a GPU exists in the region; None if the catalog cannot tell."""
+    return machine.name in _hourly(region) if _hourly(region) and "custom" not in machine.name else None
+
+
+@cache
+def _hourly(region: str) -> dict[str, dict[str, str]]:
+    return {row["item"]: row for row in rows("hourly-prices", region)}
+
+
+@cache
+def _storage(region: str) -> dict[str, float]:
+    return {row["item"]: float(row["gib_month"]) for row in rows("storage-prices", region)}

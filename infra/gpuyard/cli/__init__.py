@@ -1,0 +1,54 @@
+"""The `gpuyard` command. Each module here parses, calls and prints, and is imported only when its command runs."""
+
+import importlib
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from gpuyard import __version__
+from gpuyard.errors import GpuyardError
+
+_MODULES = {
+    "init": "init",
+    "check": "check",
+    "show": "show",
+    "gpus catalog": "catalog",
+    "sandbox rehearse": "sandbox",
+}
+"""Command names, and the module whose `app` has them."""
+
+
+def _root(
+    version: Annotated[bool, typer.Option("--version", help="Show the version.", is_eager=True)] = False,
+) -> None:
+    """GPU clusters, storage and training jobs from a typed Pulumi stack file."""
+    if version:
+        print(f"gpuyard {__version__}")
+        raise typer.Exit
+
+
+def build(command: str | None = None) -> typer.Typer:
+    """The application: with only the module that has `command`, if one does."""
+    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, invoke_without_command=True)
+    app.callback()(_root)
+    for module in [module for names, module in _MODULES.items() if command in names.split()] or _MODULES.values():
+        app.add_typer(importlib.import_module(f"{__name__}.{module}").app)
+    return app
+
+
+def main() -> None:
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        build(sys.argv[1] if sys.argv[1:] else None)(prog_name="gpuyard")
+    except GpuyardError as error:
+        print(error, file=sys.stderr)
+        sys.exit(1)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

@@ -1,0 +1,52 @@
+"""`gpuyard check`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gpuyard.cli.common import Json, Stack, paint, print_findings, print_json
+from gpuyard.errors import GpuyardError
+from gpuyard.findings import StackRefused
+from gpuyard.plan import Checked, check_file
+from gpuyard.spec.project import Project
+
+app = typer.Typer()
+
+
+@app.command()
+def check(
+    files: Annotated[list[Path] | None, typer.Argument(help="Stack files. Default: all of the project's.")] = None,
+    stack: Stack = None,
+    live: Annotated[bool, typer.Option("--live", help="Also ask Google for quotas and today's zones.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Find every mistake in a stack, offline."""
+    try:
+        chosen = _chosen(files or [], stack)
+        results = [check_file(file, project) for file, project in chosen]
+    except StackRefused as refusal:
+        chosen, results = [], [Checked(None, refusal.findings)]
+    if live:
+        from gpuyard.live import check_live
+
+        results = [check_live(result) for result in results]
+    findings, ok = [finding for result in results for finding in result.findings], all(result.ok for result in results)
+    if as_json:
+        print_json({"ok": ok, "findings": [finding.to_json() for finding in findings]})
+    else:
+        print_findings(findings)
+        for (file, _), result in zip(chosen, results, strict=False):
+            errors = sum(finding.severity == "error" for finding in result.findings)
+            print(f"{file}: {paint('ok', 'green') if result.ok else f'{errors} error' + 's' * (errors > 1)}")
+    raise typer.Exit(0 if ok else 1)
+
+
+def _chosen(files: list[Path], stack: str | None) -> list[tuple[Path, Project | None]]:
+    if files and not stack:
+        return [(file, None) for file in files]
+    project = Project.here()
+    own = [project.stack_file(stack)] if stack else list(project.stack_files().values())
+    if not own:
+        raise GpuyardError(f"There is no Pulumi.STACK.yaml in {project.stack_dir}. Make one: pulumi stack init STACK")
+    return [*((file, project) for file in own), *((file, None) for file in files)]

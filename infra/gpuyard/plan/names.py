@@ -1,0 +1,56 @@
+"""Derived names and labels. They are API: a change here would replace users' resources."""
+
+import hashlib
+import json
+import re
+from typing import Any
+
+OWNER_LABEL = "gpuyard-owner"
+"""On everything that outlives a destroy, so that only its own stack takes it back."""
+FATE_LABEL = "gpuyard-on-destroy"
+STACK_LABEL = "gpuyard.io/stack"
+WORKLOAD_LABEL = "gpuyard.io/workload"
+ROLE_LABEL = "gpuyard.io/role"
+POOL_LABEL = "gpuyard.io/pool"
+RUN_LABEL = "gpuyard.io/run"
+"""A label on pods, and an annotation on the objects that are replaced with each run."""
+
+DATA_TYPES = {
+    "gcp:storage/bucket:Bucket": "bucket",
+    "gcp:filestore/instance:Instance": "filestore",
+    "gcp:lustre/instance:Instance": "lustre",
+    "gcp:artifactregistry/repository:Repository": "repository",
+    "kubernetes:core/v1:PersistentVolumeClaim": "claim",
+}
+"""The Pulumi types that can hold a user's data. Those that do carry the owner's label."""
+
+RESERVED_PREFIX = "gpuyard-"
+SYSTEM_POOL = "gpuyard-system"
+CPU_POOL = "gpuyard-cpu"
+SANDBOX_VARIABLE = "GPUYARD_SANDBOX"
+"""Set inside a sandbox, to its folder."""
+
+
+def digest(*parts: Any, length: int = 6) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:length]
+
+
+class Names:
+    """The names of one stack. Each ends in a hash of the Google project, the Pulumi project and the stack."""
+
+    def __init__(self, gcp_project: str, project: str, stack: str) -> None:
+        self._identity = (gcp_project, project, stack)
+        slug = re.sub(r"[^a-z0-9]+", "-", stack.lower()).strip("-")
+        self._slug = slug if slug[:1].isalpha() and not slug.startswith(("kube-", "gke-")) else f"s-{slug}"
+        self.tag = digest(*self._identity)
+        self.prefix = f"{self._slug[:20].rstrip('-')}-{self.tag}"
+        self.owner = f"{self._slug[:20].rstrip('-')}-{digest(*self._identity, length=16)}"
+
+    def google(self, *words: str, limit: int = 63, hash_length: int = 6) -> str:
+        """The stack and the words, cut to fit; the hash covers what was cut. `words[0]` is not shown."""
+        text = "-".join((self._slug[:20].rstrip("-"), *words[1:]))[: limit - hash_length - 1].rstrip("-")
+        return f"{text}-{digest(*self._identity, *words, length=hash_length)}"
+
+    def bucket(self, key: str) -> str:
+        """Bucket names are global, hence the longer hash, and may not spell Google's own name."""
+        return re.sub("g[o0]{2}g", "gg", self.google("bucket", key, hash_length=10))

@@ -1,0 +1,38 @@
+"""Credentials in plain config end up in git, in previews and in state."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from gpuyard.findings import Finding, KeyPath
+from gpuyard.plan.model import Plan
+from gpuyard.spec.config import CREDENTIAL
+
+_TOKEN = re.compile(
+    r"\b(hf_[A-Za-z0-9]{30}|gh[pousr]_[A-Za-z0-9]{30}|github_pat_\w{30}|glpat-[-\w]{20}|(AKIA|ASIA)[A-Z0-9]{16}\b"
+    r"|AIza[-\w]{35}|ya29\.[-\w]{20}|sk-(ant-|proj-)?[A-Za-z0-9_]{24}|xox[abp]-[-\w]{10})"
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY|://[^/\s:@$]+:[^/\s@$]+@"
+)
+_SECRET_NAME = re.compile(r"(.*_)?(TOKEN|PASSWORD|PASSWD|SECRET|API_?KEY|SECRET_KEY|SECRET_ACCESS_KEY)", re.IGNORECASE)
+_TOKENIZER_NAME = re.compile(r"(.*_)?(BOS|EOS|PAD|UNK|SEP|CLS|MASK|STOP|START|END|PER|IMAGE)_TOKEN", re.IGNORECASE)
+_HARMLESS_VALUE = re.compile(r"|true|false|none|empty|\d{1,5}|[/<\[$].*", re.IGNORECASE)
+
+
+def check(plan: Plan) -> Iterator[Finding]:
+    for section in ("workloads", "operators", "registries"):
+        for path in credential_paths(plan.config.sections.get(section), (section,)):
+            variable = str(path[-1]) if path[-2] == "env" else "VARIABLE"
+            name = variable.lower().replace("_", "-") if path[-2] == "env" else "NAME"
+            fix = f"remove it, run {plan.config.secret_command(name)} and add secretEnv: {{{variable}: {name}}}"
+            yield CREDENTIAL.error(path, "this looks like a credential in plain text", fix)
+
+
+def credential_paths(value: Any, path: KeyPath) -> Iterator[KeyPath]:
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from credential_paths(item, (*path, key))
+    elif isinstance(value, str) and len(path) > 1:
+        name = str(path[-1])
+        named = path[-2] == "env" and _SECRET_NAME.fullmatch(name) and not _TOKENIZER_NAME.fullmatch(name)
+        if _TOKEN.search(value) or (named and not _HARMLESS_VALUE.fullmatch(value)):
+            yield path

@@ -1,0 +1,119 @@
+"""Names must stay within their limits once gpuyard, Kubernetes and the operators have added to them."""
+
+import re
+from collections.abc import Iterator
+
+from gpuyard.findings import Finding, KeyPath, Rule
+from gpuyard.plan.model import Plan, VolumePlan, WorkloadPlan
+from gpuyard.plan.names import RESERVED_PREFIX
+from gpuyard.spec.base import DNS_LABEL
+
+NAME = Rule("name", "A name must be valid, free, and short enough with every suffix that is added to it.", fatal=True)
+
+_WORKLOAD_LIMITS = {"ray-job": 47, "ray-cluster": 53}
+"""KubeRay's. For the rest, the name with the longest suffix must be a DNS label of 63."""
+_SUFFIX = len("-after")
+
+
+def check(plan: Plan) -> Iterator[Finding]:
+    cluster = plan.cluster
+    yield from _length(("cluster", "name"), cluster.name, cluster.name, 40, "a cluster's name")
+    yield from _length(("cluster", "namespace"), cluster.namespace, cluster.namespace, 63, "a namespace")
+    if cluster.on_gke and re.match(r"kube-|gke-|gmp-|default$|kuberay-system$|kueue-system$", cluster.namespace):
+        at = ("cluster", "namespace")
+        yield NAME.error(at, f"{cluster.namespace} belongs to the cluster itself", edit={at: None})
+    for section in ("pools", "volumes", "workloads"):
+        for key in plan.spec.declared(section):
+            if key.startswith(RESERVED_PREFIX) or (section, key) == ("pools", "default-pool"):
+                yield NAME.error((section, key), "this name is reserved", "rename it")
+    taken: dict[str, KeyPath] = {}
+    for pool in plan.own_pools():
+        for name in dict.fromkeys(map(pool.node_pool_name, pool.capacities)):
+            yield from _length(pool.path, pool.key, name, 39, "a node pool's name")
+            yield from _unique(taken, f"node pool {name}", pool.path)
+        if pool.compute_class and re.match("gke|autopilot", pool.key):
+            yield NAME.error(
+                pool.path, "with a fallback this names a ComputeClass, and GKE reserves the prefix", "rename it"
+            )
+    for volume in plan.volumes.values():
+        yield from _volume(volume, taken)
+    for workload in plan.workloads.values():
+        yield from _workload(workload, taken)
+    for queue in plan.queues.values():
+        yield from _length(
+            ("queues", queue.key.split(".")[0]), queue.key.split(".")[0], queue.name, 63, "a queue's name"
+        )
+    for key, registry in plan.registries.items():
+        yield from _length(("registries", key), key, registry.name, 63, "its name")
+    for name in plan.spec.declared("secrets"):
+        if not re.fullmatch(r"[-._a-zA-Z0-9]{1,253}", name):
+            yield NAME.error(
+                ("secrets", name), "a secret's name has only letters, digits, '-', '_' and '.'", "rename it"
+            )
+
+
+def _length(path: KeyPath, written: str, final: str, limit: int, what: str) -> Iterator[Finding]:
+    if len(final) > limit:
+        added = f" as {final}" if final != written else ""
+        message = f"{what} has at most {limit} characters, and this has {len(final)}{added}"
+        yield NAME.error(path, message, f"shorten it to {max(limit - len(final) + len(written), 1)} characters")
+
+
+def _unique(taken: dict[str, KeyPath], thing: str, path: KeyPath) -> Iterator[Finding]:
+    if taken.setdefault(thing, path) != path:
+        yield NAME.error(path, f"{'.'.join(map(str, taken[thing]))} also makes the {thing}", "rename one of them")
+
+
+def _volume(volume: VolumePlan, taken: dict[str, KeyPath]) -> Iterator[Finding]:
+    path, name, kind = ("volumes", volume.key), volume.name, volume.spec.kind
+    yield from _length(path, volume.key, f"volume-{volume.key}", 63, "a pod's name for a volume")
+    if not volume.spec.existing:
+        yield from _unique(taken, f"{kind} {name}", path)
+    if not volume.spec.name:
+        return
+    if kind == "bucket":
+        problem = _bucket_problem(name, volume.spec.existing)
+    elif kind == "claim":
+        problem = (
+            None
+            if re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?", name)
+            else "lower-case letters, digits, '-', '.'"
+        )
+    else:
+        problem = (
+            None if re.fullmatch(DNS_LABEL, name) and len(name) <= 63 else "up to 63 lower-case letters, digits, '-'"
+        )
+    if problem:
+        bare = name.removeprefix("gs://").rstrip("/").lower()
+        edit = (
+            {(*path, "name"): bare} if kind == "bucket" and not _bucket_problem(bare, True) and bare != name else None
+        )
+        yield NAME.error((*path, "name"), f"{name} is not a {kind} name: {problem}", "" if edit else "rename it", edit)
+
+
+def _bucket_problem(name: str, existing: bool) -> str | None:
+    if not re.fullmatch(r"[a-z0-9][-a-z0-9_.]{1,220}[a-z0-9]", name) or any(len(part) > 63 for part in name.split(".")):
+        return "3 to 63 lower-case letters, digits and inner '-', '_' or '.'"
+    if re.fullmatch(r"(\d+\.){3}\d+", name):
+        return "it may not look like an IP address"
+    return (
+        "it may not start with goog or spell google"
+        if re.search(r"^goog|g[o0]{2}g[l1]e", name) and not existing
+        else None
+    )
+
+
+def _workload(workload: WorkloadPlan, taken: dict[str, KeyPath]) -> Iterator[Finding]:
+    kind, path = workload.spec.kind, workload.path
+    limit = _WORKLOAD_LIMITS.get(kind, 63 - max(_SUFFIX, len(f"-{workload.pods[0].replicas}")))
+    limit = min(limit, 63 - len(workload.account) + len(workload.name))
+    yield from _length(path, str(path[1]), workload.name, limit, f"the name of a {kind}")
+    for name in (workload.key, *([f"{workload.key}-after"] if workload.after else [])):
+        yield from _unique(taken, f"job {name}", path)
+    if kind == "ray-cluster":
+        yield from _unique(taken, f"job {workload.key}-redis", path)
+    for group in getattr(workload.spec, "worker_groups", {}):
+        at = (*path, "workerGroups", group)
+        yield from _length(at, group, group, 63, "a group's name")
+        if group in ("head", "headgroup", "submitter", "after", "redis"):
+            yield NAME.error(at, "this name is reserved", "rename the group")

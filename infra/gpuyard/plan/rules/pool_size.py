@@ -1,0 +1,50 @@
+"""A job must fit its pool beside the workloads that always run there."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from gpuyard.findings import Finding, Rule, listing
+from gpuyard.plan.model import Plan, PodPlan, WorkloadPlan
+from gpuyard.plan.packing import nodes_needed
+from gpuyard.spec.workloads import Job
+
+POOL_SIZE = Rule("pool-size", "A workload must fit within its pool's `maxNodes`, beside the standing workloads.")
+ONE_POD = Rule("job-nodes", "A `job` is one pod.", fatal=True)
+
+
+def check(plan: Plan) -> Iterator[Finding]:
+    members: dict[str, dict[str, list[PodPlan]]] = defaultdict(lambda: defaultdict(list))
+    for workload, pod in plan.pods():
+        if pod.pool.sound and pod.pool.key in plan.pools:
+            members[pod.pool.key][workload.key].append(pod)
+        if isinstance(workload.spec, Job) and pod.replicas > 1:
+            edit = {(*workload.path, "kind"): "torch-job"}
+            yield ONE_POD.error((*workload.path, "nodes"), f"a job is one pod, not {pod.replicas}", edit=edit)
+    for key, by_workload in members.items():
+        standing: dict[str, list[PodPlan]] = {}
+        # Standing workloads come first, each beside the earlier ones; then each job beside them all.
+        for name in sorted(by_workload, key=lambda name: plan.workloads[name].ends):
+            yield from _fit(plan, key, plan.workloads[name], by_workload[name], standing)
+            if not plan.workloads[name].ends:
+                standing[name] = by_workload[name]
+
+
+def _fit(
+    plan: Plan, key: str, workload: WorkloadPlan, pods: list[PodPlan], standing: dict[str, list[PodPlan]]
+) -> Iterator[Finding]:
+    pool = plan.pools[key]
+    beside = [(pod, pod.min_replicas) for others in standing.values() for pod in others]
+    most = nodes_needed(pool, [*beside, *((pod, pod.replicas) for pod in pods)])
+    if most <= pool.max_nodes:
+        return
+    least = nodes_needed(pool, [*beside, *((pod, pod.min_replicas) for pod in pods)])
+    largest = max(pods, key=lambda pod: pod.replicas)
+    at = (*largest.path, "nodes") if largest.replicas > 1 else largest.at("pool")
+    others = f" together with {listing(standing, 'and')}" if standing else ""
+    edit = {(*pool.path, "maxNodes"): most}
+    if least > pool.max_nodes:
+        message = f"this needs {least} nodes{others}, and the pool {key} stops at {pool.max_nodes}"
+        yield POOL_SIZE.error(at, message, edit=edit)
+    else:
+        message = f"this can grow to {most} nodes{others}, but the pool {key} stops at {pool.max_nodes}"
+        yield POOL_SIZE.warning(at, message, edit=edit)

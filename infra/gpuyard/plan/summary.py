@@ -1,0 +1,98 @@
+"""A plan as plain data: what `show` prints and `diff` compares. It holds no secret and no variable's value."""
+
+from typing import Any
+
+from gpuyard.plan.cost import estimate, node_per_hour
+from gpuyard.plan.model import Plan, PodPlan, PoolPlan, VolumePlan, WorkloadPlan
+from gpuyard.spec.workloads import Run
+from gpuyard.units import GIB, MIB, cores, duration, size
+
+
+def summarise(plan: Plan) -> dict[str, Any]:
+    cluster = plan.cluster
+    place = {"project": cluster.project, "location": cluster.location, "name": cluster.name}
+    return {
+        "stack": plan.config.stack,
+        "cluster": {
+            "kind": cluster.kind,
+            **(place if cluster.on_gke else {"context": cluster.spec.context}),
+            "namespace": cluster.namespace,
+            "pools": {key: _pool(plan, pool) for key, pool in plan.pools.items() if pool.built_in},
+        },
+        "pools": {pool.key: _pool(plan, pool) for pool in plan.own_pools()},
+        "volumes": {key: _volume(volume) for key, volume in plan.volumes.items()},
+        "registries": {key: {"kind": each.spec.kind, "url": each.url} for key, each in plan.registries.items()},
+        "queues": {key: {"pool": queue.pool.key, "gpus": queue.gpus} for key, queue in plan.queues.items()},
+        "operators": {key: {"install": each.install, "version": each.version} for key, each in plan.operators.items()},
+        "workloads": {key: _workload(workload) for key, workload in plan.workloads.items()},
+        "cost": estimate(plan).to_json(),
+    }
+
+
+def _pool(plan: Plan, pool: PoolPlan) -> dict[str, Any]:
+    room = pool.allocatable
+    return {
+        "gpu": pool.gpu_type,
+        "gpusPerNode": pool.gpus,
+        "machineType": pool.machine_type if plan.cluster.kind == "standard" else None,
+        "zones": list(pool.zones),
+        "minNodes": pool.spec.min_nodes,
+        "maxNodes": pool.max_nodes,
+        "capacity": pool.spec.capacity,
+        "fallback": pool.spec.fallback,
+        "diskType": pool.machine.boot_disk if pool.machine and pool.disk_gib else None,
+        "diskSize": size(pool.disk_gib * GIB) if pool.disk_gib else None,
+        "localSsds": pool.local_ssds,
+        "fastNetwork": pool.fast_network,
+        "nodeSelector": pool.node_selector,
+        "allocatable": room._replace(memory=room.memory // MIB * MIB, disk=room.disk // MIB * MIB).quantities(),
+        "nodePerHour": node_per_hour(plan.cluster, pool).to_json() if plan.cluster.kind == "standard" else None,
+    }
+
+
+def _volume(volume: VolumePlan) -> dict[str, Any]:
+    return {
+        "kind": volume.spec.kind,
+        "name": volume.name,
+        "existing": volume.spec.existing,
+        "location": volume.location or None,
+        "tier": volume.tier or None,
+        "size": size(volume.size) if volume.size and not volume.spec.existing else None,
+        "onDestroy": "keep" if volume.keep else "delete",
+        "mountOptions": list(volume.mount_options),
+    }
+
+
+def _workload(workload: WorkloadPlan) -> dict[str, Any]:
+    spec = workload.spec
+    main = next((pod for pod in workload.working_pods if pod.role != "head"), workload.pods[0])
+    return {
+        "kind": spec.kind,
+        "name": workload.name,
+        **_pod(main),
+        "pods": {pod.role: _pod(pod) for pod in workload.pods},
+        "serviceAccount": workload.account,
+        "googleAccount": workload.google_account,
+        "buckets": {name: "write" if writes else "read" for name, writes in workload.grants.items()},
+        "code": {"files": len(workload.code.sizes), "hash": workload.code.digest[:12]} if workload.code else None,
+        "rayVersion": workload.ray_version,
+        "tokenAuth": workload.token_auth,
+        "after": list(workload.after),
+        "queue": workload.queue.key if workload.queue else None,
+        "timeLimit": duration(spec.time_limit) if isinstance(spec, Run) and spec.time_limit else None,
+        "run": workload.run,
+    }
+
+
+def _pod(pod: PodPlan) -> dict[str, Any]:
+    return {
+        "image": pod.spec.image,
+        "pool": pod.pool.key if pod.pool.node_selector or not pod.pool.built_in else None,
+        "nodes": pod.replicas,
+        "gpus": pod.gpus,
+        "cpu": cores(pod.requests.cpu) if pod.requests.cpu else None,
+        "memory": size(pod.requests.memory) if pod.requests.memory else None,
+        "shm": size(pod.shm) if pod.shm else None,
+        "disk": size(pod.requests.disk) if pod.requests.disk else None,
+        "mounts": {mount.path: mount.volume.key for mount in pod.mounts},
+    }

@@ -1,0 +1,126 @@
+"""GKE's cluster autoscaler and Dynamic Workload Scheduler: nodes come for pending pods, and go when idle."""
+
+import datetime
+import time
+from collections import defaultdict
+from collections.abc import Callable
+
+from gpuyard.kube import Kube, Object, condition, holds, label, name_of
+from gpuyard.plan.pools import GKE
+from gpuyard.sandbox.nodes import GROUP_LABEL, ZONE, NodeGroup, for_autopilot
+
+_IDLE_SECONDS = 20
+_CONSUMES = "autoscaling.x-k8s.io/consume-provisioning-request"
+
+
+class Autoscaler:
+    def __init__(self, kube: Kube, note: Callable[[str], None]) -> None:
+        self._kube, self._note = kube, note
+        self.groups: dict[str, NodeGroup] = {}
+        self.autopilot_region: str | None = None
+        self.stockout: set[str] = set()
+        """Groups for which Google has no machine."""
+        self._last_needed: dict[str, float] = {}
+        self._made = 0
+
+    def step(self, pods: list[Object]) -> None:
+        nodes: dict[str, list[Object]] = defaultdict(list)
+        for node in self._kube.list("nodes"):
+            nodes[label(node, GROUP_LABEL) or ""].append(node)
+        live = [pod for pod in pods if pod["status"]["phase"] in ("Pending", "Running")]
+        busy = {pod["spec"].get("nodeName") for pod in live if pod["metadata"]["namespace"] != "kube-system"}
+        waiting: dict[str, list[Object]] = defaultdict(list)
+        for pod in live:
+            stuck = condition(pod, "PodScheduled").get("reason") == "Unschedulable"
+            if stuck and _CONSUMES not in pod["metadata"].get("annotations", {}):
+                if group := self._group_for(pod["spec"], nodes, queued=False):
+                    waiting[group.name].append(pod["spec"])
+        for group in list(self.groups.values()):
+            own, specs = nodes.pop(group.name, []), waiting[group.name]
+            idle = [node for node in own if name_of(node) not in busy]
+            # A pod that an empty node does not help gets no further node.
+            wanted = max(group.least - len(own), min(group.nodes_for(specs) - len(idle), group.most - len(own)))
+            self._add(group, wanted, own, specs)
+            self._last_needed |= {name_of(node): time.monotonic() for node in own if specs or node not in idle}
+            unneeded = [
+                node for node in idle if time.monotonic() - self._last_needed.get(name_of(node), 0) > _IDLE_SECONDS
+            ]
+            self._remove(unneeded[: max(len(own) - group.least, 0)], pods)
+        self._remove([node for own in nodes.values() for node in own], pods)
+        for request in self._kube.list("provisioningrequests"):
+            if not holds(request, "Provisioned"):
+                self._provision(request, busy)
+
+    def _group_for(self, pod: Object, nodes: dict[str, list[Object]], queued: bool) -> NodeGroup | None:
+        chosen = pod.get("nodeSelector", {}).get(f"{GKE}compute-class")
+        compute_class = self._kube.get("computeclasses", chosen) if chosen else None
+        if self.autopilot_region:
+            group = for_autopilot(pod, compute_class, self.autopilot_region, queued)
+            return group and self.groups.setdefault(group.name, group)
+        groups = list(self.groups.values())
+        if chosen:
+            priorities = compute_class["spec"]["priorities"] if compute_class else []
+            groups = [self.groups[name] for each in priorities for name in each["nodepools"] if name in self.groups]
+        able = [each for each in groups if each.queued == queued and each.name not in self.stockout and each.suits(pod)]
+        return next((each for each in able if len(nodes.get(each.name, [])) < each.most), able[0] if able else None)
+
+    def _provision(self, request: Object, busy: set[str]) -> None:
+        """Accepts a request on one step, and grants it, all nodes at once, on a later one."""
+        namespace, pod_sets = request["metadata"]["namespace"], request["spec"]["podSets"]
+        title = f"ProvisioningRequest {name_of(request)}"
+        if len(pod_sets) > 1:
+            return self._set(request, "Failed", "only a single PodSet per request is supported")
+        pod = (self._kube.get("podtemplates", pod_sets[0]["podTemplateRef"]["name"], namespace) or {})["template"][
+            "spec"
+        ]
+        if not holds(request, "Accepted"):
+            self._note(f"{title} asks for {pod_sets[0]['count']} pods")
+            return self._set(request, "Accepted", "Provisioning Request was successfully queued.")
+        if not (group := self._group_for(pod, {}, queued=True)):
+            return None
+        own = self._kube.list("nodes", labelSelector=f"{GROUP_LABEL}={group.name}")
+        missing = group.nodes_for([pod] * pod_sets[0]["count"]) - sum(name_of(node) not in busy for node in own)
+        if len(own) + missing <= group.most:
+            self._note(f"{title} is granted")
+            self._last_needed |= {name_of(node): time.monotonic() for node in own}
+            self._add(group, missing, own, [pod])
+            self._set(request, "Provisioned", "Provisioning Request was successfully provisioned.")
+        return None
+
+    def _set(self, request: Object, kind: str, message: str) -> None:
+        if not holds(request, kind):
+            now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+            new = {"type": kind, "status": "True", "reason": kind, "message": message, "lastTransitionTime": now}
+            conditions = [*request.get("status", {}).get("conditions", []), new]
+            self._kube.patch("provisioningrequests", request, {"status": {"conditions": conditions}}, "status")
+
+    def _add(self, group: NodeGroup, count: int, own: list[Object], pods: list[Object]) -> None:
+        if count <= 0:
+            return
+        asked = str([(pod.get("nodeSelector"), pod.get("affinity")) for pod in pods[:1]])
+        zones = (
+            [zone for zone in group.zones if zone in asked]
+            or [label(node, ZONE) for node in own]
+            or group.zones
+            or [None]
+        )
+        for _ in range(count):
+            self._made += 1
+            name = f"{group.name}-{self._made}"
+            self._last_needed[name] = time.monotonic()
+            if any(group.load):  # first, so that nothing is placed in its room
+                system = {"name": "daemons", "image": "gke", "resources": {"requests": group.load.quantities()}}
+                spec = {"nodeName": name, "containers": [system], "tolerations": [{"operator": "Exists"}]}
+                self._kube.create(
+                    "pods", {"metadata": {"name": f"gke-{name}", "namespace": "kube-system"}, "spec": spec}
+                )
+            self._kube.create("nodes", group.node(name, zones[0]))
+        self._note(f"pool {group.name} grows to {len(own) + count}")
+
+    def _remove(self, nodes: list[Object], pods: list[Object]) -> None:
+        names = {name_of(node) for node in nodes}
+        for node in nodes:
+            self._kube.delete("nodes", node)
+        for pod in pods:
+            if pod["spec"].get("nodeName") in names and pod["status"]["phase"] in ("Pending", "Running"):
+                self._kube.delete("pods", pod, gracePeriodSeconds=0)

@@ -1,0 +1,157 @@
+"""One cluster of a sandbox: a control plane, and the loop that stands in for its nodes and its cloud."""
+
+import contextlib
+import sys
+import threading
+from collections.abc import Callable, Sequence
+
+import yaml
+
+from gpuyard.errors import GpuyardError
+from gpuyard.kube import KubeError, Object, Unreachable, holds, name_of
+from gpuyard.plan import Plan
+from gpuyard.sandbox import tools
+from gpuyard.sandbox.autoscaler import Autoscaler
+from gpuyard.sandbox.control_plane import ControlPlane
+from gpuyard.sandbox.gateway import Gateway
+from gpuyard.sandbox.kubelet import Kubelet
+from gpuyard.sandbox.nodes import from_existing_pool
+from gpuyard.sandbox.operators import Operators
+from gpuyard.sandbox.scratch import Scratch
+
+_GKE_KINDS = {
+    "ComputeClass": "cloud.google.com",
+    "Network": "networking.gke.io",
+    "GKENetworkParamSet": "networking.gke.io",
+}
+
+
+class LocalCluster:
+    def __init__(self, plane: ControlPlane, scratch: Scratch, gateway: Gateway, note: Callable[[str], None]) -> None:
+        self.plane, self.kube, self._scratch = plane, plane.kube, scratch
+        self._operators = Operators(plane, scratch, gateway)
+        self.autoscaler = Autoscaler(self.kube, note)
+        self.kubelet = Kubelet(plane, scratch, self._operators)
+        self.failure: Exception | None = None
+        """Why the loop ended, if it did."""
+        self._note = note
+        self._noted: set[tuple[str, str]] = set()
+        self._preinstalled: set[str] = set()
+        self._stopped = threading.Event()
+        self._loop = threading.Thread(target=self._run, daemon=True)
+
+    def start(self, schedulers: Sequence[str]) -> None:
+        self.plane.wait(schedulers)
+        self._loop.start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self.plane.stop()
+        if self._loop.is_alive():
+            self._loop.join()
+        self._operators.stop_all()
+
+    def add_gke_kinds(self, provisioning_requests: bool) -> None:
+        """Google does not publish the schemas of these, so they accept anything."""
+        schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+        version = {"name": "v1", "served": True, "storage": True, "schema": schema}
+        for kind, group in _GKE_KINDS.items():
+            plural = kind.lower() + ("es" if kind.endswith("s") else "s")
+            spec = {
+                "group": group,
+                "scope": "Cluster",
+                "names": {"kind": kind, "plural": plural},
+                "versions": [version],
+            }
+            self.kube.create("customresourcedefinitions", {"metadata": {"name": f"{plural}.{group}"}, "spec": spec})
+        if provisioning_requests:
+            self._add_definitions("kueue")
+
+    def add_operator(self, key: str) -> None:
+        """As GKE's add-on, or whoever runs an existing cluster, would have."""
+        if key in self._preinstalled:
+            return
+        self._preinstalled.add(key)
+        if key == "kuberay":
+            self._add_definitions(key)
+        else:
+            self._install_kueue()
+        standing_in = {"metadata": {"uid": "existing", "namespace": f"{key}-system"}, "spec": {"containers": [{}]}}
+        while not self._operators.ready(key, standing_in) and not self._stopped.wait(0.2):
+            pass
+
+    def _install_kueue(self) -> None:
+        """From its chart with the chart's own settings, but with no pod: the caller starts the controller."""
+        helm = tools.conda_prefix("helm", "kubernetes-helm=4.2") / "bin" / "helm"
+        chart = self._scratch.path / "charts" / "kueue"
+        flags = ["--namespace=kueue-system", "--create-namespace", "--set=controllerManager.replicas=0"]
+        install = self._scratch.start(
+            "helm", [helm, "install", "kueue", chart, *flags], {"KUBECONFIG": str(self.plane.kubeconfig)}
+        )
+        if install.popen.wait():
+            raise install.failure()
+
+    def add_existing(self, plan: Plan) -> None:
+        """What a stack on an existing cluster expects to find."""
+        groups = {"nodes": from_existing_pool("nodes", None)}
+        for key, pool in plan.pools.items():
+            name = f"{key}-{plan.cluster.names.tag}"
+            groups[name] = from_existing_pool(name, pool)
+        self.autoscaler.groups = self.autoscaler.groups | groups
+        for volume in plan.volumes.values():
+            if volume.spec.existing:
+                spec = {"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "1Ti"}}}
+                self._ensure("namespaces", {"metadata": {"name": plan.cluster.namespace}})
+                claim = {"metadata": {"name": volume.name, "namespace": plan.cluster.namespace}, "spec": spec}
+                self._ensure("persistentvolumeclaims", claim)
+
+    def _add_definitions(self, operator: str) -> None:
+        for file in sorted((tools.go_program(tools.OPERATORS[operator]) / "crds").glob("*.yaml")):
+            definition = yaml.load(file.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+            self._ensure("customresourcedefinitions", definition)
+            while not holds(self.kube.get("customresourcedefinitions", name_of(definition)) or {}, "Established"):
+                self._stopped.wait(0.1)
+
+    def _ensure(self, plural: str, body: Object) -> None:
+        if not self.kube.get(plural, name_of(body), body["metadata"].get("namespace")):
+            self.kube.create(plural, body)
+
+    def _run(self) -> None:
+        while not self._stopped.wait(0.25) and not self._scratch.closed:
+            try:
+                # An object may change or go between reading and writing it; the next step sees how things stand.
+                with contextlib.suppress(KubeError, Unreachable):
+                    pods = self.kube.list("pods")
+                    with contextlib.suppress(KubeError):
+                        self.kubelet.step(pods)
+                    self._note_queueing()
+                    self.autoscaler.step(pods)
+                    self._provision_claims()
+            except Exception as error:
+                if not self._stopped.is_set() and not self._scratch.closed:
+                    self.failure = (
+                        error if isinstance(error, GpuyardError) else GpuyardError(f"The sandbox failed: {error!r}")
+                    )
+                    print(self.failure, file=sys.stderr)
+                return
+
+    def _note_queueing(self) -> None:
+        for workload in self.kube.list("workloads"):
+            owner = workload["metadata"]["ownerReferences"][0]
+            for step in ("suspended by", *(["admitted by"] if holds(workload, "Admitted") else [])):
+                if (owner["uid"], step) not in self._noted:
+                    self._noted.add((owner["uid"], step))
+                    self._note(f"{owner['kind']} {owner['name']} is {step} Kueue")
+
+    def _provision_claims(self) -> None:
+        for claim in self.kube.list("persistentvolumeclaims"):
+            spec, metadata = claim["spec"], claim["metadata"]
+            if not spec.get("volumeName"):
+                volume = {
+                    "accessModes": spec["accessModes"],
+                    "storageClassName": spec.get("storageClassName"),
+                    "capacity": spec["resources"]["requests"],
+                    "claimRef": {key: metadata[key] for key in ("name", "namespace", "uid")},
+                    "csi": {"driver": "sandbox.gpuyard.io", "volumeHandle": metadata["uid"]},
+                }
+                self._ensure("persistentvolumes", {"metadata": {"name": f"pvc-{metadata['uid']}"}, "spec": volume})

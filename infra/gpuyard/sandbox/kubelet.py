@@ -1,0 +1,83 @@
+"""Stands in for every node's kubelet. No container runs: a placed pod is reported as running until it is told to end."""
+
+import datetime
+
+from gpuyard.kube import Kube, Object, label, name_of
+from gpuyard.plan.names import ROLE_LABEL, WORKLOAD_LABEL
+from gpuyard.sandbox.control_plane import ControlPlane
+from gpuyard.sandbox.operators import Operators, operator_of
+from gpuyard.sandbox.scratch import Process, Scratch
+from gpuyard.sandbox.tools import control_plane_tools
+
+
+class Kubelet:
+    def __init__(self, plane: ControlPlane, scratch: Scratch, operators: Operators) -> None:
+        self._kube: Kube = plane.kube
+        self._plane, self._scratch, self._operators = plane, scratch, operators
+        self.endings: dict[str, int] = {}
+        """Exit codes for the pods of these workloads' Jobs."""
+        self._commands: dict[tuple[str, str], Process] = {}
+
+    def step(self, pods: list[Object]) -> None:
+        for pod in pods:
+            phase, operator = pod["status"]["phase"], operator_of(pod)
+            if not pod["spec"].get("nodeName"):
+                continue
+            if pod["metadata"].get("deletionTimestamp"):
+                if operator:
+                    self._operators.stop(operator, pod)
+                if phase in ("Pending", "Running"):
+                    self._report(pod, 143)
+                self._kube.delete("pods", pod, gracePeriodSeconds=0)
+            elif phase == "Pending":
+                if self._operators.ready(operator, pod) if operator else self._waited(pod):
+                    self._report(pod, None)
+            elif phase == "Running" and label(pod, "batch.kubernetes.io/job-name"):
+                ends_itself = label(pod, ROLE_LABEL) == "after" or label(pod, "ray.io/node-type") == "redis-cleanup"
+                if (code := 0 if ends_itself else self.endings.get(label(pod, WORKLOAD_LABEL) or "")) is not None:
+                    self._report(pod, code)
+
+    def _waited(self, pod: Object) -> bool:
+        """The kubectl steps that order jobs are the exception: they run here, in turn, until each has succeeded."""
+        for container in _gate_steps(pod):
+            key = (pod["metadata"]["uid"], container["name"])
+            if key not in self._commands or self._commands[key].popen.poll():
+                account = f"system:serviceaccount:{pod['metadata']['namespace']}:{pod['spec']['serviceAccountName']}"
+                argv = [control_plane_tools() / "kubectl", f"--as={account}", *container["command"][1:]]
+                env = {"KUBECONFIG": str(self._plane.kubeconfig)}
+                self._commands[key] = self._scratch.start(name_of(pod), argv, env)
+            if self._commands[key].popen.poll() != 0:
+                return False
+        return True
+
+    def _report(self, pod: Object, exit_code: int | None) -> None:
+        now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        running = exit_code is None
+        state = (
+            {"running": {"startedAt": now}} if running else {"terminated": {"exitCode": exit_code, "finishedAt": now}}
+        )
+        conditions = [each for each in pod["status"].get("conditions", []) if each["type"] != "Ready"]
+        status = {
+            "phase": "Running" if running else "Failed" if exit_code else "Succeeded",
+            "startTime": pod["status"].get("startTime", now),
+            "conditions": [*conditions, {"type": "Ready", "status": str(running), "lastTransitionTime": now}],
+            "containerStatuses": [
+                {
+                    "name": each["name"],
+                    "image": each["image"],
+                    "imageID": "",
+                    "restartCount": 0,
+                    "ready": running,
+                    "state": state,
+                }
+                for each in pod["spec"]["containers"]
+            ],
+        }
+        self._kube.patch("pods", pod, {"status": status}, "status")
+
+
+def _gate_steps(pod: Object) -> list[Object]:
+    """gpuyard's own steps that order jobs. Nothing that a user wrote runs on this machine."""
+    spec, role = pod["spec"], label(pod, ROLE_LABEL)
+    waiters = [each for each in spec.get("initContainers", []) if each["name"].startswith("after-")]
+    return [*waiters, *spec["containers"]] if role == "after" else waiters if role == "submitter" else []

@@ -1,0 +1,82 @@
+"""Waits until the real scheduler has placed every pod of a plan, or says why it will not."""
+
+import time
+from collections import Counter
+from typing import NamedTuple
+
+from gpuyard.errors import GpuyardError
+from gpuyard.kube import Kube, Object, condition, label, name_of
+from gpuyard.plan import Plan
+from gpuyard.plan.names import ROLE_LABEL, WORKLOAD_LABEL
+from gpuyard.sandbox.session import Sandbox
+
+_REFUSED_SECONDS = 10
+_SILENT_SECONDS = 60
+
+
+class Placement(NamedTuple):
+    workload: str
+    role: str
+    pod: str
+    node: str
+    machine: str | None
+
+
+def place_all(plan: Plan, sandbox: Sandbox, placed: list[Placement]) -> None:
+    """Fills `placed`. A job that is whole is made to succeed if another waits, for its result or for its GPUs."""
+    cluster, namespace = sandbox.cluster, plan.cluster.namespace
+    wanted = Counter({(workload.key, pod.role): pod.min_replicas for workload, pod in plan.pods()})
+    signs, since = None, time.monotonic()
+    while True:
+        if cluster.failure:
+            raise cluster.failure
+        pods = [pod for pod in cluster.kube.list("pods", namespace) if label(pod, WORKLOAD_LABEL)]
+        _record(cluster.kube, pods, placed)
+        missing = wanted - Counter((each.workload, each.role) for each in placed)
+        if not missing:
+            return
+        unplaced = {key for key, _ in missing}
+        for workload in plan.workloads.values():
+            if workload.ends and workload.key not in unplaced and workload.key not in cluster.kubelet.endings:
+                sandbox.finish(plan, workload.key)
+        now = (len(placed), len(sandbox.events), [(name_of(pod), pod["status"]["phase"]) for pod in pods])
+        if now != signs:
+            signs, since = now, time.monotonic()
+        refused = [pod for pod in pods if condition(pod, "PodScheduled").get("reason") == "Unschedulable"]
+        if time.monotonic() - since > (_REFUSED_SECONDS if refused else _SILENT_SECONDS):
+            raise GpuyardError(_refusals(refused) if refused else _silence(cluster.kube, namespace, missing))
+        time.sleep(0.25)
+
+
+def _record(kube: Kube, pods: list[Object], placed: list[Placement]) -> None:
+    known = {each.pod for each in placed}
+    new = [
+        pod
+        for pod in pods
+        if pod["spec"].get("nodeName") and name_of(pod) not in known and label(pod, ROLE_LABEL) != "after"
+    ]
+    machines = (
+        {name_of(node): label(node, "node.kubernetes.io/instance-type") for node in kube.list("nodes")} if new else {}
+    )
+    for pod in new:
+        node = pod["spec"]["nodeName"]
+        placed.append(
+            Placement(
+                label(pod, WORKLOAD_LABEL) or "", label(pod, ROLE_LABEL) or "", name_of(pod), node, machines.get(node)
+            )
+        )
+
+
+def _refusals(pods: list[Object]) -> str:
+    by_group = {(label(pod, WORKLOAD_LABEL), label(pod, ROLE_LABEL)): pod for pod in pods}
+    return "\n".join(
+        f"{workload} ({role}) cannot be placed. The scheduler says: {condition(pod, 'PodScheduled')['message']}"
+        for (workload, role), pod in by_group.items()
+    )
+
+
+def _silence(kube: Kube, namespace: str, missing: Counter[tuple[str, str]]) -> str:
+    warnings = {each["message"] for each in kube.list("events", namespace) if each["type"] == "Warning"}
+    warnings |= {condition(each, "QuotaReserved").get("message", "") for each in kube.list("workloads", namespace)}
+    lacking = ", ".join(f"{count} {role} of {workload}" for (workload, role), count in missing.items())
+    return "\n".join([f"These pods never appeared: {lacking}.", *sorted(filter(None, warnings))])

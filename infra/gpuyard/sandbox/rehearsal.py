@@ -1,0 +1,85 @@
+"""A stack's whole life in a sandbox: preview, up, every pod placed, a second preview, destroy."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from gpuyard.engine import Engine, is_real
+from gpuyard.errors import GpuyardError
+from gpuyard.kube import name_of
+from gpuyard.plan import Plan
+from gpuyard.plan.names import DATA_TYPES, STACK_LABEL
+from gpuyard.sandbox import google_types
+from gpuyard.sandbox.placement import Placement, place_all
+from gpuyard.sandbox.session import Sandbox
+
+
+@dataclass
+class Report:
+    stack: str
+    resources: dict[str, int] = field(default_factory=dict)
+    """How many `up` created, by provider."""
+    events: list[str] = field(default_factory=list)
+    placements: list[Placement] = field(default_factory=list)
+    changes: list[str] | None = None
+    """What the second preview found; None if it did not get that far."""
+    kept: list[str] | None = None
+    """What outlived the destroy, as it should; None if it did not get that far."""
+    error: str | None = None
+    seconds: float = 0
+
+    @property
+    def ok(self) -> bool:
+        return self.error is None
+
+
+def rehearse(plan: Plan, sandbox: Sandbox, progress: Callable[[str], None]) -> Report:
+    report, started = Report(plan.config.stack, events=sandbox.events), time.monotonic()
+    try:
+        _rehearse(plan, sandbox, report, progress)
+    except GpuyardError as error:
+        report.error = str(error)
+    report.seconds = round(time.monotonic() - started, 1)
+    return report
+
+
+def _rehearse(plan: Plan, sandbox: Sandbox, report: Report, progress: Callable[[str], None]) -> None:
+    engine = Engine(sandbox.copy.root, report.stack, sandbox.copy.env)
+    progress("pulumi preview")
+    engine.preview()
+    progress("pulumi up")
+    engine.output("up", "--yes", "--skip-preview")
+    state = [each for each in engine.resources() if is_real(each["urn"])]
+    report.resources = dict(Counter(each["type"].partition(":")[0] for each in state))
+    progress("waiting for every pod to be placed")
+    place_all(plan, sandbox, report.placements)
+    progress("pulumi preview, again")
+    report.changes = [f"{step.op} {step.token} {step.name}" for step in engine.preview()]
+    if report.changes:
+        raise GpuyardError(f"A second preview would still change: {', '.join(report.changes)}")
+    progress("pulumi destroy")
+    engine.output("destroy", "--yes", "--skip-preview")
+    retained = [each for each in state if each.get("retainOnDelete")]
+    if left := _leftovers(plan, sandbox, {each["id"] for each in retained}):
+        raise GpuyardError(f"Destroy left behind: {', '.join(left)}")
+    report.kept = [
+        f"{DATA_TYPES[each['type']]} {each['id'].rpartition('/')[2]}" for each in retained if each["type"] in DATA_TYPES
+    ]
+
+
+def _leftovers(plan: Plan, sandbox: Sandbox, retained: set[str]) -> list[str]:
+    google = sandbox.google
+    left = [id_ for id_, each in google.records.items() if each.token != google_types.SERVICE]
+    left = [id_ for id_ in left if id_ not in retained | google.given]
+    if plan.cluster.on_gke:
+        return left
+    ours, deadline = f"{STACK_LABEL}={plan.cluster.names.prefix}", time.monotonic() + 45
+    while True:  # pods go in the background
+        kinds = ("pods", "jobs", "deployments", "services", "configmaps")
+        objects = [
+            f"{kind} {name_of(each)}" for kind in kinds for each in sandbox.cluster.kube.list(kind, labelSelector=ours)
+        ]
+        if not objects or time.monotonic() > deadline:
+            return left + objects
+        time.sleep(0.5)

@@ -1,0 +1,161 @@
+"""A whole sandbox, from its first process to its last file."""
+
+import contextlib
+import json
+import shlex
+import subprocess
+import sys
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from gpuyard.errors import GpuyardError
+from gpuyard.kube import Object
+from gpuyard.plan import Plan, check_file
+from gpuyard.plan.names import OWNER_LABEL
+from gpuyard.sandbox import provider, tools
+from gpuyard.sandbox.admission import FuseWebhook
+from gpuyard.sandbox.certificates import DOMAIN, write_certificates
+from gpuyard.sandbox.charts import write_chart
+from gpuyard.sandbox.cluster import LocalCluster
+from gpuyard.sandbox.control_plane import ControlPlane, kubeconfig, new_token
+from gpuyard.sandbox.gateway import Gateway
+from gpuyard.sandbox.google import Google
+from gpuyard.sandbox.project_copy import ProjectCopy
+from gpuyard.sandbox.scratch import Scratch
+from gpuyard.spec.project import Project
+
+EXISTING = "sandbox"
+"""The context of the cluster that stands for every existing one."""
+
+
+class Sandbox:
+    """Use it in a `with`. Each GKE cluster that a stack creates gets a control plane of its own, and loses it again.
+
+    `idle_cluster` starts the existing cluster even if no stack needs it, so that kubectl always has one to talk to.
+    """
+
+    def __init__(self, project: Project, stacks: dict[str, Path], *, idle_cluster: bool = False) -> None:
+        if sys.platform != "linux":
+            raise GpuyardError("The sandbox runs on Linux only. On Windows use WSL, and on macOS a Linux container.")
+        self._project, self._stacks, self._idle_cluster = project, stacks, idle_cluster
+        self._plans = [plan for file in stacks.values() if (plan := check_file(file, project).draft)]
+        self._operators = sorted({key for plan in self._plans for key in plan.operators})
+        self._exit = contextlib.ExitStack()
+        self._contexts: dict[str, tuple[LocalCluster, str]] = {}
+        self._made = 0
+        self.events: list[str] = []
+
+    def __enter__(self) -> "Sandbox":
+        tools.control_plane_tools()
+        for program in (tools.KUBERNETES_PROVIDER, *(tools.OPERATORS[key] for key in self._operators)):
+            tools.go_program(program)
+        try:
+            self._start()
+        except BaseException:
+            self._exit.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._exit.close()
+
+    @property
+    def cluster(self) -> LocalCluster:
+        """The one that kubectl talks to: the newest."""
+        return list(self._contexts.values())[-1][0]
+
+    def run(self, argv: Sequence[str], **options: Any) -> "subprocess.CompletedProcess[str]":
+        """In the copy of the project."""
+        return subprocess.run(argv, cwd=self.copy.root, env=self.copy.env, text=True, check=False, **options)
+
+    def finish(self, plan: Plan, key: str, exit_code: int = 0) -> None:
+        """Ends a job as if its command had."""
+        self.cluster.kubelet.endings[key] = exit_code
+        if job := self.cluster.kube.get("rayjobs", plan.workloads[key].name, plan.cluster.namespace):
+            self.gateway.finished_ray_jobs.add(job["status"]["jobId"])
+
+    def create_cluster(self, inputs: Object) -> tuple[LocalCluster, str]:
+        spare, self._spare = self._spare, None
+        cluster = spare.result() if spare else self._new_cluster(gke=True)
+        if inputs.get("enableAutopilot"):
+            cluster.autoscaler.autopilot_region = inputs["location"]
+        owner = inputs.get("resourceLabels", {}).get(OWNER_LABEL)
+        plan = next((plan for plan in self._plans if plan.cluster.names.owner == owner), None)
+        if inputs.get("addonsConfig", {}).get("rayOperatorConfigs"):
+            cluster.add_operator("kuberay")
+        if plan:
+            self._preinstall(cluster, plan)
+        endpoint = f"{cluster.plane.name}.{DOMAIN}"
+        self.gateway.routes[endpoint] = cluster.plane.port
+        self._contexts[cluster.plane.name] = (cluster, plan.cluster.namespace if plan else "default")
+        self._write_kubeconfig()
+        return cluster, endpoint
+
+    def delete_cluster(self, cluster: LocalCluster) -> None:
+        del self.gateway.routes[f"{cluster.plane.name}.{DOMAIN}"], self._contexts[cluster.plane.name]
+        self._write_kubeconfig()
+        cluster.stop()
+
+    def _start(self) -> None:
+        self._background = self._exit.enter_context(ThreadPoolExecutor(2))
+        scratch = self.scratch = Scratch()
+        self._exit.callback(scratch.close)
+        self._token, self._certificates = new_token(), write_certificates(scratch.folder("certificates"))
+        self.gateway = self._exit.enter_context(contextlib.closing(Gateway()))
+        self._webhook = self._exit.enter_context(contextlib.closing(FuseWebhook(self._certificates)))
+        on_gke = [plan for plan in self._plans if plan.cluster.on_gke]
+        elsewhere = [plan for plan in self._plans if not plan.cluster.on_gke]
+        self._spare: Future[LocalCluster] | None = self._background.submit(self._new_cluster, True) if on_gke else None
+        existing = self._background.submit(self._new_cluster, False) if elsewhere or self._idle_cluster else None
+        charts = {key: scratch.path / "charts" / key for key in tools.OPERATORS}
+        for key in self._operators:
+            write_chart(key, scratch.folder("charts"))
+        self.copy = ProjectCopy(scratch, self._project, self._stacks, charts)
+        self.copy.env |= self.gateway.env | {"SSL_CERT_FILE": str(self._certificates.authority)}
+        self.google = Google(self, scratch.folder("buckets"))
+        for plan in on_gke:
+            self.google.add_existing(plan)
+        server = self._exit.enter_context(contextlib.closing(provider.Provider(self.google)))
+        self.copy.script(self.copy.plugin("gcp", provider.VERSION), f"echo {server.port}", "exec cat >/dev/null")
+        credential = {
+            "apiVersion": "client.authentication.k8s.io/v1beta1",
+            "kind": "ExecCredential",
+            "status": {"token": self._token},
+        }
+        self.copy.script(self.copy.bin / "gke-gcloud-auth-plugin", f"echo {shlex.quote(json.dumps(credential))}")
+        if existing:
+            self._contexts[EXISTING] = (
+                existing.result(),
+                elsewhere[0].cluster.namespace if len(elsewhere) == 1 else "default",
+            )
+        self._write_kubeconfig()
+        for plan in elsewhere:
+            self.cluster.add_existing(plan)
+            self._preinstall(self.cluster, plan)
+
+    def _new_cluster(self, gke: bool) -> LocalCluster:
+        self._made += gke
+        name, scratch = f"gke-{self._made}" if gke else EXISTING, self.scratch
+        plane = ControlPlane(
+            name, scratch, self._certificates, self._token, lambda *call: scratch.start(*call, self.gateway.env)
+        )
+        cluster = LocalCluster(plane, scratch, self.gateway, self.events.append)
+        cluster.start(
+            [pod.spec.scheduler_name for plan in self._plans for _, pod in plan.pods() if pod.spec.scheduler_name]
+        )
+        if gke:
+            self._webhook.install(cluster.kube)
+            cluster.add_gke_kinds(provisioning_requests="kueue" in self._operators)
+        return cluster
+
+    def _preinstall(self, cluster: LocalCluster, plan: Plan) -> None:
+        for key, operator in plan.operators.items():
+            if operator.install == "existing":
+                cluster.add_operator(key)
+
+    def _write_kubeconfig(self) -> None:
+        contexts = {name: (cluster.plane.port, namespace) for name, (cluster, namespace) in self._contexts.items()}
+        config = kubeconfig(contexts, [EXISTING, *contexts][-1], self._certificates.authority, self._token)
+        self.copy.kubeconfig.write_text(json.dumps(config))

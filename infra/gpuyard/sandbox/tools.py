@@ -1,0 +1,165 @@
+"""Installs the real programs, once, into the user's cache: from conda-forge, or built from their Go modules."""
+
+import asyncio
+import fcntl
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from gpuyard.errors import GpuyardError
+from gpuyard.plan.names import digest
+from gpuyard.plan.operators import VERSIONS
+from gpuyard.units import duration
+
+KUBERNETES = "1.34.3"
+PROVIDER_VERSION = "4.25.0"
+_GO = (1, 26)
+
+
+class GoProgram(NamedTuple):
+    name: str
+    module: str
+    version: str
+    package: str
+    """What to build, or a main file of gpuyard's own."""
+    files: dict[str, tuple[str, str]] = {}
+    """Folders to keep beside the program: a name for each, and the module and path that it comes from."""
+
+
+KUBERNETES_PROVIDER = GoProgram(
+    "pulumi-resource-kubernetes",
+    "github.com/pulumi/pulumi-kubernetes/provider/v4",
+    "v4.0.0-20260115033456-f47bc2d6f199",
+    "provider_main.go",
+)
+_KUBERAY, _KUEUE = "github.com/ray-project/kuberay/ray-operator", "sigs.k8s.io/kueue"
+OPERATORS = {
+    "kuberay": GoProgram(
+        "kuberay", _KUBERAY, f"v{VERSIONS['kuberay']}", _KUBERAY, {"crds": (_KUBERAY, "config/crd/bases")}
+    ),
+    "kueue": GoProgram(
+        "kueue",
+        _KUEUE,
+        f"v{VERSIONS['kueue']}",
+        f"{_KUEUE}/cmd/kueue",
+        {"chart": (_KUEUE, "charts/kueue"), "crds": ("k8s.io/autoscaler/cluster-autoscaler/apis", "config/crd")},
+    ),
+}
+
+
+def cache_dir() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpuyard"
+    return Path(os.environ.get("GPUYARD_CACHE") or default).absolute()
+
+
+def control_plane_tools() -> Path:
+    """The folder that holds pulumi, kubectl, etcd and the Kubernetes servers."""
+    pulumi = ("pulumi-core=3.125.0", "pulumi-sdk-python=3.125.0")
+    kubernetes = (f"kubernetes-server={KUBERNETES}", f"kubernetes-client={KUBERNETES}", "etcd=3.4.16")
+    return conda_prefix("control-plane", *pulumi, *kubernetes) / "bin"
+
+
+def conda_prefix(name: str, *specs: str) -> Path:
+    async def create(prefix: Path) -> None:
+        import rattler
+
+        records = await rattler.solve(
+            ["conda-forge"],
+            specs,
+            gateway=rattler.Gateway(cache_dir=cache_dir() / "downloads" / "index"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        await rattler.install(records, prefix, cache_dir=cache_dir() / "downloads" / "packages", show_progress=False)
+
+    def install(prefix: Path) -> None:
+        try:
+            asyncio.run(create(prefix))
+        except Exception as error:  # rattler's exceptions share no base class
+            raise GpuyardError(f"Cannot install {' '.join(specs)} from conda-forge: {error}") from None
+
+    return install_once(f"{name}-{digest(specs)}", f"Installing {' '.join(specs)}", install)
+
+
+def go_program(program: GoProgram) -> Path:
+    """The folder that holds the program and its files."""
+
+    def install(target: Path) -> None:
+        go = _go()
+        with tempfile.TemporaryDirectory(prefix="gpuyard-go-") as work:
+
+            def run(*args: str) -> str:
+                env = {**os.environ, "CGO_ENABLED": "0", "GOFLAGS": "-mod=mod -buildvcs=false", "GOWORK": "off"}
+                done = subprocess.run(
+                    [go, *args], cwd=work, env=env | {"GOTMPDIR": work}, capture_output=True, text=True
+                )
+                if done.returncode:
+                    raise GpuyardError(f"Cannot build {program.name}:\n{done.stderr[-2000:]}")
+                return done.stdout.strip()
+
+            # One module per program: in a shared one, Kueue's requirements would lift the others' libraries.
+            Path(work, "go.mod").write_text(
+                f"module sandbox\n\ngo 1.26\n\nrequire {program.module} {program.version}\n"
+            )
+            if program.package.endswith(".go"):
+                shutil.copy(Path(__file__).with_name(program.package), work)
+            flags = f"-ldflags=-s -w -X main.version={PROVIDER_VERSION}"
+            run("build", "-trimpath", flags, "-o", str(target / program.name), program.package)
+            for name, (module, path) in program.files.items():
+                source = Path(run("list", "-m", "-f", "{{.Dir}}", module), path)
+                for file in filter(Path.is_file, source.rglob("*")):
+                    (copy := target / name / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+                    copy.write_bytes(file.read_bytes())
+
+    message = f"Building {program.name} from {program.module}, which takes some minutes"
+    return install_once(f"{program.name}-{digest(program)}", message, install)
+
+
+def install_once(name: str, message: str, install: Callable[[Path], None]) -> Path:
+    """Fills a folder of the cache unless it is complete. Other processes wait for it."""
+    target = cache_dir() / name
+    complete = target / ".complete"
+    if complete.exists():
+        return target
+    try:
+        cache_dir().mkdir(parents=True, exist_ok=True)
+        lock = (cache_dir() / f"{name}.lock").open("w")
+    except OSError as error:
+        raise GpuyardError(
+            f"Cannot write to {cache_dir()} ({error.strerror}). Set GPUYARD_CACHE to another folder."
+        ) from None
+    finished, started = threading.Event(), time.monotonic()
+
+    def heartbeat() -> None:
+        while not finished.wait(20):
+            print(f"  still working, {duration(time.monotonic() - started)} so far", file=sys.stderr)
+
+    print(f"{message} (once, into {cache_dir()})", file=sys.stderr)
+    threading.Thread(target=heartbeat, daemon=True).start()
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not complete.exists():
+            shutil.rmtree(target, ignore_errors=True)
+            target.mkdir()
+            install(target)
+            complete.touch()
+    finally:
+        finished.set()
+        lock.close()
+    return target
+
+
+def _go() -> str:
+    """The user's Go if it is new enough, since its caches may be warm."""
+    if go := shutil.which("go"):
+        version = subprocess.run([go, "version"], capture_output=True, text=True).stdout
+        if (match := re.search(r"go(\d+)\.(\d+)", version)) and (int(match[1]), int(match[2])) >= _GO:
+            return go
+    return str(conda_prefix("go", "go-nocgo=1.26") / "bin" / "go")

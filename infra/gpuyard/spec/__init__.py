@@ -1,0 +1,1 @@
+"""The stack file: reading it as Pulumi does, and its sections as pydantic models."""

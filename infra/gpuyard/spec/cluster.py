@@ -1,0 +1,81 @@
+"""The `cluster` section."""
+
+from typing import Annotated, Literal
+
+from gpuyard.spec.base import AnyCase, Count, Lower, Model, Name, Size, Word, matching
+
+_GoogleKey = Annotated[str, matching(r"[a-z][-a-z0-9_]{0,62}", "up to 63 lower-case letters, digits, '-' or '_'")]
+_GoogleValue = Annotated[str, matching(r"[-a-z0-9_]{1,63}", "up to 63 lower-case letters, digits, '-' or '_'")]
+_GkeVersion = Annotated[str, matching(r"1\.\d+(\.\d+(-gke\.\d+)?)?", 'a quoted GKE version, such as "1.35"')]
+
+
+class Network(Model):
+    """A VPC that already exists. It must give private nodes their own way out, such as Cloud NAT."""
+
+    name: Word
+    """The network's name, or its full path in a Shared VPC."""
+    subnet: Word
+    """A subnet in the cluster's region."""
+    pod_range: Name | None = None
+    """The subnet's secondary range for pods. Default: GKE makes one, which a Shared VPC does not allow."""
+    service_range: Name | None = None
+    """The subnet's secondary range for services. Default: GKE manages it."""
+
+
+class SystemPool(Model):
+    """The one node that is always on. It holds operators only."""
+
+    machine_type: Lower | None = None
+    """Default: `e2-standard-4`."""
+    disk_size: Size | None = None
+    """Default: 50Gi."""
+
+
+class CpuPool(Model):
+    """Where pods without a GPU run. It scales from zero."""
+
+    machine_type: Lower | None = None
+    """Default: `e2-standard-8`, with a pool of 16 or 32 cores beside it if a pod needs one."""
+    disk_size: Size | None = None
+    """Default: 200Gi, which has room for large images."""
+    max_nodes: Count | None = None
+    """Default: 10, or as many as the workloads need."""
+
+
+class Cluster(Model):
+    """Where everything runs."""
+
+    kind: Annotated[Literal["standard", "autopilot", "existing"], AnyCase] = "standard"
+    """GKE Standard, GKE Autopilot, or any cluster that a kubeconfig reaches."""
+    location: Lower | None = None
+    """A region or a zone; required on GKE. On Autopilot a zone stands for its region."""
+    name: Name | None = None
+    """Default: the stack's name and a short hash."""
+    namespace: Name | None = None
+    """Default: the stack's name and a short hash. On an existing cluster, a namespace named here is never deleted."""
+    network: Network | None = None
+    """Default: a VPC of the stack's own."""
+    private_nodes: bool = True
+    """Nodes have no public address and reach out through Cloud NAT."""
+    release_channel: Annotated[Literal["rapid", "regular", "stable", "extended"], AnyCase] = "regular"
+    """GKE's release channel."""
+    version: _GkeVersion | None = None
+    """The lowest control-plane version. Default: the channel's. From 1.37, nodes can allocate more memory."""
+    maintenance: Annotated[Literal["hold", "auto"], AnyCase] = "hold"
+    """`hold` keeps node upgrades off until the version's support ends; `auto` lets GKE upgrade nodes under a run."""
+    system_pool: SystemPool | None = None
+    """Standard only."""
+    cpu_pool: CpuPool | None = None
+    """Standard only."""
+    labels: dict[_GoogleKey, _GoogleValue] = {}
+    """Google labels for the cluster, buckets, file systems and repositories."""
+    enable_apis: bool = True
+    """Switch on the project APIs that the stack needs. Destroy never switches them off."""
+    image_streaming: bool = False
+    """Start containers before their image is pulled. Changing it recreates the nodes. Always on in Autopilot."""
+    context: str | None = None
+    """The kubeconfig context; required for an existing cluster."""
+    kubeconfig: str | None = None
+    """For an existing cluster: the kubeconfig's path. Default: `$KUBECONFIG`, then `~/.kube/config`."""
+    kubectl_image: Word = "registry.k8s.io/kubectl:v1.34.3"
+    """The image of the small pod that holds a job back for `after`."""

@@ -1,0 +1,83 @@
+"""The small sections: `registries`, `operators`, `queues`, `budget`, `teardown` and `checks`."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from gpuyard.spec.base import AnyCase, Count, Duration, Lower, Model, Name, OneOrMore, Word
+from gpuyard.spec.volumes import Fate
+
+_Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class Registry(Model):
+    """A place that images come from."""
+
+    kind: Annotated[Literal["artifact-registry", "private"], AnyCase]
+    """A repository that the stack creates, or a registry that needs a password."""
+    name: Name | None = None
+    """The repository's name. Default: the key."""
+    on_destroy: Fate = "keep"
+    """What destroy does with the repository and its images."""
+    server: Word | None = None
+    """A private registry's host, with its port if it has one."""
+    username: str | None = None
+    """The account that pulls."""
+    password_secret: Word | None = None
+    """The secret that holds its password."""
+
+
+class Operator(Model):
+    """An operator. It is installed only when a workload needs it."""
+
+    install: Annotated[Literal["helm", "addon", "existing"], AnyCase] = "helm"
+    """From its Helm chart, as GKE's add-on (KubeRay only), or not at all because it is there."""
+    version: Word | None = None
+    """The chart's version, or that of the operator that is there. Default: KubeRay 1.6.0, Kueue 0.17.0."""
+    chart: str | None = None
+    """A mirror of the chart: an `oci://` or `https://` address of the chart itself, or a folder."""
+    image: Word | None = None
+    """A mirror of the operator's image."""
+    values: dict[str, Any] = {}
+    """Helm values, merged over gpuyard's."""
+
+
+class Operators(Model):
+    """KubeRay runs Ray workloads, and Kueue runs queues."""
+
+    kuberay: Operator | None = None
+    """How KubeRay is installed."""
+    kueue: Operator | None = None
+    """How Kueue is installed."""
+
+
+class Queue(Model):
+    """A team's share of the pools. A job starts only when all of it fits."""
+
+    gpus: Annotated[dict[Word, Count], Field(min_length=1)]
+    """The quota per pool, such as `a100: 8`."""
+
+
+class Budget(Model):
+    """Limits on the estimated cost, in US dollars. They refuse a stack; they do not stop a running one."""
+
+    max_per_hour: _Dollars | None = None
+    """With every pool at `maxNodes`."""
+    max_per_run: _Dollars | None = None
+    """For one job that uses its whole `timeLimit` on every attempt."""
+
+
+class Teardown(Model):
+    """Lets `gpuyard reap` destroy the stack. It never does while a job is running or waiting."""
+
+    when_finished: bool = False
+    """Once every job has ended."""
+    after: Duration | None = None
+    """Once the stack has been up this long."""
+
+
+class Checks(Model):
+    """The way past a stale catalog."""
+
+    ignore: Annotated[list[Lower], OneOrMore] = []
+    """Names of rules whose findings are dropped."""

@@ -1,0 +1,132 @@
+"""The `pools` section."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from gpuyard.spec.base import (
+    AnyCase,
+    Count,
+    Cpu,
+    LabelKey,
+    LabelValue,
+    Lower,
+    Model,
+    Name,
+    Number,
+    OneOrMore,
+    Size,
+    Word,
+)
+
+Capacity = Annotated[Literal["on-demand", "spot", "flex-start", "queued", "reservation"], AnyCase]
+
+
+def _one_of(*words: str) -> BeforeValidator:
+    """Accepts Kubernetes' spelling and Google's (`NO_SCHEDULE`) alike."""
+    by_fold = {word.lower(): word for word in words}
+    return BeforeValidator(lambda text: by_fold.get(str(text).strip().lower().replace("_", ""), text))
+
+
+Effect = Annotated[
+    Literal["NoSchedule", "PreferNoSchedule", "NoExecute"], _one_of("NoSchedule", "PreferNoSchedule", "NoExecute")
+]
+
+
+class Taint(Model):
+    """A taint on the pool's nodes. The stack's own pods tolerate it."""
+
+    key: LabelKey
+    """The taint's key."""
+    value: LabelValue = ""
+    """The taint's value."""
+    effect: Effect = "NoSchedule"
+    """The taint's effect."""
+
+
+class Toleration(Model):
+    """A Kubernetes toleration."""
+
+    key: LabelKey | None = None
+    """Default: every key."""
+    operator: Annotated[Literal["Equal", "Exists"], _one_of("Equal", "Exists")] | None = None
+    """Default: `Equal` if there is a value, else `Exists`."""
+    value: LabelValue | None = None
+    """The value to match."""
+    effect: Effect | None = None
+    """Default: every effect."""
+
+
+class Reservation(Model):
+    """A Compute Engine reservation. A bare name stands for `{name: ...}`."""
+
+    name: Name
+    """The reservation's name."""
+    project: Word | None = None
+    """The project that owns a shared reservation."""
+    block: Name | None = None
+    """One block of it."""
+
+
+class Sharing(Model):
+    """Lets several pods use one GPU. Each then asks for `gpus: 1`."""
+
+    time_slices: Annotated[int, Field(ge=2, le=48)] | None = None
+    """Pods per GPU, taking turns."""
+    mig: Lower | None = None
+    """A MIG partition size, such as `1g.10gb`."""
+
+
+def named(value: object) -> object:
+    return {"name": value} if isinstance(value, str) else value
+
+
+class Pool(Model):
+    """This kind of node, up to this many."""
+
+    gpu: Lower | None = None
+    """Google's name or a short one, in any case: `nvidia-a100-80gb`, `A100-80GB`, `t4`. See `gpuyard gpus`."""
+    gpus_per_node: Number = 1
+    """0 makes a CPU pool. If only `machineType` is given, its own count."""
+    machine_type: Lower | None = None
+    """Default: from a frozen table, by GPU and count."""
+    zones: Annotated[list[Lower], OneOrMore] = []
+    """Default: the location's zones that offer the machine, from a frozen table."""
+    min_nodes: Number = 0
+    """Nodes that are always on, over all zones."""
+    max_nodes: Count = 1
+    """The most nodes, over all zones."""
+    capacity: Capacity = "on-demand"
+    """How the nodes are obtained."""
+    reservation: Annotated[Reservation, BeforeValidator(named)] | None = None
+    """The reservation to use, for `capacity: reservation`."""
+    fallback: Annotated[list[Capacity], OneOrMore] = []
+    """What to try, in order, when `capacity` has no node."""
+    disk_size: Size | None = None
+    """The boot disk. Default: 200Gi."""
+    local_ssds: Number | None = None
+    """Local SSDs for scratch space and caches. Default: those that the machine comes with."""
+    driver: Annotated[Literal["default", "latest", "none"], AnyCase] = "default"
+    """The NVIDIA driver that GKE installs. Changing it replaces the pool."""
+    labels: dict[LabelKey, LabelValue] = {}
+    """Kubernetes labels for the nodes."""
+    taints: list[Taint] = []
+    """Taints beside the one that GKE puts on GPU nodes."""
+    sharing: Sharing | None = None
+    """Default: whole GPUs."""
+    fast_network: bool = False
+    """GPUDirect (TCPX, TCPXO or RDMA, as the machine requires), in one zone."""
+    compact: bool | None = None
+    """Place the nodes close together, in one zone. Default: with `fastNetwork`, where the capacity allows it."""
+    node_selector: dict[LabelKey, LabelValue] = {}
+    """For an existing cluster: the labels of this pool's nodes."""
+    tolerations: list[Toleration] = []
+    """For an existing cluster: what pods need to get onto these nodes."""
+    node_cpu: Cpu | None = None
+    """For an existing cluster: the CPU that a node has free for pods. Pods are sized and checked against it."""
+    node_memory: Size | None = None
+    """For an existing cluster: the memory that a node has free for pods."""
+    gpu_resource: LabelKey = "nvidia.com/gpu"
+    """For an existing cluster: the vendor's name for a GPU."""
+    extra_resources: dict[LabelKey, Count] = {}
+    """For an existing cluster: more that each pod asks for, such as `rdma/hca: 1`."""

@@ -1,0 +1,79 @@
+"""The `volumes` section, and how a workload mounts one."""
+
+import posixpath
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator
+
+from gpuyard.spec.base import AnyCase, Invalid, Lower, Model, OneOrMore, Size, Word, matching
+
+
+def _absolute(path: str) -> str:
+    clean = posixpath.normpath("/" + path.strip().lstrip("/"))
+    if not path.strip().startswith("/") or clean == "/" or ":" in clean or "$" in clean:
+        meant = clean if clean != "/" and not set(clean) & set(":$") else None
+        raise Invalid(f"{path!r} is not an absolute path below /, free of ':' and variables", meant=meant)
+    return clean
+
+
+def _relative(path: str) -> str:
+    clean = posixpath.normpath(path.strip())
+    if clean.startswith("/") or ".." in clean.split("/") or "$" in clean:
+        raise Invalid(f"{path!r} is not a path inside the volume", "write it without a leading /, '..' or variables")
+    return clean
+
+
+AbsolutePath = Annotated[str, AfterValidator(_absolute)]
+SubPath = Annotated[str, AfterValidator(_relative)]
+Fate = Annotated[Literal["keep", "delete"], AnyCase]
+
+
+class Volume(Model):
+    """Storage that workloads mount by name."""
+
+    kind: Annotated[Literal["bucket", "filestore", "lustre", "claim"], AnyCase]
+    """A bucket through Cloud Storage FUSE, Filestore, Managed Lustre, or a PersistentVolumeClaim."""
+    mount_path: AbsolutePath | None = None
+    """Default: `/NAME`."""
+    read_only: bool = False
+    """No workload may write to it."""
+    sub_path: SubPath | None = None
+    """Mount this folder instead of the whole volume."""
+    mount_options: Annotated[list[Word], OneOrMore] = []
+    """Added to gpuyard's own, and replacing those of the same name."""
+    name: Word | None = None
+    """The bucket's, instance's or claim's own name. Default: derived from the stack."""
+    existing: bool = False
+    """Use what is there under `name`; never create or delete it."""
+    size: Size | None = None
+    """Required for a new claim. Default for a file system: the tier's smallest."""
+    tier: Annotated[str, matching(r"[-a-z0-9]+", "a tier's name"), AnyCase] | None = None
+    """Filestore: `basic-hdd` (default), `basic-ssd`, `zonal`, `regional`.
+    Lustre, by MB/s per TiB: `mbps-1000` (default), `mbps-500`, `mbps-250`, `mbps-125`."""
+    zone: Lower | None = None
+    """A file system's zone (for a regional share, its region). Default: the region's first zone."""
+    ip_range: Annotated[str, matching(r"(\d+\.){3}\d+/\d+", "a range such as 10.2.7.0/24")] | None = None
+    """Filestore's addresses. Default: a block of 10.2.0.0/16 on the stack's own network, else Google's choice."""
+    storage_class: Word | None = None
+    """A new claim's class. Default: the cluster's."""
+    access_mode: Annotated[Literal["many", "once"], AnyCase] | None = None
+    """Whether many nodes mount a new claim at a time. Default: `many` with a `storageClass`, else `once`."""
+    profile: Annotated[Literal["training", "checkpoints"], AnyCase] | None = None
+    """Tunes a bucket for reading data that does not change, or for writing checkpoints."""
+    copy_from: Annotated[str, matching(r"gs://[-a-z0-9_.]+(/.*)?", "gs://BUCKET/PREFIX")] | None = None
+    """A bucket prefix that is copied onto this file system before any job that mounts it starts."""
+    on_destroy: Fate | None = None
+    """Default: `keep` for a bucket or a claim on an existing cluster. Required for the rest, which cost real money."""
+
+
+class Mount(Model):
+    """One use of a volume. A bare name stands for `{name: ...}`."""
+
+    name: Word
+    """The volume's key under `volumes`."""
+    mount_path: AbsolutePath | None = None
+    """Default: the volume's."""
+    sub_path: SubPath | None = None
+    """Default: the volume's."""
+    read_only: bool | None = None
+    """Default: the volume's."""

@@ -1,0 +1,223 @@
+"""The `workloads` section: the pod keys, then one model per kind."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, WithJsonSchema
+
+from gpuyard.spec.base import (
+    AnyCase,
+    Count,
+    Cpu,
+    Duration,
+    Model,
+    Name,
+    Number,
+    OneOrMore,
+    Setting,
+    Size,
+    Word,
+    matching,
+)
+from gpuyard.spec.pools import named
+from gpuyard.spec.volumes import AbsolutePath, Mount
+
+_Variable = Annotated[
+    str, matching(r"[-._A-Za-z][-._A-Za-z0-9]*", "letters, digits and '_', not starting with a digit")
+]
+_Flag = Annotated[str, matching(r"[a-z][-a-z0-9]*", "a flag of `ray start` without its dashes, such as num-cpus")]
+_Image = Annotated[
+    str,
+    matching(
+        r"([-A-Za-z0-9.]+(:\d+)?/)?[a-z0-9][-a-z0-9._/]*(:\w[-\w.]{0,127})?(@[a-z0-9]+:[0-9a-f]{32,})?",
+        "an image reference with a lower-case path, such as rayproject/ray:2.53.0",
+    ),
+]
+_Command = Annotated[
+    str | Annotated[list[str], Field(min_length=1)],
+    WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}}),
+]
+_Env = Annotated[
+    dict[_Variable, str],
+    BeforeValidator(lambda env: {k: "" if v is None else v for k, v in env.items()} if isinstance(env, dict) else env),
+]
+
+
+class Pod(Model):
+    """The keys that every pod has."""
+
+    image: _Image | None = None
+    """The container image. Required, except in a Ray head or group, which inherits it."""
+    pool: Word | None = None
+    """Default: the only GPU pool; no pool for `gpus: 0`, a Ray head, a workspace or MLflow."""
+    gpus: Number | None = None
+    """GPUs per pod. Default: a whole node's, or one share of a shared GPU."""
+    cpu: Cpu | None = None
+    """Default: the pod's share of the node, or 2 without a GPU."""
+    memory: Size | None = None
+    """Default: the pod's share of the node, or 8Gi without a GPU."""
+    shm: Size | None = None
+    """`/dev/shm`, which counts toward `memory`. Default: half of it."""
+    disk: Size | None = None
+    """Ephemeral storage to request."""
+    setup: Annotated[list[str], OneOrMore] = []
+    """Shell lines to run first, in the same shell. On Ray they run before `ray start`."""
+    env: _Env = {}
+    """Environment variables, taken literally."""
+    secret_env: dict[_Variable, Word] = {}
+    """`VARIABLE: secretName`, for secrets under `secrets`."""
+    volumes: Annotated[list[Annotated[Mount, BeforeValidator(named)]], OneOrMore] = []
+    """What to mount."""
+    capabilities: Annotated[list[Annotated[str, matching(r"[A-Z_]+", "a name such as IPC_LOCK")]], OneOrMore] = []
+    """Linux capabilities to add."""
+    scheduler_name: Word | None = None
+    """Another scheduler, such as `volcano`."""
+    pod_patch: dict[str, Any] = {}
+    """A strategic merge on the pod template, whose container is `main`."""
+
+
+class Workload(Pod):
+    """The keys that every workload has, beside the pod keys."""
+
+    kind: Annotated[str, AnyCase]
+    """`job`, `torch-job`, `ray-job`, `ray-cluster`, `workspace` or `mlflow`."""
+    enabled: bool = True
+    """`false` leaves the workload out."""
+    code: str | None = None
+    """A folder, relative to Pulumi.yaml, that becomes the working directory. It honours .gitignore."""
+    working_dir: AbsolutePath | None = None
+    """Default: `/code` if there is `code`, else the image's."""
+
+
+class Run(Workload):
+    """The keys of a workload that ends: `job`, `torch-job` and `ray-job`."""
+
+    command: _Command | None = None
+    """A string runs under `bash -eo pipefail`; a list is the exact argv. Only a `job` may leave it to the image."""
+    args: list[str] = []
+    """Appended to the command, each as one argument."""
+    after: Annotated[list[Word], OneOrMore] = []
+    """Jobs that must succeed first. No GPU is held meanwhile."""
+    time_limit: Duration | None = None
+    """Ends an attempt that has run this long."""
+    start_timeout: Duration = Field(default=3600, json_schema_extra={"default": "1h"})
+    """How long a job may take to become whole before it gives its GPUs back."""
+    retries: Number = 0
+    """Further attempts after a failure. A preemption does not use one."""
+    run_id: str | None = None
+    """Change it to run the job again."""
+    queue: Word | None = None
+    """A queue under `queues`. Default: the pool's own, if its capacity is `queued`."""
+    priority: Annotated[int, Field(ge=-1_000_000, le=1_000_000)] | None = None
+    """In its queue, a job with a higher number goes first."""
+
+
+class Job(Run):
+    """`kind: job`: one pod, to completion."""
+
+    nodes: Count = 1
+    """Always 1; several nodes make a `torch-job`."""
+
+
+class TorchJob(Run):
+    """`kind: torch-job`: the command runs once per node, with the rank variables set."""
+
+    nodes: Count = 1
+    """The number of pods."""
+
+
+class RayHead(Pod):
+    """The head. It inherits all but the size, the pool and the patch from the workload."""
+
+    start_params: dict[_Flag, Setting] = {}
+    """Flags for `ray start`."""
+
+
+class RayGroup(RayHead):
+    """A worker group. It inherits the workload's pod keys."""
+
+    nodes: Number = 1
+    """The number of worker pods; with `minNodes`, the most."""
+    min_nodes: Number | None = None
+    """Turns on Ray's autoscaler, between this and `nodes`."""
+
+
+class FaultTolerance(Model):
+    """Keeps the head's state in Redis. `true` gives the cluster a Redis of its own."""
+
+    address: Word | None = None
+    """`host:port` of a Redis that exists."""
+    password_secret: Word | None = None
+    """The secret that holds its password."""
+    image: _Image = "redis:8.2"
+    """The image of the cluster's own Redis."""
+
+
+class Ray(Workload):
+    """The keys of `ray-job` and `ray-cluster`."""
+
+    ray_version: Annotated[str, matching(r"\d+\.\d+\.\d+\w*", 'a full version, such as "2.53.0"')] | None = None
+    """Default: from an official image's tag. Required for any other image."""
+    pip: Annotated[list[str], OneOrMore] = []
+    """Packages that every Ray pod installs before it starts."""
+    nodes: Number = 1
+    """The number of worker pods, when there is no `workerGroups`. 0 is a head alone."""
+    min_nodes: Number | None = None
+    """Turns on Ray's autoscaler, between this and `nodes`."""
+    start_params: dict[_Flag, Setting] = {}
+    """Flags for the workers' `ray start`."""
+    head: RayHead | None = None
+    """Default: 2 CPUs and 8Gi, with no GPU."""
+    worker_groups: Annotated[dict[Name, RayGroup], Field(max_length=20)] = {}
+    """Up to 20 groups, by name."""
+    fault_tolerance: Annotated[
+        FaultTolerance | None, BeforeValidator(lambda v: ({} if v else None) if isinstance(v, bool) else v)
+    ] = None
+    """Default: off."""
+
+
+class RayJob(Run, Ray):
+    """`kind: ray-job`: a Ray cluster that runs one command and then goes."""
+
+    entrypoint_gpus: Number = 0
+    """GPUs for the command itself."""
+    ray_cluster: Word | None = None
+    """Run on this `ray-cluster` of the stack instead."""
+
+
+class RayCluster(Ray):
+    """`kind: ray-cluster`: a Ray cluster that stays."""
+
+
+class Service(Workload):
+    """The keys of `workspace` and `mlflow`."""
+
+    expose: Annotated[Literal["none", "internal", "public"], AnyCase] = "none"
+    """A load balancer inside the VPC or on the internet. With `none`, use `gpuyard open`."""
+
+
+class Workspace(Service):
+    """`kind: workspace`: a place to work, on the same volumes as the jobs."""
+
+    ide: Annotated[Literal["jupyter", "vscode", "shell"], AnyCase] = "jupyter"
+    """JupyterLab (installed with pip if the image lacks it), code-server (the image must have it), or neither."""
+    password_secret: Word | None = None
+    """Default: a generated password."""
+    ray_cluster: Word | None = None
+    """What `RAY_ADDRESS` points at. Default: the stack's only `ray-cluster`."""
+
+
+class Mlflow(Service):
+    """`kind: mlflow`: a tracking server. Its data is kept on the first volume that it mounts."""
+
+    image: _Image | None = "ghcr.io/mlflow/mlflow:v3.10.1"
+    """The server's image."""
+
+
+KINDS: dict[str, type[Workload]] = {
+    "job": Job,
+    "torch-job": TorchJob,
+    "ray-job": RayJob,
+    "ray-cluster": RayCluster,
+    "workspace": Workspace,
+    "mlflow": Mlflow,
+}

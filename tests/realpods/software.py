@@ -1,0 +1,45 @@
+"""Installs what the real-pod cluster runs. Nothing is installed machine-wide: Debian's packages are only unpacked."""
+
+import subprocess
+from pathlib import Path
+
+from gpuyard.sandbox.tools import conda_prefix, install_once
+
+RAY = "2.54.0"
+PIP = (f"ray[default,client]=={RAY}", "mlflow==3.10.1", "jupyterlab==4.6.*")
+DEBIAN = (
+    "containerd runc containernetworking-plugins iptables libip4tc2 libip6tc2 libxtables12 libnftnl11 libmnl0 "
+    "libnetfilter-conntrack3 libnfnetlink0 libseccomp2 busybox-static"
+)
+
+
+def python() -> Path:
+    """A prefix with PyTorch for the CPU, Ray, MLflow, JupyterLab and Redis."""
+    prefix = conda_prefix("pods", "python=3.13", "pip", "pytorch-cpu=2.14", "numpy", "redis-server=8")
+
+    def install(_):
+        subprocess.run([prefix / "bin/python", "-m", "pip", "install", "--quiet", *PIP], check=True)
+
+    install_once(f"{prefix.name}/pip-ray-{RAY}", f"Installing {' '.join(PIP)}", install)
+    return prefix
+
+
+def code_server() -> Path:
+    return conda_prefix("code-server", "code-server=4.114")
+
+
+def coredns() -> Path:
+    return conda_prefix("coredns", "coredns=1.8.4") / "bin/coredns"
+
+
+def debian(name: str = "container-runtime", packages: str = DEBIAN) -> Path:
+    def install(target):
+        subprocess.run(["apt-get", "update", "-qq"], check=True)
+        subprocess.run(
+            ["apt-get", "download", "-qq", "-oAPT::Sandbox::User=root", *packages.split()], cwd=target, check=True
+        )
+        for package in target.glob("*.deb"):
+            subprocess.run(["dpkg", "-x", package, target], check=True)
+            package.unlink()
+
+    return install_once(name, f"Unpacking Debian's {packages}", install)
