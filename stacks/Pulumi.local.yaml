@@ -7,6 +7,7 @@ config:
     results:
       kind: claim
       size: 1Gi
+      accessMode: once  # both pods then run on one node
   gpuyard:workloads:
     train:
       kind: torch-job

@@ -19,4 +19,4 @@ class Component(pulumi.ComponentResource):
 
 def under_mocks() -> bool:
     """Under Pulumi's mocks there is no cluster to look into."""
-    return type(pulumi.runtime.settings.get_monitor()).__name__ == "MockMonitor"
+    return isinstance(pulumi.runtime.settings.get_monitor(), pulumi.runtime.mocks.MockMonitor)

@@ -99,7 +99,7 @@ class FileSystem(Component):
         live = look_up(f"the {plan.spec.kind} {plan.name}", ask)
         if plan.spec.existing and not live and not under_mocks():
             raise GpuyardError(
-                f"There is no {plan.spec.kind} {plan.name} in {plan.location}. Correct volumes.{plan.key}.name or .zone."
+                f"There is no {plan.spec.kind} {plan.name} in {plan.location}. Correct its name or zone."
             )
         return live
 

@@ -18,9 +18,10 @@ _START = {
         ' --ServerApp.root_dir=/ --FileContentsManager.preferred_dir="$PWD"',
     ],
     "vscode": [
-        "command -v code-server >/dev/null || { echo 'gpuyard: ide: vscode needs code-server in the image' >&2; exit 127; }",
+        "command -v code-server >/dev/null || { echo 'gpuyard: the image has no code-server' >&2; exit 127; }",
         'export PASSWORD="$GPUYARD_PASSWORD"',
-        f"exec code-server --bind-addr 0.0.0.0:{WORKSPACE_PORT} --auth password --disable-telemetry --disable-update-check .",
+        f"exec code-server --bind-addr 0.0.0.0:{WORKSPACE_PORT} --auth password"
+        " --disable-telemetry --disable-update-check .",
     ],
     "shell": ["trap exit TERM", "sleep infinity & wait"],
 }

@@ -17,6 +17,7 @@ _MODULES = {
     "show": "show",
     "gpus catalog": "catalog",
     "sandbox rehearse": "sandbox",
+    "diff": "diff",
 }
 """Command names, and the module whose `app` has them."""
 

@@ -42,9 +42,11 @@ def check(config: StackConfig) -> Checked:
     # A key that could not be read took its default, so nothing more is said about it or what is inside it.
     explained = {finding.path for finding in unreadable if finding.path and RULES[finding.rule].fatal}
     judged = [
-        f for f in rules.findings(plan) if not any(f.path[:end] in explained for end in range(3, len(f.path) + 1))
+        finding
+        for finding in rules.findings(plan)
+        if finding.path not in explained
+        and not any(finding.path[:end] in explained for end in range(3, len(finding.path)))
     ]
-    judged = [f for f in judged if f.path not in explained or len(f.path) > 2]
     return Checked(plan, reported(plan, [*unreadable, *judged]))
 
 
@@ -52,8 +54,12 @@ def reported(plan: Plan, findings: list[Finding]) -> list[Finding]:
     """Without those that the stack ignores, each once, with its line, in the file's order."""
     ignored = plan.spec.checks.ignore if plan.spec.checks else []
     kept = [finding for finding in findings if finding.rule not in ignored or RULES[finding.rule].fatal]
-    unique = {(f.rule, f.path, f.line, f.path or f.message): plan.config.locate(f) for f in reversed(kept)}
-    return sorted(reversed(unique.values()), key=lambda finding: (finding.file or "", finding.line or 0))
+    unique: dict[object, Finding] = {}
+    for finding in kept:
+        unique.setdefault(
+            (finding.rule, finding.severity, finding.path or finding.message), plan.config.locate(finding)
+        )
+    return sorted(unique.values(), key=lambda finding: (finding.file or "", finding.line or 0))
 
 
 def check_file(file: Path, project: Project | None = None) -> Checked:

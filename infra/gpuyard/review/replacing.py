@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-CLUSTER = "gcp:container/cluster:Cluster"
-NODE_POOL = "gcp:container/nodePool:NodePool"
+from gpuyard.google_types import CLUSTER, NODE_POOL
 
 _UPDATED_IN_PLACE = {
     CLUSTER: (
@@ -43,3 +42,8 @@ def changed_paths(old: Any, new: Any, prefix: str = "") -> Iterator[str]:
 
 def replaces(token: str, path: str) -> bool:
     return not any(f"{path}.".startswith(f"{safe}.") for safe in _UPDATED_IN_PLACE.get(token, "").split())
+
+
+def recreates_nodes(path: str) -> bool:
+    """For a change to a node pool that does not replace it. Only labels and taints are put on live nodes."""
+    return path.startswith("nodeConfig.") and not path.startswith(("nodeConfig.labels", "nodeConfig.taints"))

@@ -32,9 +32,9 @@ class Autoscaler:
         waiting: dict[str, list[Object]] = defaultdict(list)
         for pod in live:
             stuck = condition(pod, "PodScheduled").get("reason") == "Unschedulable"
-            if stuck and _CONSUMES not in pod["metadata"].get("annotations", {}):
-                if group := self._group_for(pod["spec"], nodes, queued=False):
-                    waiting[group.name].append(pod["spec"])
+            free = _CONSUMES not in pod["metadata"].get("annotations", {})
+            if stuck and free and (group := self._group_for(pod["spec"], nodes, queued=False)):
+                waiting[group.name].append(pod["spec"])
         for group in list(self.groups.values()):
             own, specs = nodes.pop(group.name, []), waiting[group.name]
             idle = [node for node in own if name_of(node) not in busy]

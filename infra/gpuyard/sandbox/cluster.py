@@ -12,6 +12,7 @@ from gpuyard.kube import KubeError, Object, Unreachable, holds, name_of
 from gpuyard.plan import Plan
 from gpuyard.sandbox import tools
 from gpuyard.sandbox.autoscaler import Autoscaler
+from gpuyard.sandbox.claims import provision_claims
 from gpuyard.sandbox.control_plane import ControlPlane
 from gpuyard.sandbox.gateway import Gateway
 from gpuyard.sandbox.kubelet import Kubelet
@@ -126,7 +127,7 @@ class LocalCluster:
                         self.kubelet.step(pods)
                     self._note_queueing()
                     self.autoscaler.step(pods)
-                    self._provision_claims()
+                    provision_claims(self.kube, lambda _: {"csi": {"driver": "sandbox", "volumeHandle": "none"}})
             except Exception as error:
                 if not self._stopped.is_set() and not self._scratch.closed:
                     self.failure = (
@@ -142,16 +143,3 @@ class LocalCluster:
                 if (owner["uid"], step) not in self._noted:
                     self._noted.add((owner["uid"], step))
                     self._note(f"{owner['kind']} {owner['name']} is {step} Kueue")
-
-    def _provision_claims(self) -> None:
-        for claim in self.kube.list("persistentvolumeclaims"):
-            spec, metadata = claim["spec"], claim["metadata"]
-            if not spec.get("volumeName"):
-                volume = {
-                    "accessModes": spec["accessModes"],
-                    "storageClassName": spec.get("storageClassName"),
-                    "capacity": spec["resources"]["requests"],
-                    "claimRef": {key: metadata[key] for key in ("name", "namespace", "uid")},
-                    "csi": {"driver": "sandbox.gpuyard.io", "volumeHandle": metadata["uid"]},
-                }
-                self._ensure("persistentvolumes", {"metadata": {"name": f"pvc-{metadata['uid']}"}, "spec": volume})

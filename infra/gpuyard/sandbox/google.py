@@ -1,15 +1,14 @@
-"""The stand-in for Google Cloud. It keeps what was created, and refuses what Google refuses about order and existence."""
+"""The stand-in for Google Cloud. It keeps resources, and refuses what Google refuses about order and existence."""
 
 import shutil
 import threading
-from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from gpuyard import google_types as types
+from gpuyard.google_types import CLUSTER, NODE_POOL
 from gpuyard.kube import Object
 from gpuyard.plan import Plan
-from gpuyard.review.replacing import CLUSTER, NODE_POOL
-from gpuyard.sandbox import google_types as types
 from gpuyard.sandbox.cluster import LocalCluster
 from gpuyard.sandbox.nodes import from_node_pool
 
@@ -68,7 +67,7 @@ class Google:
         self.given |= self.records.keys() - before
 
     def create(self, token: str, inputs: Object) -> tuple[str, Object]:
-        id_ = _id(token, inputs)
+        id_ = types.id_of(token, inputs)
         with self._lock:
             self._inject("create", id_)
             self._check_creation(token, id_, inputs)
@@ -120,7 +119,7 @@ class Google:
             return {"buckets": [{"labels": {}, **self.records[name].outputs} for name in names]}
         if token not in types.LOOK_UPS:
             raise Refusal(f"the sandbox's stand-in for Google Cloud cannot answer {token}")
-        id_ = _id(types.LOOK_UPS[token], {"location": args.get("zone"), **args})
+        id_ = types.id_of(types.LOOK_UPS[token], {"location": args.get("zone"), **args})
         if id_ not in self.records:
             raise Refusal(f"{id_} not found")
         found = {**self.records[id_].outputs, "id": id_}
@@ -152,9 +151,13 @@ class Google:
             raise Refusal("Error 400: Autopilot node pools cannot be accessed or modified")
 
     def _store(self, token: str, inputs: Object, more: Object | None = None) -> Object:
-        id_ = _id(token, inputs)
-        computed = types.KINDS[token].computed(inputs) if token in types.KINDS else {}
-        outputs = {**inputs, **computed, **(more or {}), "effectiveLabels": inputs.get("labels", {})}
+        id_ = types.id_of(token, inputs)
+        outputs = {
+            **inputs,
+            **types.computed(token, inputs),
+            **(more or {}),
+            "effectiveLabels": inputs.get("labels", {}),
+        }
         self.records[id_] = Record(token, inputs, outputs)
         if token == types.BUCKET:
             (self.buckets / id_).mkdir(exist_ok=True)
@@ -164,8 +167,3 @@ class Google:
             tainted = any(not group.devices for group in scaler.groups.values())
             scaler.groups[inputs["name"]] = from_node_pool(inputs, self.records[owner].inputs, tainted)
         return outputs
-
-
-def _id(token: str, inputs: Object) -> str:
-    form = types.KINDS[token].id if token in types.KINDS else token + "/{name}"
-    return form.format_map(defaultdict(str, inputs))

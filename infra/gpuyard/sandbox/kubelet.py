@@ -1,4 +1,4 @@
-"""Stands in for every node's kubelet. No container runs: a placed pod is reported as running until it is told to end."""
+"""Stands in for every node's kubelet. No container runs: a placed pod counts as running until it is told to end."""
 
 import datetime
 

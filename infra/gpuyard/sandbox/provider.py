@@ -10,11 +10,11 @@ import grpc
 from google.protobuf import empty_pb2, json_format, struct_pb2
 from pulumi.runtime.proto import plugin_pb2, provider_pb2, provider_pb2_grpc
 
+from gpuyard import google_types as types
 from gpuyard.errors import GpuyardError
 from gpuyard.kube import Object
 from gpuyard.plan.names import digest
 from gpuyard.review.replacing import changed_paths, replaces
-from gpuyard.sandbox import google_types as types
 from gpuyard.sandbox.google import Google, Refusal
 
 VERSION = metadata.version("pulumi-gcp")

@@ -1,6 +1,7 @@
 """The base model, and the value types that every section shares."""
 
 import re
+import zlib
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Annotated, Any
@@ -37,7 +38,16 @@ class Invalid(ValueError):
 
 
 class Secure:
-    """Stands for a Pulumi `secure:` value. A plan never holds the value itself."""
+    """Stands for a Pulumi `secure:` value. A plan never holds the value itself, only enough to see it change."""
+
+    def __init__(self, ciphertext: object = None) -> None:
+        self.fingerprint = f"{zlib.crc32(str(ciphertext).encode()):x}"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Secure) and other.fingerprint == self.fingerprint
+
+    def __repr__(self) -> str:
+        return "(secret)"
 
 
 def _word(value: Any) -> Any:

@@ -129,7 +129,7 @@ def _secure_paths(value: Any, path: KeyPath) -> Iterator[KeyPath]:
 
 def _seal(value: Any) -> Any:
     if isinstance(value, dict):
-        return Secure() if list(value) == ["secure"] else {key: _seal(item) for key, item in value.items()}
+        return Secure(value) if list(value) == ["secure"] else {key: _seal(item) for key, item in value.items()}
     return [_seal(item) for item in value] if isinstance(value, list) else value
 
 

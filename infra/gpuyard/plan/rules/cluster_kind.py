@@ -11,6 +11,8 @@ from gpuyard.spec.stack import BAD_VALUE, MISSING_KEY
 KIND = Rule("cluster-kind", "A key must mean something on this kind of cluster.", fatal=True)
 AUTOPILOT = Rule("autopilot", "Autopilot bans privileged pods, host access and some capabilities.")
 
+PROJECT_ID = r"([-a-z0-9.]+:)?[a-z][-a-z0-9]{4,28}[a-z0-9]"
+
 _STANDARD, _GKE, _EXISTING = ("standard",), ("standard", "autopilot"), ("existing",)
 _CLUSTER_KEYS = {
     _STANDARD: "systemPool cpuPool",
@@ -53,7 +55,7 @@ def _required(plan: Plan) -> Iterator[Finding]:
     if not cluster.project:
         fix = f"pulumi config set -s {plan.config.stack} gcp:project YOUR_PROJECT_ID"
         yield MISSING_KEY.error(("gcp:project",), "GKE needs a Google project", fix)
-    elif not re.fullmatch(r"([-a-z0-9.]+:)?[a-z][-a-z0-9]{4,28}[a-z0-9]", cluster.project):
+    elif not re.fullmatch(PROJECT_ID, cluster.project):
         reason = (
             "variables are not expanded" if "$" in cluster.project else "6 to 30 lower-case letters, digits, hyphens"
         )

@@ -66,10 +66,13 @@ def _size(plan: Plan, pod: PodPlan) -> Iterator[Finding]:
                 yield POD_SIZE.error(at, message, fix and f"or {fix}", {at: show(safe)})
             else:
                 yield POD_SIZE.error(at, message, fix or "use a larger node")
-        elif pool.allocatable[index] and getattr(pod.spec, key) and safe > 0:
-            if asked + sidecars > pool.allocatable[index] - HEADROOM[index] and asked > safe:
-                message = f"{show(asked)} leaves little of {pool.machine_type} for GKE's own pods, and may stay Pending"
-                yield TIGHT.warning(at, message, edit={at: show(safe)})
+        elif (
+            getattr(pod.spec, key)
+            and 0 < pool.allocatable[index] - HEADROOM[index] < asked + sidecars
+            and 0 < safe < asked
+        ):
+            message = f"{show(asked)} leaves little of {pool.machine_type} for GKE's own pods, and may stay Pending"
+            yield TIGHT.warning(at, message, edit={at: show(safe)})
 
 
 def _limit(plan: Plan, pod: PodPlan, show: Callable[[int], str], index: int) -> str:

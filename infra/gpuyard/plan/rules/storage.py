@@ -148,7 +148,8 @@ def _mounts(plan: Plan, workload: WorkloadPlan, pod: PodPlan) -> Iterator[Findin
         paths[mount.path] = volume.key
         if volume.spec.read_only and not mount.read_only and workload.path[0] == "workloads":
             yield MOUNT.error(at, f"{volume.key} is declared readOnly, and this mount writes", "drop readOnly: false")
-        if volume.one_node and (pod.replicas > 1 or len(workload.working_pods) > 1):
+        several = pod.replicas > 1 or len(workload.working_pods) > 1
+        if volume.one_node and several and (plan.cluster.on_gke or not volume.spec.access_mode):
             message = f"one node at a time mounts {volume.key}, so pods on other nodes would never start"
             report = SHARED.error if plan.cluster.on_gke else SHARED.warning
             yield report(at, message, "give it a storageClass that many nodes can mount, or use another kind of volume")

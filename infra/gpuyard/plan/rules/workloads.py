@@ -50,7 +50,7 @@ def _code_problem(code: Code) -> tuple[str, str] | None:
     if packed := code.excess():
         largest = sorted(code.sizes, key=code.sizes.__getitem__, reverse=True)[:3]
         named = listing((f"{name} ({code.sizes[name] / 1e6:.1f} MB)" for name in largest), "and")
-        fix = f"its largest files are {named}: add what is not code to .gitignore, and keep it on a volume or in the image"
+        fix = f"its largest files are {named}: .gitignore what is not code, and keep it on a volume or in the image"
         return f"takes {packed / 1e6:.1f} MB, and a ConfigMap holds {MAX_ARCHIVE_BYTES / 1e6:.1f} MB", fix
     return None
 

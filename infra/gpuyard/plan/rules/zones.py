@@ -13,6 +13,9 @@ REGION = Rule("zone-region", "A pool or file system must be in the cluster's reg
 OFFERED = Rule("gpu-zone", "The machine must be offered in each of the pool's zones.")
 DISPUTED = Rule("disputed-zone", "Only one of the catalog's two sources lists the machine in this zone.")
 ONE_ZONE = Rule("one-zone", "Compact placement, a fast network and a reservation each need a single zone.")
+# These two are reported by `check --live`, and declared here so that `checks.ignore` knows them offline too.
+LIVE = Rule("live", "`check --live` must be able to ask Google.", fatal=True)
+QUOTA = Rule("quota", "With `--live`: the project's quota must hold each workload, and should hold every pool in full.")
 
 _REFRESH = "if Google has added it since, run gpuyard catalog refresh"
 
@@ -35,9 +38,9 @@ def check(plan: Plan) -> Iterator[Finding]:
         refusals = list(_pool(plan, pool)) if known and pool.sound else []
         yield from refusals
         explained = any(each.rule not in ignored for each in refusals) or not (known or LOCATION.name in ignored)
-        if not pool.zones and pool.sound and cluster.kind == "standard" and not explained:
-            if pool.machine or "unknown-machine" in ignored:
-                yield MISSING_KEY.error((*pool.path, "zones"), "the catalog has no zone for this pool", "add them")
+        explained |= not pool.sound or not (pool.machine or "unknown-machine" in ignored)
+        if not pool.zones and cluster.kind == "standard" and not explained:
+            yield MISSING_KEY.error((*pool.path, "zones"), "the catalog has no zone for this pool", "add them")
     for key, volume in plan.volumes.items():
         if known and volume.spec.zone and volume.spec.zone not in (cluster.region, *regions[cluster.region]):
             at = ("volumes", key, "zone")

@@ -1,11 +1,13 @@
-"""What the stand-in knows of each Google resource: its id, what Google adds to it, and what must exist first."""
+"""Each Google resource that gpuyard makes: its id, what Google adds to it, and what must exist first."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from gpuyard.kube import Object
-from gpuyard.review.replacing import CLUSTER, NODE_POOL
+Object = dict[str, Any]
 
+CLUSTER = "gcp:container/cluster:Cluster"
+NODE_POOL = "gcp:container/nodePool:NodePool"
 BUCKET = "gcp:storage/bucket:Bucket"
 NETWORK = "gcp:compute/network:Network"
 SUBNET = "gcp:compute/subnetwork:Subnetwork"
@@ -77,6 +79,16 @@ LOOK_UPS = {
     "gcp:lustre/getInstance:getInstance": LUSTRE,
     "gcp:artifactregistry/getRepository:getRepository": REPOSITORY,
 }
+
+
+def id_of(token: str, inputs: Object) -> str:
+    form = KINDS[token].id if token in KINDS else token + "/{name}"
+    return form.format_map(defaultdict(str, inputs))
+
+
+def computed(token: str, inputs: Object) -> Object:
+    """Plausible values for the outputs that only Google knows."""
+    return KINDS[token].computed(inputs) if token in KINDS else {}
 
 
 def needs(token: str, inputs: Object) -> list[str]:

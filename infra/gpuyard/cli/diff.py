@@ -1,0 +1,32 @@
+"""`gpuyard diff`."""
+
+from typing import Annotated
+
+import typer
+
+from gpuyard.cli.common import Json, print_json
+from gpuyard.review.compare import compare
+from gpuyard.review.report import as_markdown, as_text
+from gpuyard.spec.project import Project
+
+app = typer.Typer()
+
+
+@app.command()
+def diff(
+    base: Annotated[
+        str, typer.Option(metavar="REF", help="The git revision to compare the working tree with.")
+    ] = "HEAD",
+    stack: Annotated[str | None, typer.Option("--stack", "-s", help="Only this stack. Default: all.")] = None,
+    preview: Annotated[bool, typer.Option("--preview", help="Take the resources from pulumi preview.")] = False,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print a pull-request comment.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Say what a change does to resources, running jobs, data and cost."""
+    changes = compare(Project.here(), base, stack, preview)
+    ok = all(change.ok for change in changes)
+    if as_json:
+        print_json({"ok": ok, "stacks": [change.to_json() for change in changes]})
+    else:
+        print(as_markdown(changes) if markdown else as_text(changes))
+    raise typer.Exit(0 if ok else 1)

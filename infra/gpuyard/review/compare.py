@@ -1,0 +1,111 @@
+"""Compares each stack of a project with what it was at a base revision."""
+
+from typing import Any, NamedTuple
+
+from gpuyard.engine import Engine, Step
+from gpuyard.errors import GpuyardError
+from gpuyard.findings import Finding
+from gpuyard.plan import Checked, Plan, check_file
+from gpuyard.plan.cost import Cost, estimate
+from gpuyard.review.dangers import dangers
+from gpuyard.review.edits import Edit, edits
+from gpuyard.review.revision import checked_out
+from gpuyard.review.steps import inventories, steps_between
+from gpuyard.spec.project import Project, stack_name
+
+_REMOVED = (
+    "Removes the stack's file. That destroys nothing: if the stack is up, it goes on billing. "
+    "Run `gpuyard down` before merging."
+)
+
+
+class StackChange(NamedTuple):
+    name: str
+    status: str
+    """`added`, `removed` or `changed`."""
+    ok: bool
+    edits: list[Edit]
+    findings: list[Finding]
+    """Those that are new, and all errors."""
+    costs: tuple[Cost | None, Cost | None]
+    steps: list[Step] | None = None
+    """None if they could not be worked out."""
+    dangers: list[str] = []
+    note: str = ""
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            **self._asdict(),
+            "edits": [edit._asdict() for edit in self.edits],
+            "findings": [finding.to_json() for finding in self.findings],
+            "costs": {
+                when: cost and cost.to_json() for when, cost in zip(("before", "after"), self.costs, strict=True)
+            },
+            "steps": self.steps and [{"op": step.op, "type": step.token, "name": step.name} for step in self.steps],
+        }
+
+
+def compare(project: Project, base: str, stack: str | None = None, preview: bool = False) -> list[StackChange]:
+    """The stacks that differ. With `preview`, steps come from the real `pulumi preview` against each one's state."""
+    with checked_out(project, base) as earlier:
+        old, new = _checked(earlier), _checked(project)
+        names = sorted(old.keys() | new.keys())
+        if stack:
+            names = [stack] if stack in names else [stack_name(project.stack_file(stack))]
+        pairs = {name: (old.get(name), new.get(name)) for name in names}
+        changes = [
+            change for name, pair in pairs.items() if (change := _describe(name, *pair, always=bool(stack and preview)))
+        ]
+        plans = [plan for change in changes if change.ok for side in pairs[change.name] if (plan := _valid(side))]
+        listed = dict(zip(map(id, plans), inventories(plans) if plans else [], strict=True))
+    results = []
+    for change in changes:
+        before, after = pairs[change.name]
+        if after is None:
+            change = change._replace(dangers=[_REMOVED])
+        elif change.ok and before and not before.ok:
+            change = change._replace(note="The base does not pass check, so its resources cannot be compared.")
+        elif change.ok:
+            change = change._replace(
+                steps=steps_between(*(listed.get(id(_valid(side)), {}) for side in (before, after)))
+            )
+        if preview and after and change.ok:
+            change = _previewed(change, Engine(project.root, change.name))
+        results.append(change._replace(dangers=[*change.dangers, *dangers(change.steps or [])]))
+    return results
+
+
+def _checked(project: Project | None) -> dict[str, Checked]:
+    return {name: check_file(file, project) for name, file in project.stack_files().items()} if project else {}
+
+
+def _valid(checked: Checked | None) -> Plan | None:
+    return checked.draft if checked and checked.ok else None
+
+
+def _describe(name: str, before: Checked | None, after: Checked | None, always: bool) -> StackChange | None:
+    old, new = (side.draft if side else None for side in (before, after))
+    unreadable = (before and not old) or (after and not new)
+    changed = [] if unreadable else edits(old, new)
+    if old and new and old.config.project.name != new.config.project.name:
+        changed.append(Edit("Pulumi.yaml name", old.config.project.name, new.config.project.name))
+    known = {(each.rule, each.path, each.message) for each in before.findings} if before else set()
+    findings = after.findings if after else []
+    fresh = [each for each in findings if (each.rule, each.path, each.message) not in known]
+    if before and after and not changed and not fresh and before.ok == after.ok and not always:
+        return None
+    status = "added" if before is None else "removed" if after is None else "changed"
+    shown = [each for each in findings if each in fresh or each.severity == "error"]
+    was, now = (estimate(plan) if (plan := _valid(side)) else None for side in (before, after))
+    return StackChange(name, status, after is None or after.ok, changed, shown, (was, now))
+
+
+def _previewed(change: StackChange, engine: Engine) -> StackChange:
+    try:
+        return change._replace(
+            steps=engine.preview(), note="Resources are from pulumi preview, against the live state."
+        )
+    except GpuyardError as error:
+        if "no stack named" in str(error):
+            return change._replace(note="The stack has no state yet, so resources are compared between the revisions.")
+        return change._replace(ok=False, note=str(error))

@@ -1,0 +1,69 @@
+"""What a reviewer must not miss in a list of steps, in plain words."""
+
+from collections.abc import Iterator
+
+from gpuyard.engine import Step
+from gpuyard.google_types import CLUSTER, NODE_POOL
+from gpuyard.plan.names import DATA_TYPES, FATE_LABEL, ROLE_LABEL, WORKLOAD_LABEL
+from gpuyard.review.replacing import changed_paths, recreates_nodes
+
+_WORKLOADS = {
+    "kubernetes:batch/v1:Job": "job",
+    "kubernetes:ray.io/v1:RayJob": "job",
+    "kubernetes:ray.io/v1:RayCluster": "Ray cluster",
+    "kubernetes:apps/v1:Deployment": "service",
+}
+
+
+def dangers(steps: list[Step]) -> list[str]:
+    """The gravest first. Names are in backticks, and are all of a validated form."""
+    found = [*_data(steps), *_cluster(steps)]
+    if not any(step.token == CLUSTER and step.op in ("replace", "delete") for step in steps):
+        found += _pools(steps)
+    return [*found, *_workloads(steps)]
+
+
+def _data(steps: list[Step]) -> Iterator[str]:
+    for step in steps:
+        before, after = (side.get("metadata", side).get("labels", {}).get(FATE_LABEL) for side in (step.old, step.new))
+        if step.token not in DATA_TYPES or not before:
+            continue
+        thing = f"the {DATA_TYPES[step.token]} `{step.name}`"
+        if step.op in ("delete", "replace") and not step.retained:
+            yield f"Deletes {thing} and all its data."
+        elif step.op in ("delete", "replace"):
+            yield f"Stops using {thing}. It stays, with its data, and goes on billing."
+        elif (before, after) == ("keep", "delete"):
+            yield f"From now on, destroy deletes {thing} and all its data."
+
+
+def _cluster(steps: list[Step]) -> Iterator[str]:
+    for step in (each for each in steps if each.token == CLUSTER):
+        if step.op in ("replace", "delete"):
+            yield f"{step.op.title()}s the cluster `{step.old.get('name')}`, with every node and everything that runs there."
+        elif step.op == "update" and any("lustre" in path for path in changed_paths(step.old, step.new)):
+            yield "Switches the cluster's Lustre driver, for which GKE may recreate its nodes."
+
+
+def _pools(steps: list[Step]) -> Iterator[str]:
+    for step in (each for each in steps if each.token == NODE_POOL and each.op != "create"):
+        pool, changed = f"the pool `{step.old.get('name')}`", list(changed_paths(step.old, step.new))
+        if step.op in ("replace", "delete"):
+            yield f"{step.op.title()}s {pool}, ending what runs on it."
+        elif any(map(recreates_nodes, changed)):
+            yield f"Recreates the nodes of {pool}, ending what runs on them."
+        if step.op != "delete" and "nodeLocations" in changed:
+            old, new = (", ".join(f"`{zone}`" for zone in side["nodeLocations"]) for side in (step.old, step.new))
+            yield f"Moves {pool} from {old} to {new}."
+
+
+def _workloads(steps: list[Step]) -> Iterator[str]:
+    for step in (each for each in steps if each.token in _WORKLOADS and each.op in ("replace", "delete")):
+        labels, kind = step.old.get("metadata", {}).get("labels", {}), _WORKLOADS[step.token]
+        if labels.get(ROLE_LABEL, "main") != "main":
+            continue
+        thing = f"the {kind} `{labels.get(WORKLOAD_LABEL, step.name)}`"
+        if kind == "job":
+            yield f"Ends {thing} if it is running" + (", and starts it again." if step.op == "replace" else ".")
+        else:
+            yield f"{'Restarts' if step.op == 'replace' else 'Removes'} {thing}; what is not on a volume is lost."

@@ -1,0 +1,49 @@
+"""What changed in a stack, in its own terms. No secret, and nothing that looks like one, is ever shown."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from gpuyard.findings import KeyPath, as_yaml, dotted
+from gpuyard.plan import Plan
+from gpuyard.plan.rules.credentials import credential_paths
+from gpuyard.spec.base import Secure
+from gpuyard.spec.stack import NAMED
+
+_LONGEST = 120
+
+
+class Edit(NamedTuple):
+    path: str
+    before: str | None
+    after: str | None
+
+
+def edits(before: Plan | None, after: Plan | None) -> list[Edit]:
+    old, new = (plan.config.sections if plan else {} for plan in (before, after))
+    found = list(_compare(old, new, ()))
+    for key, workload in after.workloads.items() if before and after else ():
+        earlier = before.workloads[key].code if before and key in before.workloads else None
+        if earlier and workload.code and earlier.digest != workload.code.digest:
+            was, now = (f"{len(code.sizes)} files, {code.digest[:8]}" for code in (earlier, workload.code))
+            found.append(Edit(f"workloads.{key}.code", was, now))
+    return found
+
+
+def _compare(old: Any, new: Any, path: KeyPath) -> Iterator[Edit]:
+    whole_entry = len(path) == 2 and path[0] in NAMED and None in (old, new)
+    if not whole_entry and {type(old), type(new)} in ({dict}, {dict, type(None)}):
+        for key in sorted((old or {}).keys() | (new or {}).keys()):
+            yield from _compare((old or {}).get(key), (new or {}).get(key), (*path, key))
+    elif old != new:
+        yield Edit(dotted(path), _shown(old, path), _shown(new, path))
+
+
+def _shown(value: Any, path: KeyPath) -> str | None:
+    if value is None:
+        return None
+    if isinstance(value, dict) and len(path) == 2 and path[0] in NAMED:
+        value = value.get("kind") or value.get("gpu") or "entry"
+    if path[0] == "secrets" or isinstance(value, Secure) or "secretEnv" in path or any(credential_paths(value, path)):
+        return "(secret)"
+    text = as_yaml(value)
+    return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}..."

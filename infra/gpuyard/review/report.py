@@ -1,0 +1,122 @@
+"""A comparison as one short report, for a terminal or a pull request."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+from gpuyard.plan.cost import Money
+from gpuyard.review.compare import StackChange
+from gpuyard.review.edits import Edit
+
+MARKER = "<!-- gpuyard -->"
+"""By this the workflow finds its comment again."""
+COMMENT_LIMIT = 65_536
+
+_OPERATIONS = {
+    "delete": "deleted",
+    "replace": "replaced",
+    "update": "updated",
+    "create": "created",
+    "import": "taken back",
+}
+
+
+def as_text(changes: list[StackChange]) -> str:
+    return "\n".join(line for change in changes for line in _text(change)).rstrip() or "No stack changes."
+
+
+def as_markdown(changes: list[StackChange]) -> str:
+    """Shortens every list, dangers last, until it fits in a comment."""
+    for most in (40, 15, 5, 2, 0):
+        lines = [MARKER, *_warnings(changes, max(most * 5, 20))]
+        for change in changes[: max(most * 10, 20)]:
+            lines += _markdown(change, most)
+        lines += _more(changes, max(most * 10, 20))
+        text = "\n".join(lines if changes else [MARKER, "gpuyard: no stack changes."])
+        if len(text.encode()) < COMMENT_LIMIT:
+            break
+    return text
+
+
+def code(text: str) -> str:
+    """A code span, in which nothing is markup, a mention or a link."""
+    flat = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+    ticks = _fence(flat, 1)
+    return f"{ticks} {flat} {ticks}" if "`" in flat or not flat else f"`{flat}`"
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _block(text: str) -> list[str]:
+    return [f"{_fence(text, 3)}text", text, _fence(text, 3), ""]
+
+
+def _more(items: Sequence[object], most: int) -> list[str]:
+    return [f"- and {len(items) - most} more; run `gpuyard diff` to see them", ""] if len(items) > most else []
+
+
+def _warnings(changes: list[StackChange], most: int) -> list[str]:
+    found = [f"> - {code(change.name)}: {danger}" for change in changes for danger in change.dangers]
+    return ["> [!WARNING]", *found[:most], "", *_more(found, most)] if found else []
+
+
+def _markdown(change: StackChange, most: int) -> Iterator[str]:
+    yield from (f"### {code(change.name)}: {change.status}{'' if change.ok else ', refused'}", "")
+    if change.findings:
+        yield from _block("\n".join(str(finding)[:1000] for finding in change.findings[:most]))
+        yield from _more(change.findings, most)
+    yield from (f"- {_edit(edit, code)}" for edit in change.edits[:most])
+    yield from (*_more(change.edits, most), "")
+    if costs := _costs(change):
+        yield from ("| Cost | Before | After |", "|---|---|---|")
+        rows = [*costs[:2], *costs[2:][:most]]
+        yield from (*(f"| {' | '.join(row).replace('$', '&#36;')} |" for row in rows), "")
+    if change.steps:
+        yield from (f"<details><summary>{_counts(change)}</summary>", "")
+        yield from _block("\n".join(line[:200] for line in _steps(change)[:most]))
+        yield from (*_more(change.steps, most), "</details>", "")
+    elif change.steps is not None:
+        yield from (_counts(change), "")
+    if change.note and most:
+        yield from _block(change.note[-most * 100 :])
+
+
+def _text(change: StackChange) -> Iterator[str]:
+    yield f"{change.name}: {change.status}{'' if change.ok else ', refused'}"
+    yield from (f"  ! {danger.replace('`', '')}" for danger in change.dangers)
+    yield from (f"  {line}" for finding in change.findings for line in str(finding).splitlines())
+    yield from (f"  {_edit(edit, str)}" for edit in change.edits)
+    yield from (f"  {what}: {was} -> {now}" for what, was, now in _costs(change))
+    if change.steps is not None:
+        yield f"  {_counts(change)}"
+        yield from (f"    {line}" for line in _steps(change) if change.status == "changed")
+    yield from (f"  {line}" for line in change.note.splitlines())
+    yield ""
+
+
+def _edit(edit: Edit, quote: Callable[[str], str]) -> str:
+    path = quote(edit.path[:200])
+    if edit.before is None or edit.after is None:
+        return f"{path} {'added' if edit.after else 'removed'}: {quote(edit.after or edit.before or '')}"
+    return f"{path} changed" if edit.before == edit.after else f"{path}: {quote(edit.before)} -> {quote(edit.after)}"
+
+
+def _costs(change: StackChange) -> list[tuple[str, str, str]]:
+    def amounts(index: int) -> dict[str, Money]:
+        cost = change.costs[index]
+        runs = {f"per run of {key}": amount for key, amount in cost.per_run.items()} if cost else {}
+        return {"idle, per hour": cost.idle, "peak, per hour": cost.peak, **runs} if cost else {}
+
+    was, now = amounts(0), amounts(1)
+    return [(what, str(was.get(what, "-")), str(now.get(what, "-"))) for what in was | now]
+
+
+def _counts(change: StackChange) -> str:
+    counts = ((sum(step.op == op for step in change.steps or []), done) for op, done in _OPERATIONS.items())
+    return "Resources: " + (", ".join(f"{count} {done}" for count, done in counts if count) or "no change")
+
+
+def _steps(change: StackChange) -> list[str]:
+    steps = sorted(change.steps or [], key=lambda step: list(_OPERATIONS).index(step.op))
+    return [f"{step.op:8}{step.token.rpartition(':')[2]} {step.name}" for step in steps]

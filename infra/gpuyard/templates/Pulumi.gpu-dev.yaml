@@ -1,0 +1,1 @@
+../../../stacks/Pulumi.gpu-dev.yaml
