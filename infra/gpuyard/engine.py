@@ -3,9 +3,10 @@
 import json
 import shutil
 import subprocess
+from collections import deque
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 from gpuyard.errors import GpuyardError
 
@@ -45,7 +46,7 @@ class Engine:
         self.root, self.stack, self._env = root, stack, env
 
     def command(self, *args: str) -> list[str]:
-        program = shutil.which("pulumi", path=self._env and self._env["PATH"])
+        program = shutil.which("pulumi", path=self._env["PATH"] if self._env else None)
         if not program:
             raise GpuyardError("pulumi is not on PATH. Install it: https://www.pulumi.com/docs/install/")
         return [program, *args, "--stack", self.stack, "--non-interactive"]
@@ -61,13 +62,31 @@ class Engine:
             )
         return done.stdout
 
+    def stream(self, to: TextIO, *args: str) -> tuple[int, str]:
+        """Shows the output as it comes. Returns the exit code and the output's end."""
+        options: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "errors": "replace"}
+        with subprocess.Popen(self.command(*args), cwd=self.root, env=self._env, **options) as process:
+            assert process.stdout
+            end: deque[str] = deque(maxlen=500)
+            try:
+                for line in process.stdout:
+                    end.append(line)
+                    print(line, end="", file=to, flush=True)
+            except (KeyboardInterrupt, SystemExit):
+                # Pulumi finishes the steps under way and saves its state; cutting its output off would kill it.
+                print("Waiting for Pulumi to finish the steps under way.", file=to)
+                shutil.copyfileobj(process.stdout, to)
+                raise
+        return process.returncode, "".join(end)
+
     def preview(self) -> list[Step]:
         steps = json.loads(self.output("preview", "--json")).get("steps") or []
         return [
             Step(
                 step["op"],
                 step["urn"],
-                *(step.get(side, {}).get("inputs") or {} for side in ("oldState", "newState")),
+                old=step.get("oldState", {}).get("inputs") or {},
+                new=step.get("newState", {}).get("inputs") or {},
                 retained=step.get("oldState", {}).get("retainOnDelete", False),
             )
             for step in steps

@@ -37,7 +37,7 @@ class KubeError(GpuyardError):
 
 
 class Kube:
-    def __init__(self, kubeconfig: Object | Path | None, context: str | None = None) -> None:
+    def __init__(self, kubeconfig: Object | Path | str | None, context: str | None = None) -> None:
         """`kubeconfig` is the content, a path, or None for the user's usual files."""
         self.configuration = client.Configuration()
         options = {"context": context, "client_configuration": self.configuration, "persist_config": False}
@@ -58,7 +58,7 @@ class Kube:
 
     def get(self, plural: str, name: str | None, namespace: str | None = None, **query: str) -> Object | None:
         try:
-            return self.call("GET", url(plural, namespace, name), **query)
+            return self.call("GET", url(plural, namespace, name), None, **query)
         except KubeError as error:
             if error.status == 404:
                 return None

@@ -21,7 +21,7 @@ _PODS = "10.244.0.0/24"
 
 
 class RealCluster:
-    """Its context is called `sandbox`. A claim's files are in `volumes / CLAIM`."""
+    """Its context is called `sandbox`. A claim's files are in `volumes / NAMESPACE / CLAIM`."""
 
     def __enter__(self):
         self._exit = contextlib.ExitStack()
@@ -74,7 +74,8 @@ class RealCluster:
             "kube-proxy",
             [servers / "kube-proxy", login, f"--cluster-cidr={_PODS}", "--conntrack-max-per-core=0", *timeouts],
         )
-        corefile = f".:53 {{\n bind {NODE_IP}\n kubernetes cluster.local in-addr.arpa {{\n kubeconfig {plane.kubeconfig} sandbox\n ttl 1\n }}\n}}\n"
+        zone = ["kubernetes cluster.local in-addr.arpa {", f"kubeconfig {plane.kubeconfig} sandbox", "ttl 1", "}"]
+        corefile = "\n".join([".:53 {", f"bind {NODE_IP}", *zone, "}"])
         machine.start("coredns", [coredns, "-conf", self._write("Corefile", corefile)])
         kubelet.wait_until(lambda: holds(self._node(), "Ready"))
         self.kube.patch("nodes", self._node(), {"status": {"capacity": {"nvidia.com/gpu": str(GPUS)}}}, "status")
@@ -90,7 +91,9 @@ class RealCluster:
         def folder(claim):
             if claim["spec"].get("storageClassName"):
                 return None
-            (path := self.volumes / claim["metadata"]["name"]).mkdir(exist_ok=True)
+            (path := self.volumes / claim["metadata"]["namespace"] / claim["metadata"]["name"]).mkdir(
+                parents=True, exist_ok=True
+            )
             path.chmod(0o777)
             return {"hostPath": {"path": str(path)}}
 

@@ -64,7 +64,7 @@ class GkeCluster(Component):
         )
         self.name = self.resource.name
         self.endpoint = self.resource.control_plane_endpoints_config.apply(
-            lambda config: config and config.dns_endpoint_config and config.dns_endpoint_config.endpoint
+            lambda config: str(config and config.dns_endpoint_config and config.dns_endpoint_config.endpoint)
         )
         self.kubeconfig = self.endpoint.apply(lambda endpoint: _kubeconfig(plan.name, endpoint))
         self.register_outputs({"endpoint": self.endpoint})

@@ -40,7 +40,7 @@ class NodeAccount(Component):
             for role in roles
         ]
         # Whatever uses the account also waits for the role without which nodes cannot register.
-        self.email = grants[0].role.apply(lambda _: self._account.email)
+        self.email = pulumi.Output.all(self._account.email, grants[0].role).apply(lambda both: str(both[0]))
         self.register_outputs({})
 
     def may_pull(self, location: str, repository: str, after: pulumi.Resource | None = None) -> pulumi.Resource:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import pulumi
 import pulumi_gcp as gcp
@@ -59,51 +60,51 @@ class GpuNodePool(Component):
             queued_provisioning={"enabled": True} if capacity == "queued" else None,
             placement_policy={"type": "COMPACT"} if plan.compact else None,
             network_config={"additional_node_network_configs": nics} if nics else None,
-            node_config=self._node_config(capacity, temporary),
+            node_config=gcp.container.NodePoolNodeConfigArgs(**self._node_config(capacity, temporary)),
             opts=self.child(
                 ignore_changes=["initialNodeCount"], delete_before_replace=True, deleted_with=self._cluster.resource
             ),
         )
 
-    def _node_config(self, capacity: str, temporary: bool) -> gcp.container.NodePoolNodeConfigArgs:
+    def _node_config(self, capacity: str, temporary: bool) -> dict[str, Any]:
         plan = self._plan
         taints = [(taint.key, taint.value, taint.effect) for taint in plan.spec.taints]
         taints += [(f"{GKE}compute-class", plan.compute_class, "NoSchedule")] if plan.compute_class else []
-        return gcp.container.NodePoolNodeConfigArgs(
-            machine_type=plan.machine_type,
-            disk_type=plan.machine.boot_disk if plan.machine else None,
-            disk_size_gb=plan.disk_gib,
-            image_type="COS_CONTAINERD",
-            service_account=self._cluster.node_account,
-            oauth_scopes=SCOPES,
-            workload_metadata_config={"mode": "GKE_METADATA"},
-            labels=plan.spec.labels | plan.node_selector,
-            taints=[
+        return {
+            "machine_type": plan.machine_type,
+            "disk_type": plan.machine.boot_disk if plan.machine else None,
+            "disk_size_gb": plan.disk_gib,
+            "image_type": "COS_CONTAINERD",
+            "service_account": self._cluster.node_account,
+            "oauth_scopes": SCOPES,
+            "workload_metadata_config": {"mode": "GKE_METADATA"},
+            "labels": plan.spec.labels | plan.node_selector,
+            "taints": [
                 {"key": key, "value": value, "effect": re.sub(r"\B([A-Z])", r"_\1", effect).upper()}
                 for key, value, effect in taints
             ]
             or None,
-            guest_accelerators=[self._accelerator()] if plan.gpus else None,
-            ephemeral_storage_local_ssd_config={"local_ssd_count": plan.local_ssds} if plan.local_ssds else None,
-            spot=capacity == "spot" or None,
-            flex_start=temporary or None,
-            reservation_affinity=self._reservation(capacity, temporary),
-            gcfs_config={"enabled": True} if self._cluster.plan.spec.image_streaming else None,
-            gvnic={"enabled": True} if plan.fast_network else None,
-        )
+            "guest_accelerators": [self._accelerator()] if plan.gpus else None,
+            "ephemeral_storage_local_ssd_config": {"local_ssd_count": plan.local_ssds} if plan.local_ssds else None,
+            "spot": capacity == "spot" or None,
+            "flex_start": temporary or None,
+            "reservation_affinity": self._reservation(capacity, temporary),
+            "gcfs_config": {"enabled": True} if self._cluster.plan.spec.image_streaming else None,
+            "gvnic": {"enabled": True} if plan.fast_network else None,
+        }
 
-    def _accelerator(self) -> gcp.container.NodePoolNodeConfigGuestAcceleratorArgs:
+    def _accelerator(self) -> dict[str, Any]:
         plan, sharing = self._plan, self._plan.spec.sharing
         slices = sharing.time_slices if sharing else None
-        return gcp.container.NodePoolNodeConfigGuestAcceleratorArgs(
-            type=plan.gpu_type or "",
-            count=plan.gpus,
-            gpu_driver_installation_config={"gpu_driver_version": _DRIVERS[plan.spec.driver]},
-            gpu_partition_size=sharing.mig if sharing else None,
-            gpu_sharing_config={"gpu_sharing_strategy": "TIME_SHARING", "max_shared_clients_per_gpu": slices}
+        return {
+            "type": plan.gpu_type or "",
+            "count": plan.gpus,
+            "gpu_driver_installation_config": {"gpu_driver_version": _DRIVERS[plan.spec.driver]},
+            "gpu_partition_size": sharing.mig if sharing else None,
+            "gpu_sharing_config": {"gpu_sharing_strategy": "TIME_SHARING", "max_shared_clients_per_gpu": slices}
             if slices
             else None,
-        )
+        }
 
     def _reservation(
         self, capacity: str, temporary: bool

@@ -39,7 +39,7 @@ class Survey:
             .get("metadata", {})
             .get("labels", {})
         )
-        return self._cluster.storage_labels(keep=False).items() <= labels.items()
+        return bool(self._cluster.storage_labels(keep=False).items() <= labels.items())
 
     def holds_kept_claim(self) -> bool:
         """Also one that is no longer in the stack file, or that someone else put there."""

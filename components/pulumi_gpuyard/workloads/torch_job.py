@@ -2,7 +2,7 @@
 
 import shlex
 
-from gpuyard.ranks import MASTER_PORT, rank_variables
+from gpuyard.group.ranks import MASTER_PORT, rank_variables
 from gpuyard.spec.workloads import Run
 from pulumi_gpuyard.kube.target import manifest
 from pulumi_gpuyard.workloads import ordering

@@ -10,7 +10,7 @@ from gpuyard.catalog.zones import Availability, item_of, region_of
 
 class Offer(NamedTuple):
     gpu: Gpu
-    count: int
+    gpus: int
     machine: Machine
     region: str
     zones: list[str]

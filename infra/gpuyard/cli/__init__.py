@@ -18,6 +18,10 @@ _MODULES = {
     "gpus catalog": "catalog",
     "sandbox rehearse": "sandbox",
     "diff": "diff",
+    "run down reap repair": "lifecycle",
+    "status logs exec open probe": "live",
+    "doctor": "doctor",
+    "hosts": "hosts",
 }
 """Command names, and the module whose `app` has them."""
 

@@ -106,7 +106,7 @@ def _price(amount: float | None, available: bool = True) -> str:
 
 def _row(offer: Offer) -> tuple[object, ...]:
     machine = offer.machine
-    count = "part" if machine.fractional else offer.count
+    count = "part" if machine.fractional else offer.gpus
     on_demand = _price(offer.per_hour, "on-demand" in machine.capacities)
     spot = _price(offer.spot_per_hour, "spot" in machine.capacities)
     return (
@@ -126,8 +126,8 @@ def _overview(found: list[Offer]) -> list[tuple[object, ...]]:
     for gpu in hardware.gpus().values():
         own = [offer for offer in found if offer.gpu is gpu and not offer.machine.fractional]
         ways = [way for way in hardware.CAPACITIES if any(way in offer.machine.capacities for offer in own)]
-        on_demand = min((offer.per_hour / offer.count for offer in own if offer.per_hour), default=None)
-        spot = min((offer.spot_per_hour / offer.count for offer in own if offer.spot_per_hour), default=None)
+        on_demand = min((offer.per_hour / offer.gpus for offer in own if offer.per_hour), default=None)
+        spot = min((offer.spot_per_hour / offer.gpus for offer in own if offer.spot_per_hour), default=None)
         note = f" (support until {gpu.end_of_support})" if gpu.end_of_support else ""
         counts, regions = ",".join(map(str, gpu.default_machines)), len({offer.region for offer in own})
         prices = (_price(on_demand, "on-demand" in ways), _price(spot, "spot" in ways))
@@ -138,7 +138,7 @@ def _overview(found: list[Offer]) -> list[tuple[object, ...]]:
 def _as_json(offer: Offer) -> dict[str, Any]:
     return {
         "gpu": offer.gpu.name,
-        "gpusPerNode": offer.count,
+        "gpusPerNode": offer.gpus,
         "machineType": offer.machine.name,
         "cpus": offer.machine.cpus,
         "memoryGib": offer.machine.memory // GIB,

@@ -32,6 +32,14 @@ def load_plan(stack: str | None) -> Plan:
     return check_file(project.stack_file(stack), project).plan()
 
 
+def load_draft(stack: str | None) -> Plan:
+    """Errors or not: a stack that is up must stay within reach while its file is being edited."""
+    project = Project.here()
+    checked = check_file(project.stack_file(stack), project)
+    lost = any(each.severity == "error" and each.rule in ("after", "file") for each in checked.findings)
+    return checked.draft if checked.draft and not lost else checked.plan()
+
+
 def paint(text: str, colour: str) -> str:
     return typer.style(text, fg=colour, bold=True) if sys.stdout.isatty() and not os.environ.get("NO_COLOR") else text
 

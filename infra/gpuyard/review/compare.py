@@ -41,7 +41,9 @@ class StackChange(NamedTuple):
             "costs": {
                 when: cost and cost.to_json() for when, cost in zip(("before", "after"), self.costs, strict=True)
             },
-            "steps": self.steps and [{"op": step.op, "type": step.token, "name": step.name} for step in self.steps],
+            "steps": None
+            if self.steps is None
+            else [{"op": s.op, "type": s.token, "name": s.name} for s in self.steps],
         }
 
 

@@ -98,12 +98,7 @@ class Autoscaler:
         if count <= 0:
             return
         asked = str([(pod.get("nodeSelector"), pod.get("affinity")) for pod in pods[:1]])
-        zones = (
-            [zone for zone in group.zones if zone in asked]
-            or [label(node, ZONE) for node in own]
-            or group.zones
-            or [None]
-        )
+        zones = [*(z for z in group.zones if z in asked), *(label(node, ZONE) for node in own), *group.zones, None]
         for _ in range(count):
             self._made += 1
             name = f"{group.name}-{self._made}"

@@ -10,6 +10,7 @@ from pathlib import Path
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
+from gpuyard.errors import GpuyardError
 from gpuyard.findings import StackRefused
 from gpuyard.plan.names import SANDBOX_VARIABLE
 from gpuyard.sandbox import tools
@@ -95,6 +96,8 @@ class ProjectCopy:
     def _copy_settings(self) -> None:
         assert self._project.document
         top = yaml.compose(Path(self._project.document.file).read_bytes())
+        if not isinstance(top, MappingNode):
+            raise GpuyardError(f"{self._project.document.file} is not a Pulumi project. Give it a name and a runtime.")
         for key in ("backend", "plugins", "packages"):
             _put(top, key, None)
         _put(top, "runtime", "python")

@@ -45,6 +45,7 @@ class Sandbox:
         self._exit = contextlib.ExitStack()
         self._contexts: dict[str, tuple[LocalCluster, str]] = {}
         self._made = 0
+        self._spare: Future[LocalCluster] | None = None
         self.events: list[str] = []
 
     def __enter__(self) -> "Sandbox":
@@ -107,7 +108,7 @@ class Sandbox:
         self._webhook = self._exit.enter_context(contextlib.closing(FuseWebhook(self._certificates)))
         on_gke = [plan for plan in self._plans if plan.cluster.on_gke]
         elsewhere = [plan for plan in self._plans if not plan.cluster.on_gke]
-        self._spare: Future[LocalCluster] | None = self._background.submit(self._new_cluster, True) if on_gke else None
+        self._spare = self._background.submit(self._new_cluster, True) if on_gke else None
         existing = self._background.submit(self._new_cluster, False) if elsewhere or self._idle_cluster else None
         charts = {key: scratch.path / "charts" / key for key in tools.OPERATORS}
         for key in self._operators:
@@ -139,7 +140,7 @@ class Sandbox:
         self._made += gke
         name, scratch = f"gke-{self._made}" if gke else EXISTING, self.scratch
         plane = ControlPlane(
-            name, scratch, self._certificates, self._token, lambda *call: scratch.start(*call, self.gateway.env)
+            name, scratch, self._certificates, self._token, lambda log, argv: scratch.start(log, argv, self.gateway.env)
         )
         cluster = LocalCluster(plane, scratch, self.gateway, self.events.append)
         cluster.start(

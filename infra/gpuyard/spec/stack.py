@@ -152,7 +152,7 @@ class StackSpec:
             finding = BAD_VALUE.error(path, message, "" if meant else "choose one", {path: meant} if meant else None)
         else:
             wanted = "should be a mapping of keys" if kind in ("model_type", "dict_type") else error["msg"]
-            shown = {dict: "a mapping", list: "a list"}.get(type(given)) or as_yaml(given)
+            shown = {"dict": "a mapping", "list": "a list"}.get(type(given).__name__) or as_yaml(given)
             fix = "quote it if it holds ': '" if kind == "string_type" else "correct it"
             finding = BAD_VALUE.error(path, f"{wanted.removeprefix('Input ')}, but is {shown}", fix)
         return self.findings.append(finding)
@@ -171,7 +171,7 @@ def _place(value: Any, error: ErrorDetails) -> KeyPath:
     for key in error["loc"]:
         if (isinstance(value, dict) and key in value) or (isinstance(value, list) and isinstance(key, int)):
             at.append(key)
-            value = value[key]
+            value = value[key]  # type: ignore[index]
     return (*at, error["loc"][-1]) if error["type"] == "missing" else tuple(at)
 
 

@@ -97,9 +97,9 @@ def _shape(gpu: Gpu, pool: PoolPlan, autopilot: bool) -> Iterator[Finding]:
         message = f"a node has {listing(counts)} of {gpu.name}, not {pool.gpus}"
         yield GPU_COUNT.error(at, message, edit={at: meant})
     elif pool.machine and not takes(pool.machine, gpu, pool.gpus):
-        at, meant = (*pool.path, "machineType"), gpu.default_machines[pool.gpus]
-        message = f"{_describe(pool.machine, gpu, pool.gpus)}; {meant} fits {pool.gpus} x {gpu.name}"
-        yield MACHINE.error(at, message, edit={at: meant})
+        at, fitting = (*pool.path, "machineType"), gpu.default_machines[pool.gpus]
+        message = f"{_describe(pool.machine, gpu, pool.gpus)}; {fitting} fits {pool.gpus} x {gpu.name}"
+        yield MACHINE.error(at, message, edit={at: fitting})
 
 
 def _describe(machine: Machine, gpu: Gpu, count: int) -> str:

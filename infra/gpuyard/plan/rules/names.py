@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from gpuyard.findings import Finding, KeyPath, Rule
+from gpuyard.findings import Edit, Finding, KeyPath, Rule
 from gpuyard.plan.model import Plan, VolumePlan, WorkloadPlan
 from gpuyard.plan.names import RESERVED_PREFIX
 from gpuyard.spec.base import DNS_LABEL
@@ -85,7 +85,7 @@ def _volume(volume: VolumePlan, taken: dict[str, KeyPath]) -> Iterator[Finding]:
         )
     if problem:
         bare = name.removeprefix("gs://").rstrip("/").lower()
-        edit = (
+        edit: Edit | None = (
             {(*path, "name"): bare} if kind == "bucket" and not _bucket_problem(bare, True) and bare != name else None
         )
         yield NAME.error((*path, "name"), f"{name} is not a {kind} name: {problem}", "" if edit else "rename it", edit)

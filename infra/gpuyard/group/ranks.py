@@ -7,14 +7,14 @@ MASTER_PORT = 29500
 Rank = TypeVar("Rank")
 
 
-def rank_variables(nodes: int, rank: Rank, master: str, gpus: int) -> dict[str, str | Rank]:
+def rank_variables(nodes: int, rank: Rank, master: str, gpus: int, port: int = MASTER_PORT) -> dict[str, str | Rank]:
     """Kubeflow PyTorchJob's four, in which `WORLD_SIZE` counts nodes, and the `PET_` ones that torchrun reads."""
     values: dict[str, str | Rank] = {
         "NNODES": str(nodes),
         "NODE_RANK": rank,
         "NPROC_PER_NODE": str(gpus or 1),
         "MASTER_ADDR": master,
-        "MASTER_PORT": str(MASTER_PORT),
+        "MASTER_PORT": str(port),
     }
     return {
         "WORLD_SIZE": str(nodes),

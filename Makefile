@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test e2e lint docs benchmarks local-cluster
+
+demo: .venv/installed
+	$(BIN)/gpuyard rehearse -s gpu-dev
+
+test: .venv/installed
+	$(BIN)/pytest -q -m 'not e2e'
+
+# Needs root, and Debian's apt, for the real-pod cluster and sshd.
+e2e: .venv/installed
+	$(BIN)/pytest -q -m e2e --durations=10
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/installed
+	$(BIN)/python -m tests.generated
+
+benchmarks: .venv/installed
+	$(BIN)/python -m benchmarks.run
+
+local-cluster: .venv/installed
+	$(BIN)/python -m tests.realpods
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@

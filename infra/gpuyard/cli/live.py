@@ -1,0 +1,144 @@
+"""`gpuyard status`, `logs`, `exec`, `open` and `probe`."""
+
+import sys
+import time
+from typing import Annotated
+
+import typer
+
+from gpuyard.cli import group
+from gpuyard.cli.common import Json, Stack, load_draft, print_json, print_table
+from gpuyard.errors import GpuyardError
+from gpuyard.findings import listing
+from gpuyard.group import probe as group_probe
+from gpuyard.group.logs import merged
+from gpuyard.group.member import on_all, select
+from gpuyard.ops import pages
+from gpuyard.ops import status as stack_status
+from gpuyard.ops.follow import follow_logs
+from gpuyard.ops.live import LiveStack, connect
+from gpuyard.ops.pods import PodMember, members_of, running_members
+from gpuyard.ops.snapshot import ABSENT, Snapshot
+from gpuyard.ops.terminal import attach
+
+app = typer.Typer()
+
+Workload = Annotated[str | None, typer.Argument(help="A key under workloads. Default: the only one.")]
+_SHELL = ["sh", "-c", "command -v bash >/dev/null && exec bash || exec sh"]
+
+
+@app.command()
+def status(
+    stack: Stack = None,
+    watch: Annotated[bool, typer.Option("--watch", "-w", help="Print it again whenever it changes.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show nodes, GPUs in use, each workload's phase, and the cost per hour now."""
+    live, shown = connect(load_draft(stack)), None
+    while True:
+        snapshot = Snapshot(live)
+        if shown != (shown := stack_status.status(snapshot)):
+            if as_json:
+                print_json(shown)
+            else:
+                print(time.strftime("\n%H:%M:%S\n") if watch else "", end="")
+                pools = [
+                    (key, f"{p['nodes']} of {p['maxNodes']}", f"{p['gpusInUse']} of {p['gpus']}")
+                    for key, p in shown["pools"].items()
+                ]
+                print_table([("pool", "nodes", "GPUs in use"), *pools] if pools else [])
+                rows = [
+                    (key, w["kind"], w["phase"], w["podsReady"], w["gpus"], w["detail"])
+                    for key, w in shown["workloads"].items()
+                ]
+                print_table([("workload", "kind", "phase", "pods", "GPUs", "detail"), *rows])
+                print(f"Cost per hour now: {stack_status.cost_now(snapshot)}")
+            sys.stdout.flush()
+        if not watch:
+            return
+        time.sleep(3)
+
+
+@app.command()
+def logs(
+    workload: Workload = None,
+    stack: Stack = None,
+    follow: group.Follow = False,
+    rank: group.Ranks = None,
+    tail: group.Tail = None,
+    save: group.Save = None,
+    odd: group.Odd = False,
+) -> None:
+    """Show the logs of all of a workload's ranks, merged and labelled."""
+    live = connect(load_draft(stack))
+    key = _chosen(live, workload)
+    standing = Snapshot(live).workloads[key]
+    started = [member for member in members_of(live.kube, standing) if member.has_log]
+    if not started and (not follow or standing.phase == ABSENT):
+        hint = "The pods of a finished job go with their node; GKE keeps their logs in Cloud Logging."
+        raise GpuyardError(
+            f"{key} has no log: it is {standing.phase}. {hint if standing.phase != ABSENT else ''}".strip()
+        )
+    lines = follow_logs(live, key, rank or [], tail) if follow else merged(select(started, rank or []), tail)
+    group.print_lines(lines, save, odd)
+
+
+@app.command("exec")
+def exec_(
+    workload: Annotated[str, typer.Argument(help="A key under workloads.")],
+    command: group.Command = None,
+    stack: Stack = None,
+    everywhere: Annotated[bool, typer.Option("--all", help="On every rank at once.")] = False,
+    rank: group.Ranks = None,
+    script: group.Script = None,
+    timeout: group.Timeout = None,
+    as_json: Json = False,
+) -> None:
+    """Open a shell in one rank, or run a command or script in one or all."""
+    several = everywhere or len(rank or []) > 1 or as_json
+    argv = group.argv_of(command, script) if several or command or script else _SHELL
+    members = select(_running(connect(load_draft(stack)), workload), rank or [])
+    if not several:
+        raise typer.Exit(attach(members[0], argv))
+    members = members if everywhere or rank else members[:1]
+    group.print_results(members, on_all(members, lambda each: each.run(argv, timeout)), as_json)
+
+
+@app.command("open")
+def open_(
+    workload: Workload = None,
+    stack: Stack = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="The local port. Default: the page's own, if free.")
+    ] = None,
+) -> None:
+    """Forward the Ray dashboard, a workspace or MLflow to this machine, and give its password or token."""
+    live = connect(load_draft(stack))
+    known = {key: page for key, each in live.plan.workloads.items() if (page := pages.page_of(each))}
+    page = known.get(workload) if workload else next(iter(known.values())) if len(known) == 1 else None
+    if not page:
+        raise GpuyardError(f"Name a workload that has a web page: {listing(known)}.")
+    server, listener = pages.server_of(live, page), pages.listen(port, page.port)
+    secret = pages.secret_of(live, page, server)
+    print(f"http://127.0.0.1:{listener.getsockname()[1]}", *([f"{page.login}: {secret}"] if secret else []), sep="\n")
+    print("Forwarding until Ctrl-C.", flush=True)
+    pages.forward(listener, server, page.port, lambda: pages.server_of(live, page))
+
+
+@app.command()
+def probe(
+    workload: Workload = None, stack: Stack = None, python: group.Python = "python3", as_json: Json = False
+) -> None:
+    """Check that a running workload's ranks match and reach each other, and measure all-reduce."""
+    members = _running(connect(load_draft(stack)), workload)
+    group.print_probe(group_probe.probe([each for each in members if each.role != "head"] or members, python), as_json)
+
+
+def _chosen(live: LiveStack, workload: str | None) -> str:
+    if not workload and len(live.plan.workloads) != 1:
+        raise typer.BadParameter(f"name a workload: {listing(live.plan.workloads)}")
+    return live.workload(workload or next(iter(live.plan.workloads))).key
+
+
+def _running(live: LiveStack, workload: str | None) -> list[PodMember]:
+    return running_members(live.kube, Snapshot(live).workloads[_chosen(live, workload)], live.plan.config.stack)

@@ -1,0 +1,1 @@
+"""Plain machines over SSH, as members of a group."""

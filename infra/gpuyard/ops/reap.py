@@ -1,0 +1,60 @@
+"""Which stacks have asked to be destroyed by now."""
+
+from typing import NamedTuple
+
+from gpuyard.engine import is_real
+from gpuyard.errors import GpuyardError
+from gpuyard.kube import label, name_of
+from gpuyard.ops.live import LiveStack, cluster_in, engine_of
+from gpuyard.ops.snapshot import ABSENT, ENDED, Snapshot, is_active, seconds_since
+from gpuyard.plan import Plan
+from gpuyard.plan.names import STACK_LABEL
+from gpuyard.units import duration
+
+
+class Verdict(NamedTuple):
+    due: bool
+    reason: str
+
+
+def judge(plan: Plan) -> Verdict:
+    """Raises GpuyardError if it cannot tell."""
+    policy = plan.spec.teardown
+    if not policy or not (policy.when_finished or policy.after):
+        return Verdict(False, "it has not opted in")
+    try:
+        resources = [each for each in engine_of(plan).resources() if each.get("custom")]
+    except GpuyardError as error:
+        if "no stack named" not in str(error):
+            raise
+        resources = []
+    if not any(is_real(each["urn"]) for each in resources):
+        return Verdict(False, "it is not up")
+    jobs = []
+    if kube := cluster_in(resources):
+        snapshot = Snapshot(LiveStack(plan, kube))
+        jobs = [each for each in snapshot.workloads.values() if each.ends]
+        busy = [f"{each.key} is {each.phase}" for each in jobs if each.phase not in (*ENDED, ABSENT)]
+        if busy := busy or _strangers(snapshot):
+            return Verdict(False, busy[0])
+    up_for = max(seconds_since(each["created"]) for each in resources if each["type"].startswith("pulumi:providers:"))
+    if policy.when_finished and jobs and all(each.phase in ENDED for each in jobs):
+        return Verdict(True, "its jobs have ended")
+    if policy.after and up_for > policy.after:
+        return Verdict(True, f"it has been up for {duration(up_for)}")
+    return Verdict(
+        False, f"its time is up in {duration(policy.after - up_for)}" if policy.after else "no job has run yet"
+    )
+
+
+def _strangers(snapshot: Snapshot) -> list[str]:
+    """Jobs that were started by hand, and that would go with the cluster or the namespace."""
+    cluster, kube = snapshot.live.plan.cluster, snapshot.live.kube
+    if not cluster.on_gke and cluster.spec.namespace:
+        return []
+    pods = kube.list("pods", None if cluster.on_gke else cluster.namespace)
+    return [
+        f"the pod {name_of(pod)} of another job is running"
+        for pod in pods
+        if is_active(pod) and label(pod, "batch.kubernetes.io/job-name") and not label(pod, STACK_LABEL)
+    ]

@@ -1,0 +1,11 @@
+import pytest
+
+pytest.register_assert_rewrite("tests.support")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_metadata_server():
+    """Without credentials, Google's libraries would ask a metadata address for some."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NO_GCE_CHECK", "true")
+        yield

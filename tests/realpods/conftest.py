@@ -1,0 +1,52 @@
+import pytest
+
+from gpuyard.ops.live import LiveStack
+from gpuyard.ops.snapshot import Snapshot
+from gpuyard.plan import check_file
+from tests.realpods.cluster import GPUS, RealCluster
+from tests.support import Deployment, make_project, until
+
+CLUSTER = {
+    "cluster": {"kind": "existing", "context": "sandbox"},
+    "pools": {"gpu": {"gpusPerNode": GPUS}, "cpu": {"gpusPerNode": 0}},
+    "volumes": {"data": {"kind": "claim", "size": "1Gi", "accessMode": "many"}},
+}
+
+
+class RealDeployment(Deployment):
+    def __init__(self, cluster, folder, name, sections):
+        project = make_project(folder, **{name: CLUSTER | sections})
+        super().__init__(project, cluster.project_copy(project, project.stack_files()), name)
+        self.cluster, self.sections = cluster, CLUSTER | sections
+        self.live = LiveStack(check_file(project.stack_file(name)).plan(), cluster.kube)
+        self.data = cluster.volumes / self.live.namespace / "data"
+
+    def standing(self, key):
+        return Snapshot(self.live).workloads[key]
+
+    def wait(self, key, *phases, seconds=300):
+        until(lambda: self.standing(key).phase in (*phases, "failed"), seconds)
+        assert self.standing(key).phase in phases, self.gpuyard("logs", key).stdout[-4000:]
+
+    def pods(self):
+        return self.cluster.kube.list("pods", self.live.namespace)
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with RealCluster() as real:
+        yield real
+
+
+@pytest.fixture(scope="module")
+def deploy(cluster, tmp_path_factory):
+    """Makes deployments, and destroys what is left of them after the module."""
+    made = []
+
+    def make(name, **sections):
+        made.append(RealDeployment(cluster, tmp_path_factory.mktemp(name), name, sections))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.destroy()

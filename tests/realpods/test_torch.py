@@ -1,0 +1,142 @@
+"""Jobs and torch-jobs on real pods, through real `pulumi up` and `pulumi destroy`."""
+
+import json
+import signal
+
+import pytest
+
+from gpuyard.plan.names import SANDBOX_VARIABLE
+from gpuyard.sandbox.project_copy import PLACEHOLDER
+from tests.realpods.images import PYTHON
+from tests.support import ROOT, edited, until
+
+pytestmark = pytest.mark.e2e
+
+TRICKY = "a;b && c | 'd' \"e\" $HOME $(HOME) $(id) $$ `id` \\n\nnäïve 日本語"
+JOB = {"kind": "job", "image": PYTHON, "gpus": 0, "cpu": "50m", "memory": "256Mi", "volumes": ["data"]}
+TORCH = JOB | {"kind": "torch-job", "nodes": 2, "gpus": 1, "memory": "2Gi"}
+TRAIN = TORCH | {"code": str(ROOT / "examples/train")}
+
+
+def writing(name):
+    """A command that saves TRICKY three times: from its own text, from an argument and from a variable."""
+    script = f"cat > /data/{name} <<'END'\n{TRICKY}\nEND\ntrue; true && printf >> /data/{name} '%s\\n' \"$TEXT\""
+    return {"command": script, "args": [TRICKY], "env": {"TEXT": TRICKY}}
+
+
+def assert_learned(folder):
+    result = json.loads((folder / "result.json").read_text())
+    assert result["last_loss"] < result["first_loss"] / 2
+    assert len(result["weights"]) == 2
+    assert len(set(result["weights"])) == 1
+    assert (folder / "checkpoint.pt").exists()
+    return result
+
+
+def test_commands_order_secrets_and_changes(deploy):
+    workloads = {
+        "shell": JOB | writing("shell") | {"setup": ["sleep 5"]},
+        "argv": JOB | {"command": ["python", "-c", "import sys; open('/data/argv', 'w').write(sys.argv[1])", TRICKY]},
+        "entry": JOB | {"args": [TRICKY]},
+        "ranks": TORCH | writing("rank-$RANK") | {"after": ["shell"], "setup": ["test -e /data/shell"]},
+        "kubeflow": TORCH | {"command": "echo $WORLD_SIZE $RANK $MASTER_PORT $MASTER_ADDR > /data/variables-$RANK"},
+        "secret": JOB | {"command": "echo $TOKEN > /data/secret", "secretEnv": {"TOKEN": "token"}},
+        "off": JOB | {"command": "touch /data/off", "enabled": False},
+    }
+    stack = deploy("commands", workloads=workloads, secrets={"token": {"secure": "x"}})
+    del stack.copy.env[SANDBOX_VARIABLE]  # so that the stack's own kubeconfig and context are what is used
+    output = stack.up()
+    assert [pod["metadata"]["labels"]["gpuyard.io/role"] for pod in stack.standing("ranks").pods] == ["after"]
+    for key in workloads.keys() - {"off"}:
+        stack.wait(key, "succeeded")
+    for name in ("shell", "rank-0", "rank-1"):
+        assert (stack.data / name).read_text() == f"{TRICKY}\n" * 3
+    assert (stack.data / "argv").read_text() == TRICKY
+    assert f"<{TRICKY}>" in stack.gpuyard("logs", "entry").stdout.replace("[0] ", "")
+    master = f"kubeflow-0.kubeflow.{stack.live.namespace}.svc"
+    assert (stack.data / "variables-1").read_text() == f"2 1 29500 {master}\n"
+    assert not (stack.data / "off").exists()
+    assert (stack.data / "secret").read_text() == f"{PLACEHOLDER}\n"
+    shown = output + stack.engine.output("stack", "export") + stack.gpuyard("show", "--json").stdout
+    assert PLACEHOLDER not in shown
+    assert "c2FuZGJveC1wbGFjZWhvbGRlcg" not in shown
+
+    stack.engine.output("refresh", "--yes", "--skip-preview")
+    assert stack.changes() == []
+    before = {key: stack.standing(key).owner["metadata"]["uid"] for key in ("shell", "argv", "ranks")}
+    stack.write(edited(stack.sections, {"workloads.argv.command": "echo again > /data/argv"}))
+    assert stack.changes() == [("replace", "Job", "argv")]
+    stack.up()
+    until(lambda: (stack.data / "argv").read_text() == "again\n")
+    assert [key for key, uid in before.items() if stack.standing(key).owner["metadata"]["uid"] != uid] == ["argv"]
+
+    stack.destroy()
+    until(lambda: not stack.pods())
+    assert stack.cluster.kube.get("persistentvolumeclaims", "data", stack.live.namespace)
+    stack.write(edited(stack.sections, {"workloads": {"reader": JOB | {"command": "grep again /data/argv"}}}))
+    stack.up()
+    stack.wait("reader", "succeeded")
+
+
+def test_a_killed_rank_restarts_the_group_and_every_rank_can_be_reached(deploy):
+    command = "torchrun with_torchrun.py --out /data/run --steps 400 --pause $([ -e /data/fast ] && echo 0 || echo 0.3)"
+    stack = deploy("training", workloads={"train": TRAIN | {"command": command, "retries": 1}})
+    stack.up()
+    until((stack.data / "run/checkpoint.pt").exists)
+    status = stack.json("status")
+    assert (status["workloads"]["train"]["phase"], status["pools"]["gpu"]["gpusInUse"]) == ("running", 2)
+    assert stack.json("doctor") == {"ok": True, "findings": []}
+    assert stack.gpuyard("exec", "train", "--all", "--", "echo same").stdout == "== rank 0-1: exit 0\nsame\n"
+    differing = stack.gpuyard("exec", "train", "--all", "--", "echo $RANK; exit $RANK")
+    assert (differing.returncode, differing.stdout) == (1, "== rank 0: exit 0\n0\n== rank 1: exit 1\n1\n")
+    one = stack.gpuyard("exec", "train", "--rank", "1", input="echo rank $RANK; exit 7\n")
+    assert (one.returncode, one.stdout) == (7, "rank 1\n")
+    probe = stack.json("probe")
+    assert probe["problems"] == []
+    assert probe["all_reduce"]["bytes_per_second"] > 0
+
+    follower = stack.start("logs", "--follow")
+    (stack.data / "fast").touch()
+    stack.gpuyard("exec", "train", "--rank", "1", "--", "pkill", "-9", "-f", "python.* -u with_torchrun")
+    stack.wait("train", "succeeded")
+    assert assert_learned(stack.data / "run")["resumed_at"] >= 50
+    followed = follower.communicate(timeout=60)[0]
+    assert "[0] rank 0 of 2 on cpu, resuming" in followed
+    assert "[1] rank 1 of 2 on cpu, resuming" in followed
+    stack.gpuyard("logs", "--save", stack.project.root / "logs")
+    assert sorted(file.name for file in (stack.project.root / "logs").iterdir()) == ["0.log", "1.log"]
+
+
+def test_run_reattaches_after_an_interrupt_and_leaves_nothing(deploy):
+    waiting = "echo waiting $RANK; until [ -e /data/go ]; do sleep 0.5; done; echo finished"
+    stack = deploy("good", workloads={"train": TORCH | {"command": waiting}})
+    first = stack.start("run")
+    next(line for line in first.stdout if line.startswith("[train/"))
+    first.send_signal(signal.SIGINT)
+    assert "is still up" in first.communicate(timeout=60)[0]
+    job = stack.standing("train").owner["metadata"]["uid"]
+    second = stack.start("run")
+    next(line for line in second.stdout if "train: running" in line)
+    assert stack.standing("train").owner["metadata"]["uid"] == job
+    (stack.data / "go").touch()
+    output = second.communicate(timeout=180)[0]
+    assert second.returncode == 0, output
+    assert "is in the claim data" in output
+    assert max(stack.copy.root.glob("gpuyard-logs/good/*/train/1.log")).read_text() == "waiting 1\nfinished\n"
+    assert stack.engine.resources() == []
+    until(lambda: not stack.pods())
+
+
+def test_run_of_a_failing_job_saves_its_logs_and_destroys(deploy):
+    command = "echo hello; if [ $RANK = 1 ]; then python -c 'raise ValueError(\"bad batch\")'; fi; sleep 600"
+    workloads = {"train": TORCH | {"command": command}, "later": JOB | {"command": "true", "after": "train"}}
+    stack = deploy(
+        "bad", workloads=workloads, volumes={"data": {"kind": "claim", "size": "1Gi", "onDestroy": "delete"}}
+    )
+    done = stack.gpuyard("run", timeout=300)
+    assert done.returncode == 1
+    assert "Rank 1 failed first, with: ValueError: bad batch" in done.stderr
+    logs = {file.stem: file.read_text() for file in stack.copy.root.glob("gpuyard-logs/bad/*/train/*.log")}
+    assert "bad batch" in logs["1"]
+    assert "rank 1 has ended; stopping" in logs["0"]
+    assert stack.cluster.kube.get("namespaces", stack.live.namespace) is None
