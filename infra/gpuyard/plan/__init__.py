@@ -40,7 +40,7 @@ def check(config: StackConfig) -> Checked:
         return Checked(None, refusal.findings)
     unreadable = [*config.findings, *secret_findings(config), *spec.findings]
     # A key that could not be read took its default, so nothing more is said about it or what is inside it.
-    explained = {finding.path for finding in unreadable if finding.path and RULES[finding.rule].fatal}
+    explained = spec.dropped | {finding.path for finding in unreadable if finding.path and RULES[finding.rule].fatal}
     judged = [
         finding
         for finding in rules.findings(plan)

@@ -49,6 +49,8 @@ class StackSpec:
         self.findings: list[Finding] = []
         self.unsound: set[KeyPath] = set()
         """Entries that lost a key: nothing is concluded from their defaults."""
+        self.dropped: set[KeyPath] = set()
+        """The keys that were left out."""
         for key in sections:
             if key not in (*SECTIONS, "gcp:project"):
                 self._unknown((key,), SECTIONS)
@@ -107,7 +109,6 @@ class StackSpec:
         return KINDS.get(kind)
 
     def _entry(self, path: KeyPath, model: type[M], value: Any) -> M | None:
-        dropped: set[KeyPath] = set()
         while True:
             try:
                 return model.model_validate(value)
@@ -119,7 +120,7 @@ class StackSpec:
             doomed = []
             for at, error in places.items():
                 inner = any(len(other) > len(at) and other[: len(at)] == at for other in places)
-                if at not in dropped and not inner and not isinstance(error["input"], Secure):
+                if (*path, *at) not in self.dropped and not inner and not isinstance(error["input"], Secure):
                     self._report(path, at, error, model)
                 doomed.append(at[:-1] if error["type"] == "missing" else at)
             if () in doomed:
@@ -127,7 +128,7 @@ class StackSpec:
             for at in doomed:
                 # A list loses all its items, so that the indexes in later findings stay true.
                 at = at[: next((i for i, key in enumerate(at) if isinstance(key, int)), len(at))]
-                dropped.add(at)
+                self.dropped.add((*path, *at))
                 _remove(value, at)
 
     def _report(self, entry: KeyPath, at: KeyPath, error: ErrorDetails, model: type[Model]) -> None:

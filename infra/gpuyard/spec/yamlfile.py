@@ -18,6 +18,7 @@ MAX_BYTES = 5_000_000
 MAX_DEPTH = 50
 MAX_VALUES = 200_000
 
+_TOO_DEEP = f"the file is nested more than {MAX_DEPTH} levels deep"
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _CONSTANTS = {spelling: value for word, value in _WORDS.items() for spelling in (word, word.title(), word.upper())}
 _INTEGER = re.compile(r"[-+]?(0x[0-9a-f]+|0o?[0-7]+|0b[01]+|0|[1-9]\d*)", re.IGNORECASE)
@@ -57,10 +58,12 @@ def read_yaml(path: Path) -> Document:
         text = b"".join(raw.splitlines()[line : line + 1])
         if b"\t" in text[: len(text) - len(text.lstrip())]:
             raise reader.refuse(line + 1, "this line is indented with a tab", "indent with spaces") from None
+        if "nesting depth" in str(error.problem):  # the parser looks ahead, and has a limit of its own
+            raise reader.refuse(line + 1, _TOO_DEEP, "flatten it") from None
         fix = "check the indentation, and quote text that holds ': ' or starts with a symbol"
         raise reader.refuse(line + 1, f"not valid YAML: {error.problem}", fix) from None
     except yaml.YAMLError:
-        raise reader.refuse(None, "the file holds bytes that are not text", "save it as UTF-8") from None
+        raise reader.refuse(None, "the file holds bytes that are not UTF-8 text", "save it as UTF-8") from None
 
 
 class _Reader:
@@ -108,7 +111,7 @@ class _Reader:
 
     def value(self, event: Any, path: KeyPath, line: int, depth: int = 0) -> Any:
         if depth > MAX_DEPTH:
-            raise self.refuse(_line(event), f"the file is nested more than {MAX_DEPTH} levels deep", "flatten it")
+            raise self.refuse(_line(event), _TOO_DEEP, "flatten it")
         anchor = event.anchor if len(self.sources) == 1 else None
         if anchor:
             self.recordings.append([event])

@@ -406,7 +406,7 @@ iam-delay:
 
 api-off:
   sources: [pulumi]
-  pattern: 'SERVICE_DISABLED.*?(?P<api>\w+)\.googleapis\.com'
+  pattern: '(SERVICE_DISABLED|has not been used in project).*?(?P<api>\w+)\.googleapis\.com'
   cause: The API {api}.googleapis.com is off in the project.
   fix: gcloud services enable {api}.googleapis.com
   key: cluster.enableApis

@@ -60,11 +60,12 @@ def _conflicts(pool: PoolPlan) -> Iterator[Finding]:
         yield MISSING_KEY.error((*pool.path, "reservation"), "name the reservation to use", "add it")
     if spec.reservation and "reservation" not in pool.capacities:
         yield conflict("reservation", f"with capacity: {spec.capacity}, the reservation would not be used")
+    others = [capacity for capacity in dict.fromkeys(pool.capacities) if capacity != "queued"][1:]
     if spec.fallback and "queued" in pool.capacities:
-        rest = [capacity for capacity in spec.fallback if capacity != "queued" and spec.capacity != "queued"]
+        rest = others if spec.capacity != "queued" else None
         yield conflict("fallback", "queued capacity cannot be one of several; flex-start can", rest or None)
-    elif len(set(pool.capacities)) < len(pool.capacities):
-        yield conflict("fallback", "a capacity is tried twice", list(dict.fromkeys(pool.capacities))[1:] or None)
+    elif others != spec.fallback:
+        yield conflict("fallback", "a capacity is tried twice", others or None)
     if pool.compact and spec.capacity == "queued":
         yield conflict("compact", "a queued pool cannot ask for compact placement")
     elif pool.compact and pool.machine and pool.gpus and pool.max_nodes > pool.machine.compact_nodes:

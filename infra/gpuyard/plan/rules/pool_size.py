@@ -9,6 +9,7 @@ from gpuyard.plan.packing import nodes_needed
 from gpuyard.spec.workloads import Job
 
 POOL_SIZE = Rule("pool-size", "A workload must fit within its pool's `maxNodes`, beside the standing workloads.")
+HALF_PLACED = Rule("half-placed", "Multi-node jobs that compete for a pool without a queue can block each other.")
 ONE_POD = Rule("job-nodes", "A `job` is one pod.", fatal=True)
 
 
@@ -21,6 +22,7 @@ def check(plan: Plan) -> Iterator[Finding]:
             edit = {(*workload.path, "kind"): "torch-job"}
             yield ONE_POD.error((*workload.path, "nodes"), f"a job is one pod, not {pod.replicas}", edit=edit)
     for key, by_workload in members.items():
+        yield from _rivals(plan, key, by_workload)
         standing: dict[str, list[PodPlan]] = {}
         # Standing workloads come first, each beside the earlier ones; then each job beside them all.
         for name in sorted(by_workload, key=lambda name: plan.workloads[name].ends):
@@ -48,3 +50,24 @@ def _fit(
     else:
         message = f"this can grow to {most} nodes{others}, but the pool {key} stops at {pool.max_nodes}"
         yield POOL_SIZE.warning(at, message, edit=edit)
+
+
+def _rivals(plan: Plan, key: str, by_workload: dict[str, list[PodPlan]]) -> Iterator[Finding]:
+    """Jobs with no queue and no `after` start together, and the scheduler places their pods one by one."""
+    free = {
+        name: pods
+        for name, pods in by_workload.items()
+        if (each := plan.workloads[name]).ends
+        and not each.queue
+        and not each.after
+        and sum(p.min_replicas for p in pods if p.gpus) > 1
+    }
+    pool = plan.pools[key]
+    if (
+        len(free) > 1
+        and nodes_needed(pool, [(pod, pod.min_replicas) for pods in free.values() for pod in pods]) > pool.max_nodes
+    ):
+        message = (
+            f"{listing(list(free)[:5], 'and')} do not fit {key} together, so each may get a part and wait for the rest"
+        )
+        yield HALF_PLACED.warning(("workloads", max(free)), message, "put them in a queue, or order them with after")

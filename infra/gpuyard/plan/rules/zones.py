@@ -35,7 +35,7 @@ def check(plan: Plan) -> Iterator[Finding]:
         yield LOCATION.error(at, message, _REFRESH, {at: meant} if meant else None)
     ignored = plan.spec.checks.ignore if plan.spec.checks else []
     for pool in plan.pools.values():
-        refusals = list(_pool(plan, pool)) if known and pool.sound else []
+        refusals = list(_pool(plan, pool)) if known and pool.sound and (pool.machine or pool.zones) else []
         yield from refusals
         explained = any(each.rule not in ignored for each in refusals) or not (known or LOCATION.name in ignored)
         explained |= not pool.sound or not (pool.machine or "unknown-machine" in ignored)

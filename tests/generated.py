@@ -1,0 +1,67 @@
+"""The files that are made from the source. `make docs` writes them, and a test fails if one is out of date."""
+
+import json
+
+from gpuyard.findings import RULES
+from gpuyard.ops.doctor import DIAGNOSES
+from gpuyard.plan import rules
+from gpuyard.scaffold import SCHEMA_FILE, TEMPLATES
+from gpuyard.spec.schema import json_schema, reference_sections
+from tests.support import ROOT
+
+_MADE = "<!-- Made by `make docs`. Edit the source, not this page. -->"
+_REFERENCE = """\
+# The stack file
+
+It is an ordinary Pulumi stack file: `gcp:project`, and each section below as `gpuyard:SECTION`, under `config:`.
+Sizes are Kubernetes quantities (`150Gi`), and durations are `90m`, `12h` or `7d`. An empty section is an absent one.
+Quote text that looks like a number or a date, since Pulumi would rewrite it. For completion in an editor, start the
+file with `# yaml-language-server: $schema=../stack.schema.json`.
+"""
+_TROUBLE = """\
+# Troubleshooting
+
+## Rules of `gpuyard check`
+
+Each finding ends with its rule's name. If the catalog is stale, run `gpuyard catalog refresh`, or put the name under
+`checks.ignore`. A rule without which no plan can be made cannot be ignored.
+
+| Rule | Demands | Can be ignored |
+|---|---|---|"""
+_DOCTOR = """
+## Diagnoses of `gpuyard doctor`
+
+`doctor` reads pods, events, Kueue's workloads, provisioning requests and the ends of logs. With `--log FILE` it reads
+the output of a failed `pulumi up` or `destroy` instead. Causes that only GKE produces are tested from messages written
+after Google's documentation, not from a live cluster.
+
+| Diagnosis | State | Cause | Fix |
+|---|---|---|---|"""
+
+
+class _Capitals(dict):
+    def __missing__(self, key):
+        return key.upper()
+
+
+def generated():
+    rules.modules()
+    trouble = [_MADE, _TROUBLE]
+    trouble += [
+        f"| `{name}` | {rule.summary} | {'no' if rule.fatal else 'yes'} |" for name, rule in sorted(RULES.items())
+    ]
+    trouble += [
+        _DOCTOR,
+        *(f"| `{d.name}` | {d.state} | {d.cause} | {d.fix} |".format_map(_Capitals()) for d in DIAGNOSES),
+    ]
+    return {
+        ROOT / SCHEMA_FILE: json.dumps(json_schema(), indent=1) + "\n",
+        ROOT / "docs/reference.md": "\n".join([_MADE, _REFERENCE, *reference_sections(), ""]),
+        ROOT / "docs/troubleshooting.md": "\n".join([*trouble, ""]),
+        **{ROOT / ".github/workflows" / file.name: file.read_text() for file in TEMPLATES.glob("workflows/*.yml")},
+    }
+
+
+if __name__ == "__main__":
+    for path, content in generated().items():
+        path.write_text(content)

@@ -1,0 +1,68 @@
+"""Real sshd servers on loopback, each with a home folder of its own."""
+
+import getpass
+import os
+import socket
+import subprocess
+from pathlib import Path
+
+from gpuyard.sandbox.tools import conda_prefix
+
+
+class Servers:
+    """`options` are for `gpuyard hosts`, and keep it away from the user's own keys and known hosts."""
+
+    def __init__(self, scratch, count, path="/usr/bin:/bin"):
+        prefix, self.folder = conda_prefix("openssh", "openssh=10"), scratch.folder("ssh")
+        for key in ("host", "user"):
+            subprocess.run(
+                [prefix / "bin/ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", self.folder / key], check=True
+            )
+        # As root, sshd demands an account for privilege separation; as anyone else, none.
+        as_user = ["unshare", "--user", "--map-user=1", "--map-group=1"] if os.geteuid() == 0 else []
+        self.user = "gpuyard" if as_user else getpass.getuser()
+        self.ports, self.homes = (
+            [scratch.free_port() for _ in range(count)],
+            [scratch.folder(f"home-{n}") for n in range(count)],
+        )
+        (accounts := self.folder / "passwd").write_text(f"gpuyard:*:1:1::{scratch.folder('home')}:/bin/sh\n")
+        own_accounts = ["unshare", "--mount", "sh", "-ec", f'mount --bind {accounts} /etc/passwd; exec "$@"', "sh"]
+        started = []
+        for port, home in zip(self.ports, self.homes, strict=True):
+            settings = {
+                "ListenAddress": f"127.0.0.1:{port}",
+                "HostKey": self.folder / "host",
+                "AuthorizedKeysFile": self.folder / "user.pub",
+                "StrictModes": "no",
+                "PidFile": "none",
+                "PerSourcePenalties": "no",
+                "SetEnv": " ".join(
+                    f"{k}={v}"
+                    for k, v in (scratch.env | {"HOME": home, "PATH": path, "GLOO_SOCKET_IFNAME": "lo"}).items()
+                ),
+            }
+            sshd = next(Path(prefix).glob("*bin/sshd"))
+            argv = [sshd, "-D", "-e", "-f", "/dev/null", *(f"-o{key}={value}" for key, value in settings.items())]
+            started.append(
+                scratch.start(
+                    f"sshd-{port}", [*(own_accounts if as_user else []), *as_user, *argv], {"PATH": os.defpath}
+                )
+            )
+        for process, port in zip(started, self.ports, strict=True):
+            process.wait_until(lambda port=port: socket.create_connection(("127.0.0.1", port)).close() or True)
+        self.known_hosts = self.folder / "known_hosts"
+        self.known_hosts.write_text(
+            "".join(f"[127.0.0.1]:{port} {(self.folder / 'host.pub').read_text()}" for port in self.ports)
+        )
+        settings = [
+            f"IdentityFile={self.folder / 'user'}",
+            "IdentitiesOnly=yes",
+            f"UserKnownHostsFile={self.known_hosts}",
+        ]
+        self.options = [word for setting in settings for word in ("-o", setting)]
+
+    def hostfile(self, ports):
+        (file := self.folder / f"hostfile-{len(ports)}").write_text(
+            "".join(f"{self.user}@127.0.0.1:{port}\n" for port in ports)
+        )
+        return file

@@ -1,0 +1,46 @@
+import itertools
+import time
+from typing import NamedTuple
+
+from gpuyard.group.logs import Follower, oddities
+from gpuyard.group.member import Line
+from gpuyard.group.probe import Probe, judge_mesh
+
+
+class Named(NamedTuple):
+    name: str
+    address: str = "a"
+
+
+def test_following_an_endless_log_takes_bounded_memory():
+    produced = itertools.count()
+
+    class Endless:
+        def lines(self, follow, tail):
+            return (Line("", "0", str(number)) for number in produced)
+
+    follower = Follower()
+    follower.add("key", Endless())
+    time.sleep(0.3)
+    assert next(produced) < 1100
+
+
+def test_the_cause_is_told_from_its_consequences():
+    lines = [Line("1", rank, f"step 5 on rank {rank}") for rank in "0123"]
+    lines += [Line("2", rank, "RuntimeError: Connection closed by peer") for rank in "013"]
+    lines += [Line("3", "2", "Traceback (most recent call last):"), Line("4", "2", "OSError: bad disk")]
+    found = oddities(lines)
+    assert found.first_failure == Line("3", "2", "OSError: bad disk")
+    assert [names for names, _ in found.rare] == [["2"], ["2"]]
+
+
+def test_the_unreachable_and_the_slow_member_are_named():
+    members = [Named(str(rank)) for rank in range(5)]
+
+    def answer(rank):
+        speeds = {other % 5: 1e8 if 3 in (rank, other % 5) else 1e10 for other in (rank + 1, rank + 2)}
+        return {"unreached": [1] if rank != 1 else [], "speeds": speeds}
+
+    report = Probe()
+    assert not judge_mesh(report, members, {member: answer(rank) for rank, member in enumerate(members)})
+    assert report.odd == ["1", "3"]

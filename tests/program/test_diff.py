@@ -1,0 +1,69 @@
+"""`gpuyard diff` in a real git repository."""
+
+import json
+import subprocess
+
+import pytest
+
+from gpuyard.review.compare import compare
+from gpuyard.review.report import COMMENT_LIMIT, MARKER, as_markdown, code
+from tests.support import BASE, edited, gpuyard, make_project, write_stack
+
+START = edited(
+    BASE, {"workloads.train.code": "src", "workloads.train.timeLimit": "1h", "secrets.hf": {"secure": "v1:old"}}
+)
+
+
+@pytest.fixture
+def project(tmp_path):
+    made = make_project(tmp_path / "infra", dev=START, old=BASE, same=BASE)
+    (made.root / "src").mkdir()
+    (made.root / "src/a.py").write_text("1")
+    git = "git init -q && git add -A && git -c user.name=t -c user.email=t@example.com commit -qm base"
+    subprocess.run(git, shell=True, cwd=tmp_path, check=True)
+    return made
+
+
+def test_changed_code_and_added_and_removed_stacks(project):
+    assert compare(project, "HEAD") == []
+    (project.root / "src/a.py").write_text("2")
+    (project.root / "Pulumi.old.yaml").rename(project.root / "Pulumi.new.yaml")
+    write_stack(project.root, edited(START, {"pools.a100.maxNodes": 4}))
+    stacks = {
+        each["name"]: each
+        for each in json.loads(gpuyard("diff", "--base", "HEAD", "--json", cwd=project.root).stdout)["stacks"]
+    }
+    assert {name: each["status"] for name, each in stacks.items()} == {
+        "dev": "changed",
+        "new": "added",
+        "old": "removed",
+    }
+    assert stacks["dev"]["dangers"] == ["Ends the job `train` if it is running, and starts it again."]
+    assert [each["path"] for each in stacks["dev"]["edits"]] == ["pools.a100.maxNodes", "workloads.train.code"]
+    assert stacks["dev"]["costs"]["after"]["peakPerHour"] > stacks["dev"]["costs"]["before"]["peakPerHour"] + 20
+    assert "goes on billing" in stacks["old"]["dangers"][0]
+
+
+def test_text_stays_text_and_secrets_never_show(project):
+    hostile = "x`` </details> @everyone\n# [a](b)"
+    env = {"NOTE": hostile, "API_KEY": "0123456789abcdef"}
+    write_stack(
+        project.root,
+        edited(START, {"workloads.train.env": env, "secrets": {"hf": {"secure": "v1:new"}, "p": "plain-one"}}),
+    )
+    done = gpuyard("diff", "--base", "HEAD", "--markdown", cwd=project.root)
+    assert (done.returncode, done.stdout.startswith(MARKER)) == (1, True)
+    assert code(json.dumps(hostile)) in done.stdout
+    assert code(hostile) == "``` x`` </details> @everyone\\n# [a](b) ```"
+    assert not [secret for secret in ("0123456789abcdef", "plain-one", "v1:") if secret in done.stdout]
+
+
+def test_a_huge_change_fits_a_comment(project):
+    junk = {f"{'w' * 40}{n}": {"kind": "job", "日" * 300: 1} for n in range(60)}
+    for number in range(30):
+        write_stack(project.root, edited(BASE, {"workloads": junk}), f"s{number}")
+    assert 5000 < len(as_markdown(compare(project, "HEAD")).encode()) < COMMENT_LIMIT
+
+
+def test_an_unknown_revision_is_named(project):
+    assert "git has no revision nope" in gpuyard("diff", "--base", "nope", cwd=project.root).stderr

@@ -1,0 +1,122 @@
+"""What the program registers, read under mocks. The sandbox and real-pod tests show that it works."""
+
+import pytest
+
+from gpuyard.engine import token_of
+from gpuyard.plan import plan_stack
+from gpuyard.review.dangers import dangers
+from gpuyard.review.steps import steps_between
+from pulumi_gpuyard.inventory import inventory
+from pulumi_gpuyard.workloads.merge import merge
+from tests.support import BASE, checked, edited
+
+RAY = edited(BASE, {"workloads.train.kind": "ray-job", "workloads.train.image": "rayproject/ray:2.53.0"})
+OTHER = {"kind": "job", "image": "x", "gpus": 0}
+
+
+def registered(sections):
+    return inventory(checked(sections).plan())
+
+
+def all_of(resources, kind):
+    return {urn.split("::")[3]: each for urn, each in resources.items() if token_of(urn).endswith(f":{kind}")}
+
+
+def test_the_ray_job():
+    spec = all_of(registered(RAY), "RayJob")["train"]["inputs"]["spec"]
+    cluster = spec["rayClusterSpec"]
+    head, workers = cluster["headGroupSpec"]["template"], cluster["workerGroupSpecs"][0]["template"]
+    assert (spec["shutdownAfterJobFinishes"], cluster["authOptions"]["mode"], "suspend" in spec) == (
+        True,
+        "token",
+        False,
+    )
+    assert head["spec"]["containers"][0]["resources"]["limits"] == {"memory": "8Gi"}
+    assert workers["spec"]["containers"][0]["resources"]["limits"] == {"memory": "318Gi", "nvidia.com/gpu": "2"}
+    for pod in (head, workers):
+        assert pod["metadata"]["annotations"]["gke-gcsfuse/volumes"] == "true"
+        assert {each["mountPath"] for each in pod["spec"]["containers"][0]["volumeMounts"]} == {"/data", "/dev/shm"}
+    older = registered(edited(RAY, {"workloads.train.image": "rayproject/ray:2.49.0"}))
+    assert "authOptions" not in all_of(older, "RayJob")["train"]["inputs"]["spec"]["rayClusterSpec"]
+
+
+def test_each_workload_gets_only_its_buckets():
+    reader = OTHER | {"volumes": [{"name": "data", "readOnly": True}]}
+    resources = registered(
+        edited(BASE, {"volumes.unused": {"kind": "bucket"}, "workloads.reader": reader, "workloads.none": OTHER})
+    )
+    grants = {name.split(".")[0]: each["inputs"]["role"] for name, each in all_of(resources, "BucketIAMMember").items()}
+    assert grants == {"train": "roles/storage.objectUser", "reader": "roles/storage.objectViewer"}
+
+
+def test_nodes_can_pull_the_stack_s_images_and_one_of_them_is_always_on():
+    resources = registered(edited(BASE, {"workloads.train.image": "us-docker.pkg.dev/my-project/ml/x:1"}))
+    (grant,) = all_of(resources, "RepositoryIamMember").values()
+    assert (grant["inputs"]["location"], grant["inputs"]["repository"]) == ("us", "ml")
+    pools = all_of(resources, "NodePool")
+    started = {
+        name: each["inputs"]["initialNodeCount"] * len(each["inputs"]["nodeLocations"]) for name, each in pools.items()
+    }
+    assert started == {"gpuyard-system": 1, "gpuyard-cpu": 0, "a100": 0}
+    assert any(urn.endswith("NodePool::gpuyard-system") for urn in pools["a100"]["dependencies"])
+
+
+def test_two_stacks_share_no_name():
+    def names(project, stack):
+        plan = plan_stack(edited(BASE, {"cluster.namespace": "same"}), project=project, stack=stack)
+        train = plan.workloads["train"]
+        assert len(train.google_account) <= 30
+        return {
+            plan.cluster.name,
+            plan.cluster.node_account,
+            plan.volumes["data"].name,
+            train.account,
+            train.google_account,
+        }
+
+    everything = [names(project, stack) for project in "ab" for stack in ("dev", "Dev", "9" * 90, "9" * 91)]
+    assert len(set().union(*everything)) == 5 * 8
+
+
+def test_the_number_of_resources_does_not_grow_with_nodes():
+    assert (
+        registered(edited(BASE, {"pools.a100.maxNodes": 256, "workloads.train.nodes": 256})).keys()
+        == registered(BASE).keys()
+    )
+
+
+@pytest.mark.parametrize(
+    ("edits", "warning"),
+    [
+        ({"cluster.name": "other"}, "Replaces the cluster"),
+        ({"pools.a100.driver": "latest"}, "Replaces the pool `a100`"),
+        ({"pools.a100.diskSize": "300Gi"}, "Recreates the nodes of the pool `a100`"),
+        ({"pools.a100.zones": ["europe-west4-b"], "checks.ignore": "gpu-zone"}, "Moves the pool `a100`"),
+        ({"workloads.train.runId": "2"}, "Ends the job `train`"),
+        ({"volumes.data.onDestroy": "delete"}, "From now on, destroy deletes"),
+        ({"volumes.data.name": "another"}, "Stops using the bucket"),
+    ],
+)
+def test_dangers(edits, warning):
+    assert dangers(steps_between(registered(BASE), registered(edited(BASE, edits))))[0].startswith(warning)
+
+
+def test_a_renamed_key_keeps_its_bucket_and_a_removed_one_is_announced():
+    before = edited(
+        BASE, {"workloads": None, "volumes.data": {"kind": "bucket", "name": "mine", "onDestroy": "delete"}}
+    )
+    renamed = edited(before, {"volumes": {"other": before["volumes"]["data"]}})
+    assert dangers(steps_between(registered(before), registered(renamed))) == []
+    removed = edited(before, {"volumes": None})
+    assert dangers(steps_between(registered(before), registered(removed))) == [
+        "Deletes the bucket `mine` and all its data."
+    ]
+
+
+def test_strategic_merge():
+    base = {"containers": [{"name": "main", "env": [{"name": "A"}], "args": [1]}, {"name": "old"}], "gone": 1}
+    patch = {
+        "containers": [{"name": "main", "env": [{"name": "B"}], "args": [2]}, {"name": "old", "$patch": "delete"}],
+        "gone": None,
+    }
+    assert merge(base, patch) == {"containers": [{"name": "main", "env": [{"name": "A"}, {"name": "B"}], "args": [2]}]}

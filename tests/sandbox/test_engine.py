@@ -1,0 +1,95 @@
+"""The program under the real Pulumi engine: refusals, edits and upgrades."""
+
+import json
+import re
+
+import pytest
+
+from gpuyard.findings import dotted
+from gpuyard.plan import check_file
+from gpuyard.review.steps import steps_between
+from gpuyard.spec.project import Project
+from pulumi_gpuyard.inventory import inventory
+from tests.support import BASE, ROOT, checked, edited, until
+
+FIXTURES = ROOT / "tests/fixtures"
+RAY = edited(BASE, {"workloads.train.kind": "ray-job", "cluster.enableApis": False})
+"""A second stack, for which the sandbox provides KubeRay."""
+
+
+def test_preview_and_check_agree_and_a_refusal_registers_nothing(sandboxed):
+    stack = sandboxed(BASE)
+    root = stack.copy.root
+    with (root / "Pulumi.yaml").open("a") as file:
+        file.write(
+            "config:\n  gpuyard:budget: {value: {maxPerHour: 1}}\n  gpuyard:cluster: {value: {location: nowhere}}\n"
+        )
+    stack.write(edited(BASE, {"workloads.train.env": {"A": "A", "B": "B"}, "pools.a100.zones": ["europe-west4-c"]}))
+    file = root / "Pulumi.dev.yaml"
+    file.write_text(file.read_text().replace("A: A", "A: 0806").replace("B: B", "B: 2026-12-25"))
+    expected = {(dotted(each.path), each.rule) for each in check_file(file, Project.find(root)).findings}
+    assert {rule for _, rule in expected} == {"quote-text", "gpu-zone", "budget"}
+    done = stack.engine.run("preview", "--json", capture_output=True)
+    preview = json.loads(done.stdout)
+    said = "".join(each["message"] for each in preview["diagnostics"])
+    assert set(re.findall(r"error: ([\w.]+): .* \[([-\w]+)\]", said)) == expected
+    assert (bool(done.returncode), "Traceback" in said, len(preview["steps"])) == (True, False, 1)
+
+
+@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("state-*")), ids=lambda folder: folder.name)
+def test_a_released_state_is_not_disturbed(sandboxed, folder):
+    """Never edit a fixture: each is what a user of that release has. tests/fixtures/save_state.py adds one."""
+    stack = sandboxed(BASE, ray=RAY)
+    stack.copy.copy_stack(folder / "Pulumi.dev.yaml", "dev")
+    stack.engine.output("stack", "import", "--file", str(folder / "state.json"))
+    assert len(stack.engine.resources()) > 50
+    # The sandbox's chart lies in another folder each time.
+    assert [each for each in stack.changes() if each[:2] != ("update", "Release")] == []
+
+
+@pytest.mark.e2e
+def test_everyday_edits_disturb_nothing_else_and_diff_foresees_them(sandboxed):
+    other = {"kind": "job", "image": "python:3.12", "gpus": 0, "volumes": ["data"]}
+    start = edited(BASE, {"workloads.other": other, "workloads.train.pool": "a100"})
+    stack = sandboxed(start)
+    stack.up()
+
+    def previewed(edits):
+        stack.write(after := edited(start, edits))
+        real = stack.changes()
+        foreseen = steps_between(*(inventory(checked(each).plan()) for each in (start, after)))
+        assert sorted((step.op, step.token.rpartition(":")[2], step.name) for step in foreseen) == real
+        return [each for each in real if each[0] in ("replace", "delete")]
+
+    everyday = [
+        {"cluster.labels": {"team": "ml"}, "pools.a100.labels": {"a": "b"}},
+        {"pools.a100.maxNodes": 4},
+        {"pools.l4": {"gpu": "l4"}},
+        {"volumes.more": {"kind": "bucket"}},
+        {"workloads.big": other | {"cpu": 20}},
+    ]
+    for edits in everyday:
+        assert previewed(edits) == []
+    assert previewed({"workloads.other.image": "python:3.13"}) == [("replace", "Job", "other")]
+    assert ("replace", "Job", "train") in previewed({"cluster.name": "second"})
+    stack.up()
+    assert len(stack.box.cluster.kube.list("jobs")) == 2
+
+
+@pytest.mark.e2e
+def test_the_components_work_in_a_program_of_the_user_s(sandboxed):
+    stack = sandboxed({"gcp:project": "my-project"}, ray=RAY)
+    (stack.copy.root / "__main__.py").unlink()
+    (stack.copy.root / "__main__.py").write_text((ROOT / "examples/components/__main__.py").read_text())
+    stack.copy.env["KUBERAY_CHART"] = str(stack.box.scratch.path / "charts/kuberay")
+    stack.up()
+    kube, google = stack.box.cluster.kube, stack.box.google
+    bucket = next(id_ for id_, each in google.records.items() if each.token.endswith(":Bucket"))
+    assert kube.list("persistentvolumes")[0]["spec"]["csi"]["volumeHandle"].startswith(f"{bucket}:")
+    until(
+        lambda: (
+            sum(bool(pod["spec"].get("nodeName")) for pod in kube.list("pods", labelSelector="ray.io/is-ray-node")) == 3
+        )
+    )
+    stack.destroy()
+    assert not google.running

@@ -1,0 +1,105 @@
+"""The real scheduler and the real Kueue against what `check` and the plan promise."""
+
+import json
+import random
+
+import pytest
+
+from gpuyard.catalog.hardware import gpus
+from gpuyard.kube import label
+from gpuyard.plan.names import WORKLOAD_LABEL
+from gpuyard.units import MIB
+from pulumi_gpuyard.workloads.pod import pod_template
+from tests.support import BASE, checked, edited, gpuyard, make_project, until
+
+pytestmark = pytest.mark.e2e
+
+
+def test_what_check_accepts_is_placed_and_what_it_refuses_is_not(sandboxed):
+    shapes = [
+        (gpu, count)
+        for gpu in gpus().values()
+        for count in gpu.default_machines
+        if "gb" not in gpu.name[:9] and "p100" not in gpu.name
+    ]
+    rng = random.Random(7)
+    pools = {
+        f"p{index}": {
+            "gpu": gpu.name,
+            "gpusPerNode": count,
+            "capacity": "spot",
+            "maxNodes": 20,
+            "zones": ["us-central1-a"],
+        }
+        for index, (gpu, count) in enumerate(rng.sample(shapes, 12))
+    }
+    empty = edited(
+        BASE, {"cluster.location": "us-central1", "pools": pools, "workloads": None, "checks.ignore": ["gpu-zone"]}
+    )
+    stack, rooms = sandboxed(empty), checked(empty).plan().pools
+    stack.up()
+    kube, accepted = stack.box.cluster.kube, {}
+    for index in range(120):
+        pool, dimension, bucket = rng.choice(list(pools)), rng.randrange(3), rng.random() < 0.5
+        limit = rooms[pool].room[dimension] - bucket * (250, 256 * MIB, 5120 * MIB)[dimension]
+        amount = limit // (MIB if dimension else 1) + rng.choice([-200, -1, 0, 1, 2, 200])
+        size = {("cpu", "memory", "disk")[dimension]: f"{amount}{'Mi' if dimension else 'm'}"}
+        workload = {"kind": "job", "image": "x", "pool": pool, "volumes": ["data"] * bucket, **size}
+        result = checked(edited(empty, {f"workloads.w{index}": workload}))
+        assert {each.rule for each in result.findings if each.severity == "error"} <= {"pod-size"}
+        accepted[f"w{index}"], plan = result.ok, result.draft
+        template = pod_template(plan.cluster, *plan.pods()[0], [])
+        template["metadata"] |= {"name": f"w{index}", "namespace": plan.cluster.namespace}
+        template["spec"].pop("serviceAccountName")
+        kube.create("pods", template)
+    assert 40 < sum(accepted.values()) < 80
+
+    def placed():
+        pods = kube.list("pods", plan.cluster.namespace)
+        return {label(pod, WORKLOAD_LABEL): bool(pod["spec"].get("nodeName")) for pod in pods}
+
+    until(lambda: all(now for key, now in placed().items() if accepted[key]))
+    assert placed() == accepted
+
+
+def test_two_jobs_take_turns_and_kueue_s_edits_change_nothing(sandboxed):
+    job = {"kind": "torch-job", "image": "x", "command": "true", "nodes": 2, "queue": "team"}
+    cluster = {"cluster": {"kind": "existing", "context": "c"}, "pools": {"gpu": {"gpusPerNode": 8, "maxNodes": 2}}}
+    ray = job | {"kind": "ray-job", "image": "rayproject/ray:2.54.0"}
+    stack = sandboxed(cluster | {"queues": {"team": {"gpus": {"gpu": 16}}}, "workloads": {"a": job, "b": ray}})
+    stack.up()
+    kube = stack.box.cluster.kube
+
+    def standing():
+        return sorted(
+            (each["phase"], each["gpus"], each["queuePosition"]) for each in stack.json("status")["workloads"].values()
+        )
+
+    until(lambda: standing() == [("queued", 0, 1), ("running", 16, None)])
+    assert [each["name"] for each in stack.json("doctor")["findings"]] == ["in-queue"]
+    before = [
+        (each["metadata"]["uid"], each["metadata"]["generation"])
+        for kind in ("jobs", "rayjobs")
+        for each in kube.list(kind)
+    ]
+    stack.engine.output("refresh", "--yes", "--skip-preview")
+    stack.engine.output("up", "--yes", "--skip-preview", "--expect-no-changes")
+    assert [
+        (each["metadata"]["uid"], each["metadata"]["generation"])
+        for kind in ("jobs", "rayjobs")
+        for each in kube.list(kind)
+    ] == before
+    stack.destroy()
+    assert sorted(each["metadata"]["name"] for each in kube.list("namespaces")) == [
+        "default",
+        "kube-node-lease",
+        "kube-public",
+        "kube-system",
+    ]
+
+
+def test_256_nodes_are_placed(tmp_path):
+    pool = {"gpu": "h100", "gpusPerNode": 8, "maxNodes": 256}
+    project = make_project(tmp_path, dev=edited(BASE, {"pools.a100": pool, "workloads.train.nodes": 256}))
+    report = json.loads(gpuyard("rehearse", "--json", cwd=project.root).stdout)
+    assert (report["error"], len({each["node"] for each in report["placements"]})) == (None, 256)

@@ -1,0 +1,141 @@
+"""Destroy keeps data, and up and down converge after faults, all under the real engine."""
+
+import threading
+
+import pytest
+
+from gpuyard import google_types
+from gpuyard.errors import GpuyardError
+from gpuyard.plan import check_file
+from tests.support import BASE, edited, until
+
+pytestmark = pytest.mark.e2e
+
+
+def left(stack):
+    """The types of what exists at Google, but for APIs."""
+    tokens = (each.token for each in stack.box.google.records.values())
+    return sorted(token.rpartition(":")[2] for token in tokens if token != google_types.SERVICE)
+
+
+def result_file(stack):
+    (folder,) = stack.box.google.buckets.iterdir()
+    return folder / "result"
+
+
+def test_kept_data_is_taken_back(sandboxed):
+    shares = {f"volumes.{kind}": {"kind": kind, "onDestroy": "keep"} for kind in ("filestore", "lustre")}
+    stack = sandboxed(sections := edited(BASE, shares | {"registries.ml": {"kind": "artifact-registry"}}))
+    stack.up()
+    result_file(stack).write_text("weights")
+    stack.destroy()
+    assert left(stack) == ["Bucket", "GlobalAddress", "Instance", "Instance", "Network", "Repository"]
+    stack.write(edited(sections, {"cluster.labels": {"team": "ml"}}))
+    assert stack.up().count("Taking back") >= 6
+    assert result_file(stack).read_text() == "weights"
+    assert {op for op, _, _ in stack.changes()} == {"update"}  # the label, which an import cannot apply
+    done = stack.gpuyard("down")
+    assert (done.returncode, done.stdout.count("per month")) == (0, 4)
+    assert result_file(stack).exists()
+
+
+def test_a_bucket_of_someone_else_s_is_never_adopted(sandboxed):
+    stack = sandboxed(edited(BASE, {"volumes.data": {"kind": "bucket", "name": "theirs", "onDestroy": "delete"}}))
+    stack.box.google.create(google_types.BUCKET, {"name": "theirs", "location": "EUROPE-WEST4"})
+    with pytest.raises(GpuyardError, match="is not this stack's"):
+        stack.up()
+    stack.destroy()
+    assert left(stack) == ["Bucket"]
+
+
+def test_down_refuses_when_the_file_and_the_state_disagree_and_copes_with_a_lost_cluster(sandboxed):
+    disk = {"kind": "claim", "size": "1Gi", "onDestroy": "delete"}
+    stack = sandboxed(doomed := edited(BASE, {"volumes.data.onDestroy": "delete", "volumes.disk": disk}))
+    stack.up()
+    result_file(stack).write_text("weights")
+    stack.write(edited(doomed, {"volumes.data.onDestroy": "keep"}))
+    refused = stack.gpuyard("down", "--yes")
+    assert (refused.returncode, "Nothing was destroyed" in refused.stderr) == (1, True)
+    stack.write(
+        edited(doomed, {"volumes.data": {"kind": "bucket", "name": result_file(stack).parent.name, "existing": True}})
+    )
+    with pytest.raises(GpuyardError, match="would delete it"):
+        stack.up()
+    assert result_file(stack).exists()
+    stack.write(doomed)
+    (cluster,) = stack.box.google.running
+    stack.box.google.delete(google_types.CLUSTER, cluster, {"deletionProtection": False})
+    done = stack.gpuyard("down", "--yes")
+    assert done.returncode == 0, done.stderr
+    assert left(stack) == []
+
+
+def test_a_fault_at_each_google_resource_converges(sandboxed):
+    stack = sandboxed(BASE)
+    google = stack.box.google
+    stack.up()
+    result_file(stack).write_text("weights")
+    made, ids = left(stack), [id_ for id_, each in google.records.items() if each.token != google_types.BUCKET]
+    for operation, command in (
+        ("delete", lambda: stack.gpuyard("down").returncode),
+        ("create", lambda: stack.engine.run("up", "--yes", "--skip-preview", capture_output=True).returncode),
+    ):
+        # Node pools go with their cluster, and are never deleted by themselves.
+        google.faults = {(operation, id_) for id_ in ids if operation == "create" or "/nodePools/" not in id_}
+        while remaining := len(google.faults):
+            assert command() != 0
+            assert len(google.faults) < remaining
+        assert command() == 0
+        assert left(stack) == (made if operation == "create" else ["Bucket"])
+    assert result_file(stack).read_text() == "weights"
+
+
+@pytest.mark.parametrize("next_step", ["down", "up"])
+def test_an_engine_killed_while_creating_the_cluster_leaves_no_orphan(sandboxed, next_step):
+    stack = sandboxed(BASE)
+    create, reached, killed = stack.box.create_cluster, threading.Event(), threading.Event()
+    stack.box.create_cluster = lambda inputs: (reached.set(), killed.wait(), create(inputs))[-1]
+    with stack.box.scratch.start(
+        "up",
+        ["sh", "-c", 'cd "$0" && exec "$@"', stack.copy.root, *stack.engine.command("up", "--yes", "--skip-preview")],
+        stack.copy.env,
+    ).popen as engine:
+        assert reached.wait(120)
+        engine.kill()
+    killed.set()
+    until(lambda: "Cluster" in left(stack))
+    if next_step == "up":
+        assert stack.gpuyard("repair").returncode == 0
+        stack.up()
+        assert left(stack).count("Cluster") == 1
+    done = stack.gpuyard("down")
+    assert done.returncode == 0, done.stderr
+    assert left(stack) == ["Bucket"]
+
+
+def test_reap_waits_out_a_stockout_and_a_running_job(sandboxed):
+    sections = edited(
+        BASE, {"teardown": {"after": "1s"}, "pools.a100.capacity": "spot", "pools.a100.fallback": ["on-demand"]}
+    )
+    stack = sandboxed(sections)
+    create = stack.box.create_cluster
+
+    def without_gpus(inputs):
+        cluster, endpoint = create(inputs)
+        cluster.autoscaler.stockout |= {"a100", "a100-on-demand"}
+        return cluster, endpoint
+
+    stack.box.create_cluster = without_gpus
+    stack.up()
+    assert stack.json("reap", "--yes")["stacks"][0]["reason"] == "train is waiting for nodes"
+    stack.box.cluster.autoscaler.stockout.remove("a100-on-demand")
+    until(lambda: stack.json("status")["workloads"]["train"]["phase"] == "running")
+    status = stack.json("status")
+    assert all(name.startswith("a100-on-demand") for name in status["pools"]["a100"]["nodeNames"])
+    assert status["costPerHour"] == pytest.approx(22.64, abs=0.05)
+    assert stack.json("reap", "--yes")["stacks"][0]["outcome"] == "left"
+    stack.box.finish(check_file(stack.project.stack_file("dev")).plan(), "train")
+    until(lambda: stack.json("reap")["stacks"][0]["outcome"] == "due")
+    assert "Cluster" in left(stack)
+    assert stack.json("reap", "--yes")["stacks"][0]["outcome"] == "destroyed"
+    assert left(stack) == ["Bucket"]

@@ -1,0 +1,59 @@
+import re
+import subprocess
+
+import jsonschema
+import pytest
+import yaml
+
+from gpuyard.sandbox.tools import conda_prefix
+from gpuyard.spec.schema import json_schema
+from tests.generated import generated
+from tests.support import BASE, ROOT, STACKS, checked, edited, gpuyard, write_stack
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+SNIPPETS = [text for page in PAGES for text in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)]
+
+
+def test_generated_files_are_up_to_date():
+    assert [path.name for path, content in generated().items() if path.read_text() != content] == [], "run make docs"
+
+
+@pytest.mark.parametrize("snippet", SNIPPETS, ids=range(len(SNIPPETS)))
+def test_each_snippet_passes_check(snippet):
+    """Each replaces those sections of a small stack that it names."""
+    config = yaml.safe_load(snippet)
+    sections = {key.removeprefix("gpuyard:"): value for key, value in config.get("config", config).items()}
+    assert [
+        str(each) for each in checked(BASE | {"workloads": {}} | sections, ROOT).findings if each.severity == "error"
+    ] == []
+
+
+def test_the_readme_shows_the_real_stack_and_a_real_refusal(tmp_path):
+    readme, stack = (ROOT / "README.md").read_text(), STACKS["gpu-dev"].read_text()
+    assert stack in readme
+    wrong = stack.replace("maxNodes: 2", "maxNodes: 2\n      zones: [europe-west4-c]").replace(
+        "code: examples/train", "memory: 340Gi"
+    )
+    (tmp_path / "Pulumi.gpu-dev.yaml").write_text(wrong)
+    assert gpuyard("check", "Pulumi.gpu-dev.yaml", cwd=tmp_path).stdout in readme
+
+
+def test_links_lead_somewhere():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
+    assert links
+    assert [link for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_schema_accepts_the_examples_and_refuses_a_typo(tmp_path):
+    validator = jsonschema.Draft202012Validator(json_schema())
+    for file in STACKS.values():
+        validator.validate(yaml.safe_load(file.read_text()))
+    assert not validator.is_valid(
+        yaml.safe_load(write_stack(tmp_path, edited(BASE, {"workloads.train.nodse": 1})).read_text())
+    )
+
+
+def test_the_workflows_pass_actionlint():
+    actionlint = conda_prefix("actionlint", "actionlint=1.7") / "bin/actionlint"
+    done = subprocess.run([actionlint, *(ROOT / ".github/workflows").iterdir()], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "")

@@ -1,0 +1,39 @@
+"""gpuyard installed as a user would, in a new environment outside the checkout."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT, gpuyard
+
+
+def test_init_makes_a_project_that_passes_and_overwrites_nothing(tmp_path):
+    assert gpuyard("init", tmp_path / "my demo", "--project", "their-project").returncode == 0
+    assert (
+        json.loads(gpuyard("show", "--json", cwd=tmp_path / "my demo").stdout)["cluster"]["project"] == "their-project"
+    )
+    assert "nothing was written" in gpuyard("init", tmp_path / "my demo").stderr
+
+
+@pytest.mark.e2e
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_a_fresh_installation_checks_previews_and_rehearses(tmp_path, source):
+    def run(*argv, cwd=tmp_path):
+        done = subprocess.run(argv, cwd=cwd, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+        return done.stdout
+
+    run(sys.executable, "-m", "venv", "env")
+    pip, command = tmp_path / "env/bin/pip", tmp_path / "env/bin/gpuyard"
+    if source == "wheel":
+        run(pip, "wheel", "--no-deps", ROOT)
+    run(pip, "install", next(tmp_path.glob("*.whl")) if source == "wheel" else f"git+file://{ROOT}")
+    (site,) = tmp_path.glob("env/lib/*/site-packages")
+    assert all((site / package / "py.typed").exists() for package in ("gpuyard", "pulumi_gpuyard"))
+    assert not (site / "infra").exists()
+    run(command, "init", "demo")
+    run(command, "check", cwd=tmp_path / "demo")
+    assert "RayJob" in run(command, "sandbox", "--", "pulumi", "preview", "-s", "gpu-dev", cwd=tmp_path / "demo")
+    assert json.loads(run(command, "rehearse", "--json", cwd=tmp_path / "demo"))["ok"]
