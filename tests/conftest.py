@@ -1,6 +1,10 @@
+import signal
+
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
+# Started in the background, pytest inherits an ignored SIGINT, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True, scope="session")

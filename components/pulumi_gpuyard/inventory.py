@@ -44,6 +44,7 @@ class _Google(pulumi.runtime.Mocks):
 class _Recorder(MockMonitor):
     def __init__(self) -> None:
         super().__init__(_Google())
+        self._waits: dict[str, set[str]] = {}
         self.seen: dict[str, dict[str, Any]] = {}
 
     def make_urn(self, parent: str, type_: str, name: str) -> str:
@@ -53,11 +54,13 @@ class _Recorder(MockMonitor):
 
     def RegisterResource(self, request: Any) -> Any:
         response = super().RegisterResource(request)
+        # A child is registered only after its parent is, so it waits for all that its ancestors wait for.
+        waits = self._waits[response.urn] = {*request.dependencies, *self._waits.get(request.parent, ())}
         if is_real(response.urn) or request.type.startswith("pulumi:providers:"):
             self.seen[response.urn] = {
                 "inputs": json_format.MessageToDict(request.object),
                 "provider": request.provider.rpartition("::")[0],
-                "dependencies": sorted(request.dependencies),
+                "dependencies": sorted(waits),
                 "deletedWith": request.deletedWith,
                 "retained": request.retainOnDelete,
                 "ignoreChanges": list(request.ignoreChanges),

@@ -95,16 +95,17 @@ class GpuNodePool(Component):
 
     def _accelerator(self) -> dict[str, Any]:
         plan, sharing = self._plan, self._plan.spec.sharing
-        slices = sharing.time_slices if sharing else None
-        return {
-            "type": plan.gpu_type or "",
+        accelerator: dict[str, Any] = {
+            "type": plan.gpu_type,
             "count": plan.gpus,
             "gpu_driver_installation_config": {"gpu_driver_version": _DRIVERS[plan.spec.driver]},
-            "gpu_partition_size": sharing.mig if sharing else None,
-            "gpu_sharing_config": {"gpu_sharing_strategy": "TIME_SHARING", "max_shared_clients_per_gpu": slices}
-            if slices
-            else None,
         }
+        if sharing and sharing.mig:
+            accelerator["gpu_partition_size"] = sharing.mig
+        if sharing and sharing.time_slices:
+            clients = {"max_shared_clients_per_gpu": sharing.time_slices}
+            accelerator["gpu_sharing_config"] = {"gpu_sharing_strategy": "TIME_SHARING", **clients}
+        return accelerator
 
     def _reservation(
         self, capacity: str, temporary: bool

@@ -141,7 +141,7 @@ class StackSpec:
             finding = MISSING_KEY.error(path, "this key is required", fix if len(at) == 1 else "add it")
         elif isinstance(given, bool | int | float) and (kind == "string_type" or at[-1:] == ("command",)):
             written = self._source(path) or as_yaml(given)
-            message = f"this is text, but unquoted Pulumi delivers {written} as {as_yaml(given)}, which is not"
+            message = f"this must be text, and without quotes Pulumi delivers {written} as {as_yaml(given)}"
             finding = TEXT.error(path, message, edit={path: written})
         elif isinstance(cause, Invalid):
             fix = cause.fix or ("" if cause.meant else "correct it")

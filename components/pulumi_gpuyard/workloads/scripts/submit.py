@@ -1,12 +1,22 @@
 """Submits a job to Ray and follows its log. `ray job submit` would requote the command and change its meaning."""
 
 import asyncio
+import contextlib
 import json
 import os
 import sys
 import time
 
 from ray.job_submission import JobSubmissionClient
+
+
+def connect(address: str) -> JobSubmissionClient:
+    """The head can be ready before its dashboard is."""
+    for _ in range(60):
+        with contextlib.suppress(ConnectionError):
+            return JobSubmissionClient(address)
+        time.sleep(3)
+    return JobSubmissionClient(address)
 
 
 async def follow(client: JobSubmissionClient, job: str) -> None:
@@ -19,7 +29,7 @@ def main() -> None:
     # A job on a standing cluster takes its variables, secrets among them, from this pod.
     request["runtime_env"]["env_vars"] = {name: os.environ[name] for name in request.pop("forward")}
     job = os.environ["RAY_JOB_SUBMISSION_ID"]
-    client = JobSubmissionClient("http://" + os.environ["RAY_DASHBOARD_ADDRESS"])
+    client = connect("http://" + os.environ["RAY_DASHBOARD_ADDRESS"])
     if not any(known.submission_id == job for known in client.list_jobs()):  # this pod may be a retry
         client.submit_job(submission_id=job, **request)
     asyncio.run(follow(client, job))

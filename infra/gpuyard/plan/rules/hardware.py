@@ -116,14 +116,14 @@ def _disks(pool: PoolPlan) -> Iterator[Finding]:
         at = (*pool.path, "diskSize")
         yield DISK.error(at, f"a boot disk has 15Gi to 64Ti, not {size(pool.disk_gib * GIB)}", edit={at: "200Gi"})
     machine, wanted, at = pool.machine, pool.spec.local_ssds, (*pool.path, "localSsds")
-    if not machine or wanted is None:
+    if not machine or wanted is None or not pool.sound:
         return
     counts = (machine.fixed_ssds,) if machine.fixed_ssds else (0, *machine.optional_ssds)
-    if wanted not in counts:
+    if wanted and pool.gpu and (zones := pool.gpu.local_ssd_zones) and not set(pool.zones) <= set(zones):
+        yield DISK.error(at, f"{pool.gpu.name} has local SSD only in {listing(zones, 'and')}", edit={at: None})
+    elif wanted not in counts:
         meant = next((count for count in counts if count > wanted), counts[-1])
         yield DISK.error(at, f"{machine.name} takes {listing(counts)} local SSDs, not {wanted}", edit={at: meant})
-    elif wanted and pool.gpu and (zones := pool.gpu.local_ssd_zones) and not set(pool.zones) <= set(zones):
-        yield DISK.error(at, f"{pool.gpu.name} has local SSD only in {listing(zones, 'and')}", edit={at: None})
 
 
 def _sharing(pool: PoolPlan) -> Iterator[Finding]:

@@ -17,7 +17,7 @@ ONE_ZONE = Rule("one-zone", "Compact placement, a fast network and a reservation
 LIVE = Rule("live", "`check --live` must be able to ask Google.", fatal=True)
 QUOTA = Rule("quota", "With `--live`: the project's quota must hold each workload, and should hold every pool in full.")
 
-_REFRESH = "if Google has added it since, run gpuyard catalog refresh"
+_REFRESH = "or, if Google has added it since, run gpuyard catalog refresh"
 
 
 def check(plan: Plan) -> Iterator[Finding]:
@@ -84,10 +84,10 @@ def _not_in_region(plan: Plan, pool: PoolPlan, item: str, message: str) -> Findi
     listed = plan.availability.offers.get(item) or plan.availability.offered(item)
     regions = sorted({region_of(zone) for zone in listed})
     near = [region for region in regions if region.split("-")[0] == plan.cluster.region.split("-")[0]] or regions
-    edit = (
-        {("cluster", "location"): near[0], **({(*pool.path, "zones"): None} if pool.spec.zones else {})}
-        if near
-        else None
-    )
+    edit: dict[KeyPath, object] = {}
+    for region in near[:1]:
+        edit["cluster", "location"] = region
+        if pool.spec.zones or not default_zones(item, region):
+            edit[*pool.path, "zones"] = plan.availability.offered(item, region)[:1]
     message += f"; it is in {listing(regions, 'and')} (catalog of {plan.availability.date})"
     return OFFERED.error((*pool.path, "zones" if pool.spec.zones else "gpu"), message, _REFRESH, edit)
