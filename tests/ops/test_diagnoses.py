@@ -19,7 +19,7 @@ SAMPLES = {
     "unbound-claim": 'event ProvisioningFailed: storageclass.storage.k8s.io "x" not found',
     "too-large": "status Unschedulable: 0/1 nodes are available: 1 Insufficient memory.",
     "gpus-taken": "status Unschedulable: 0/1 nodes are available: 1 Insufficient nvidia.com/gpu.",
-    "no-such-node": "status Unschedulable: 0/1 nodes are available: 1 node(s) didn't match Pod's node affinity/selector.",
+    "no-such-node": "status Unschedulable: 0/1 nodes are available: 1 node(s) didn't match Pod's node selector.",
     "autopilot": 'event FailedCreate: GKE Warden rejected the request: {"[denied by autogke-gpu-limitation]": []}',
     "pod-sets": "status the queued provisioning feature supports only single PodSet per request",
     "uncovered-resource": "status couldn't assign flavors: resource ephemeral-storage unavailable in ClusterQueue",
@@ -56,16 +56,20 @@ SAMPLES = {
     "lost-peer": "log Watchdog caught collective operation timeout: WorkNCCL(OpType=ALLREDUCE)",
     "exit-code": "status main ended, Error, with exit code 3: ",
     "idle-gpus": "status 8 GPUs are held while other pods wait for a node",
-    "redis-cleanup": "status rayclusters/ray has waited 9m for ray.io/gcs-ft-redis-cleanup-finalizer, whose controller is running",
-    "finalizer": "status clusterqueues/q has waited 9m for kueue.x-k8s.io/resource-in-use, whose controller is not running",
+    "redis-cleanup": "status rayclusters/ray has waited 9m for ray.io/gcs-ft-redis-cleanup-finalizer, "
+    "whose controller is running",
+    "finalizer": "status clusterqueues/q has waited 9m for kueue.x-k8s.io/resource-in-use, "
+    "whose controller is not running",
     "deletion-guard": "pulumi Cannot destroy cluster because deletion_protection is set to true.",
     "iam-delay": "pulumi Error 400: Identity Pool does not exist (my-project.svc.id.goog).",
-    "api-off": "pulumi Error 403: Kubernetes Engine API has not been used in project 1 before or it is disabled. Enable it by "
+    "api-off": "pulumi Error 403: Kubernetes Engine API has not been used in project 1 before. "
+    "Enable it by "
     "visiting https://console.developers.google.com/apis/api/container.googleapis.com/overview",
     "unreachable": "pulumi configured Kubernetes cluster is unreachable: unable to load schema information",
     "no-operator": 'pulumi no matches for kind "RayJob" in version "ray.io/v1"',
     "field-conflict": 'pulumi Apply failed with 1 conflict: conflict with "kueue" using batch/v1: .spec.suspend',
-    "kueue-webhook-blocked": 'pulumi failed calling webhook: Post "https://kueue-webhook-service": context deadline exceeded',
+    "kueue-webhook-blocked": 'pulumi failed calling webhook: Post "https://kueue-webhook-service": '
+    "context deadline exceeded",
     "kueue-webhook": 'pulumi failed calling webhook: no endpoints available for service "kueue-webhook-service"',
     "zone": 'pulumi Accelerator type "nvidia-l4" does not exist in zone us-central1-f.',
 }

@@ -41,7 +41,8 @@ def test_plain_pulumi_works_and_the_user_s_own_things_are_untouched(tmp_path):
         before = {file: file.read_bytes() for file in (config, *project.root.iterdir())}
         (temporary := tmp_path / "tmp").mkdir()
         env = os.environ | {"KUBECONFIG": str(config), "TMPDIR": str(temporary), "PULUMI_ACCESS_TOKEN": "mine"}
-        script = "! env | grep =mine && pulumi up -y -f -s dev && kubectl get job w && pulumi preview -s dev --expect-no-changes"
+        script = "! env | grep =mine && pulumi up -y -f -s dev && kubectl get job w"
+        script += " && pulumi preview -s dev --expect-no-changes"
         done = gpuyard(
             "sandbox",
             "--",

@@ -71,7 +71,8 @@ def _group(component: Workload, pod: PodPlan) -> Manifest:
     if pod.spec.setup or spec.pip:  # the liveness probe must not count the time that these take
         probes["startupProbe"] = _AGENT_HEALTH | {"failureThreshold": 720}
     own_command = {"metadata": {"annotations": {"ray.io/overwrite-container-cmd": "true"}}}
-    template = pod_template(
-        component.cluster, plan, pod, shell(*start), env=auth_off(component), main=probes, patch=own_command
-    )
+    # On a busy node the dashboard gives up after 30 seconds, and the head then looks healthy without one.
+    patience = {"RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "180", "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "240"}
+    env = auth_off(component) | (patience if pod.role == "head" else {})
+    template = pod_template(component.cluster, plan, pod, shell(*start), env=env, main=probes, patch=own_command)
     return {"rayStartParams": params, "template": template}
