@@ -1,5 +1,6 @@
 """Every speed target, each as a ratio from one run: python -m benchmarks.run [NAME...]. It needs root."""
 
+import compileall
 import os
 import shutil
 import statistics
@@ -154,6 +155,8 @@ def hosts() -> Iterator[Row]:
 
 
 if __name__ == "__main__":
+    for package in ("infra", "components"):  # as pip does for an installed package
+        compileall.compile_dir(ROOT / package, quiet=1)
     print("| What | At most | Measured |\n|---|---|---|")
     for benchmark in (check, xpk, preview, scale, waits, rehearse, hosts):
         if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:

@@ -64,7 +64,7 @@ class FileSystem(Component):
         share = (instance.file_shares[0] if plan.spec.existing else instance.file_shares).name if instance else "share"
         return {
             "driver": "filestore.csi.storage.gke.io",
-            "volumeHandle": pulumi.Output.concat(f"modeInstance/{plan.location}/{plan.name}/", share),
+            "volumeHandle": pulumi.Output.concat("modeInstance/", self._location(instance), f"/{plan.name}/", share),
             "volumeAttributes": {"ip": instance and instance.networks[0].ip_addresses[0], "volume": share},
         }
 
@@ -87,12 +87,16 @@ class FileSystem(Component):
         mount_point = pulumi.Output.from_input(instance.mount_point if instance else "")
         return {
             "driver": "lustre.csi.storage.gke.io",
-            "volumeHandle": f"{cluster.project}/{plan.location}/{plan.name}",
+            "volumeHandle": pulumi.Output.concat(f"{cluster.project}/", self._location(instance), f"/{plan.name}"),
             "volumeAttributes": {
                 "ip": mount_point.apply(lambda text: text.partition("@")[0]),
                 "filesystem": mount_point.apply(lambda text: text.partition(":/")[2]),
             },
         }
+
+    def _location(self, instance: Any) -> pulumi.Input[str]:
+        """An instance of the stack's stays where it was made, whatever the file says now."""
+        return self._plan.location if self._plan.spec.existing else instance.location  # type: ignore[no-any-return]
 
     def _find(self, ask: Any) -> Any:
         plan = self._plan

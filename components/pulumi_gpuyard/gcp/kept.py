@@ -9,7 +9,7 @@ import pulumi
 
 from gpuyard.errors import GpuyardError
 from gpuyard.plan import Plan
-from gpuyard.plan.model import ClusterPlan
+from gpuyard.plan.model import ClusterPlan, VolumePlan
 from gpuyard.plan.names import DATA_TYPES, FATE_LABEL, OWNER_LABEL
 from pulumi_gpuyard.component import under_mocks
 
@@ -59,8 +59,17 @@ def guard_departing_data(plan: Plan) -> None:
     owned = {volume.name for volume in plan.volumes.values() if not volume.spec.existing}
     owned |= {registry.name for registry in plan.registries.values()}
     borrowed = {volume.name for volume in plan.volumes.values() if volume.spec.existing}
+    shares: dict[object, VolumePlan] = {
+        (each.spec.kind, each.name): each for each in plan.volumes.values() if each.tier
+    }
     for token, outputs in _state():
         name = str(outputs.get("id", "")).rsplit("/", 1)[-1]
+        if share := shares.get((DATA_TYPES.get(token), name)):
+            tier = outputs.get("tier", f"mbps-{outputs.get('perUnitStorageThroughput')}").lower().replace("_", "-")
+            if (tier, outputs.get("location")) != (share.tier, share.location):
+                pulumi.log.warn(
+                    f"{name} stays {tier} in {outputs.get('location')}. To move, add a new volume and copy."
+                )
         if token not in DATA_TYPES or name in owned or owner_in(outputs.get("labels")) != plan.cluster.names.owner:
             continue
         doomed = outputs["labels"].get(FATE_LABEL) == "delete"

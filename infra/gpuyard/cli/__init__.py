@@ -1,5 +1,7 @@
 """The `gpuyard` command. Each module here parses, calls and prints, and is imported only when its command runs."""
 
+import atexit
+import gc
 import importlib
 import os
 import signal
@@ -49,6 +51,11 @@ def main() -> None:
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if sys.argv[1:2] in (["check"], ["show"], ["gpus"]):
+        # These are over in a moment, of which looking for garbage and for pydantic's plugins would take a fifth.
+        gc.disable()
+        atexit.register(gc.freeze)
+        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     try:
         build(sys.argv[1] if sys.argv[1:] else None)(prog_name="gpuyard")
     except GpuyardError as error:
