@@ -15,7 +15,7 @@ from tests.support import ROOT, edited, until
 pytestmark = pytest.mark.e2e
 
 SMALL = {"cpu": "50m", "memory": "3Gi"}
-RAY_PODS = {"image": RAY, "volumes": ["data"], "gpus": 1, "head": {"cpu": "800m", "memory": "4Gi"}, **SMALL}
+RAY_PODS = {"image": RAY, "volumes": ["data"], "gpus": 1, "head": {"cpu": "400m", "memory": "4Gi"}, **SMALL}
 SERVICE = {"image": PYTHON, "volumes": ["data"], "cpu": "50m", "memory": "1Gi"}
 
 

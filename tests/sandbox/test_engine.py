@@ -72,6 +72,9 @@ def test_everyday_edits_disturb_nothing_else_and_diff_foresees_them(sandboxed):
         assert previewed(edits) == []
     assert previewed({"workloads.other.image": "python:3.13"}) == [("replace", "Job", "other")]
     assert ("replace", "Job", "train") in previewed({"cluster.name": "second"})
+    with pytest.raises(GpuyardError, match="Run gpuyard down"):
+        stack.up()
+    assert stack.gpuyard("down").returncode == 0
     stack.up()
     assert len(stack.box.cluster.kube.list("jobs")) == 2
 

@@ -90,6 +90,7 @@ def test_two_jobs_take_turns_and_kueue_s_edits_change_nothing(sandboxed):
         for each in kube.list(kind)
     ] == before
     stack.destroy()
+    assert not [each for each in kube.list("clusterroles") if "kueue" in each["metadata"]["name"]]
     assert sorted(each["metadata"]["name"] for each in kube.list("namespaces")) == [
         "default",
         "kube-node-lease",

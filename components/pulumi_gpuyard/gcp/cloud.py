@@ -11,7 +11,7 @@ from pulumi_gpuyard.gcp.bucket import Bucket
 from pulumi_gpuyard.gcp.cluster import GkeCluster
 from pulumi_gpuyard.gcp.filesystem import FileSystem
 from pulumi_gpuyard.gcp.identity import GoogleIdentity, NodeAccount
-from pulumi_gpuyard.gcp.kept import guard_departing_data
+from pulumi_gpuyard.gcp.kept import guard_cluster, guard_departing_data
 from pulumi_gpuyard.gcp.network import FastNetwork, Network
 from pulumi_gpuyard.gcp.node_pool import GpuNodePool
 from pulumi_gpuyard.gcp.registry import Repository
@@ -24,6 +24,7 @@ class Cloud:
         self._plan, self._stack = plan, stack
         cluster, child = plan.cluster, stack.child
         guard_departing_data(plan)
+        guard_cluster(cluster)
         api = self._apis = self._enable_apis()
         kept_share = any(v.keep and not v.spec.existing and v.spec.kind in _APIS for v in plan.volumes.values())
         network = Network("network", cluster, keep=kept_share, opts=child(api.get("compute")))

@@ -1,4 +1,4 @@
-"""Data that outlives a destroy, and taking it back at the next `up`."""
+"""Taking back what a destroy kept, and guarding what the stack already holds."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import pulumi
 
 from gpuyard.errors import GpuyardError
+from gpuyard.google_types import CLUSTER, KINDS, id_of
 from gpuyard.plan import Plan
 from gpuyard.plan.model import ClusterPlan, VolumePlan
 from gpuyard.plan.names import DATA_TYPES, FATE_LABEL, OWNER_LABEL
@@ -64,15 +65,16 @@ def guard_departing_data(plan: Plan) -> None:
     }
     for token, outputs in _state():
         name = str(outputs.get("id", "")).rsplit("/", 1)[-1]
+        labels = outputs.get("effectiveLabels") or {}
         if share := shares.get((DATA_TYPES.get(token), name)):
             tier = outputs.get("tier", f"mbps-{outputs.get('perUnitStorageThroughput')}").lower().replace("_", "-")
             if (tier, outputs.get("location")) != (share.tier, share.location):
                 pulumi.log.warn(
                     f"{name} stays {tier} in {outputs.get('location')}. To move, add a new volume and copy."
                 )
-        if token not in DATA_TYPES or name in owned or owner_in(outputs.get("labels")) != plan.cluster.names.owner:
+        if token not in DATA_TYPES or name in owned or owner_in(labels) != plan.cluster.names.owner:
             continue
-        doomed = outputs["labels"].get(FATE_LABEL) == "delete"
+        doomed = labels.get(FATE_LABEL) == "delete"
         if doomed and name in borrowed:
             raise GpuyardError(
                 f"{name} was created with onDestroy: delete, so marking it `existing` would delete it. "
@@ -88,9 +90,26 @@ def guard_departing_data(plan: Plan) -> None:
             )
 
 
+def guard_cluster(cluster: ClusterPlan) -> None:
+    """Pulumi cannot replace a cluster under its objects: it would delete them after their operators or provider."""
+    given = cluster.spec.network
+    places = [name.rpartition("/")[2] for name in ((given.name, given.subnet) if given else [cluster.names.prefix] * 2)]
+    for token, outputs in _state():
+        was = [str(outputs.get(key)).rpartition("/")[2] for key in ("name", "location", "network", "subnetwork")]
+        same = was == [cluster.name, cluster.location, *places]
+        if token == CLUSTER and not (same and bool(outputs.get("enableAutopilot")) == (cluster.kind == "autopilot")):
+            message = (
+                f"A new name, location, kind or network replaces the cluster {was[0]}, and ends all that runs there. "
+                f"Run gpuyard down -s {pulumi.get_stack()} first, then pulumi up; kept data is taken back."
+            )
+            if not pulumi.runtime.is_dry_run():
+                raise GpuyardError(message)
+            pulumi.log.warn(message)
+
+
 @cache
 def _state() -> list[tuple[str, dict[str, Any]]]:
-    """The type and outputs of what this stack held before this update."""
+    """The type and outputs of the Google resources that this stack held before this update."""
     if under_mocks():
         return []
     name = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
@@ -98,4 +117,5 @@ def _state() -> list[tuple[str, dict[str, Any]]]:
     if not (pulumi.runtime.invoke("pulumi:pulumi:readStackOutputs", {"name": name}).value or {}).get("outputs"):
         return []
     answer = pulumi.runtime.invoke("pulumi:pulumi:readStackResourceOutputs", {"stackName": name}).value
-    return [(entry["type"], entry["outputs"] or {}) for entry in ((answer or {}).get("outputs") or {}).values()]
+    held = [(entry["type"], entry["outputs"] or {}) for entry in ((answer or {}).get("outputs") or {}).values()]
+    return [(token, {"id": id_of(token, outputs), **outputs}) for token, outputs in held if token in KINDS]

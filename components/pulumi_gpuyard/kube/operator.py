@@ -7,7 +7,11 @@ import pulumi_kubernetes as kubernetes
 
 from gpuyard.plan.model import OperatorPlan
 from pulumi_gpuyard.component import Component
-from pulumi_gpuyard.kube.target import KubeTarget, Manifest
+from pulumi_gpuyard.kube.target import KubeTarget, Manifest, manifest
+
+# Kubernetes can recreate these aggregated roles while Helm deletes their parts. Helm would wait for them until its
+# timeout, and refuse to install over them later. So Helm does not wait, and Pulumi removes them after it.
+_KUEUE_ROLES = ("kueue-batch-admin-role", "kueue-batch-user-role")
 
 
 class Operator(Component):
@@ -34,7 +38,9 @@ class Operator(Component):
             for body in pull_secrets
             if plan.image
         ]
-        kubernetes.helm.v3.Release(
+        kueue = plan.key == "kueue"
+        roles = [target.add(self, role, _helm_owned_role(role, plan)) for role in _KUEUE_ROLES if kueue]
+        release = kubernetes.helm.v3.Release(
             name,
             name=plan.key,
             namespace=plan.namespace,
@@ -44,6 +50,19 @@ class Operator(Component):
             values=plan.values,
             # Autopilot must first make a node for it.
             timeout=900,
-            opts=target.options(self, namespace, *secrets),
+            skip_await=kueue or None,
+            opts=target.options(self, namespace, *secrets, *roles),
         )
+        if kueue:  # a patch that changes nothing of substance, and that Pulumi awaits in the release's place
+            metadata = {"namespace": plan.namespace, "annotations": {"pulumi.com/timeoutSeconds": "900"}}
+            body = manifest("apps/v1", "Deployment", "kueue-controller-manager", metadata)
+            pulumi.CustomResource("kubernetes:apps/v1:DeploymentPatch", name, body, target.options(self, release))
         self.register_outputs({})
+
+
+def _helm_owned_role(name: str, plan: OperatorPlan) -> Manifest:
+    metadata = {
+        "labels": {"app.kubernetes.io/managed-by": "Helm"},
+        "annotations": {"meta.helm.sh/release-name": plan.key, "meta.helm.sh/release-namespace": plan.namespace},
+    }
+    return manifest("rbac.authorization.k8s.io/v1", "ClusterRole", name, metadata)

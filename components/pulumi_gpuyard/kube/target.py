@@ -19,6 +19,7 @@ Manifest = dict[str, Any]
 
 _CLUSTER_SCOPED = {
     *("Namespace", "PersistentVolume", "ComputeClass", "Network", "GKENetworkParamSet", "ClusterQueue"),
+    "ClusterRole",
     *("ResourceFlavor", "AdmissionCheck", "ProvisioningRequestConfig", "WorkloadPriorityClass"),
 }
 

@@ -40,7 +40,8 @@ def _data(steps: list[Step]) -> Iterator[str]:
 def _cluster(steps: list[Step]) -> Iterator[str]:
     for step in (each for each in steps if each.token == CLUSTER):
         if step.op in ("replace", "delete"):
-            yield f"{step.op.title()}s the cluster `{step.old.get('name')}`, and everything that runs there."
+            how = " Apply it with `gpuyard down`, then `pulumi up`." if step.op == "replace" else ""
+            yield f"{step.op.title()}s the cluster `{step.old.get('name')}`, and everything that runs there.{how}"
         elif step.op == "update" and any("lustre" in path for path in changed_paths(step.old, step.new)):
             yield "Switches the cluster's Lustre driver, for which GKE may recreate its nodes."
 

@@ -11,6 +11,8 @@ from gpuyard.sandbox.nodes import GROUP_LABEL, ZONE, NodeGroup, for_autopilot
 
 _IDLE_SECONDS = 20
 _CONSUMES = "autoscaling.x-k8s.io/consume-provisioning-request"
+_STARTING = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
+"""Until the scheduler has placed the system's own pod, whose room another could otherwise take."""
 
 
 class Autoscaler:
@@ -25,10 +27,14 @@ class Autoscaler:
 
     def step(self, pods: list[Object]) -> None:
         nodes: dict[str, list[Object]] = defaultdict(list)
+        loaded = {pod["spec"].get("nodeName") for pod in pods if name_of(pod).startswith("gke-")}
         for node in self._kube.list("nodes"):
+            if _STARTING in (taints := node["spec"].get("taints", [])) and name_of(node) in loaded:
+                self._kube.patch("nodes", node, {"spec": {"taints": [each for each in taints if each != _STARTING]}})
             nodes[label(node, GROUP_LABEL) or ""].append(node)
-        live = [pod for pod in pods if pod["status"]["phase"] in ("Pending", "Running")]
-        busy = {pod["spec"].get("nodeName") for pod in live if pod["metadata"]["namespace"] != "kube-system"}
+        own_pods = (pod for pod in pods if pod["metadata"]["namespace"] != "kube-system")
+        live = [pod for pod in own_pods if pod["status"]["phase"] in ("Pending", "Running")]
+        busy = {pod["spec"].get("nodeName") for pod in live}
         waiting: dict[str, list[Object]] = defaultdict(list)
         for pod in live:
             stuck = condition(pod, "PodScheduled").get("reason") == "Unschedulable"
@@ -103,13 +109,14 @@ class Autoscaler:
             self._made += 1
             name = f"{group.name}-{self._made}"
             self._last_needed[name] = time.monotonic()
-            if any(group.load):  # first, so that nothing is placed in its room
+            node = group.node(name, zones[0])
+            node["spec"]["taints"] = [*group.taints, *([_STARTING] if any(group.load) else [])]
+            self._kube.create("nodes", node)
+            if any(group.load):
                 system = {"name": "daemons", "image": "gke", "resources": {"requests": group.load.quantities()}}
-                spec = {"nodeName": name, "containers": [system], "tolerations": [{"operator": "Exists"}]}
-                self._kube.create(
-                    "pods", {"metadata": {"name": f"gke-{name}", "namespace": "kube-system"}, "spec": spec}
-                )
-            self._kube.create("nodes", group.node(name, zones[0]))
+                here = {"nodeSelector": {"kubernetes.io/hostname": name}, "tolerations": [{"operator": "Exists"}]}
+                metadata = {"name": f"gke-{name}", "namespace": "kube-system"}
+                self._kube.create("pods", {"metadata": metadata, "spec": {"containers": [system], **here}})
         self._note(f"pool {group.name} grows to {len(own) + count}")
 
     def _remove(self, nodes: list[Object], pods: list[Object]) -> None:

@@ -49,7 +49,7 @@ class Google:
         """What a stack expects to find in its project."""
         cluster, before = plan.cluster, set(self.records)
         where = {"project": cluster.project, "region": cluster.region}
-        if cluster.spec.enable_apis:
+        if cluster.spec.enable_apis and cluster.spec.location:  # without one, the program is not gpuyard's own
             self._checks_apis.add(cluster.project)
         if network := cluster.spec.network:
             for id_ in types.needs("", where | {"network": network.name, "subnetwork": network.subnet}):
