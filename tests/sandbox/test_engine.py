@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from gpuyard.errors import GpuyardError
 from gpuyard.findings import dotted
 from gpuyard.plan import check_file
 from gpuyard.review.steps import steps_between

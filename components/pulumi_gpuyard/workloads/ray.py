@@ -73,6 +73,6 @@ def _group(component: Workload, pod: PodPlan) -> Manifest:
     own_command = {"metadata": {"annotations": {"ray.io/overwrite-container-cmd": "true"}}}
     # On a busy node the dashboard gives up after 30 seconds, and the head then looks healthy without one.
     patience = {"RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "180", "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "240"}
-    env = auth_off(component) | (patience if pod.role == "head" else {})
+    env = auth_off(component) | (patience if pod.role == "head" else {}) | {"GPUYARD_DOLLAR": "$"}  # see submit.py
     template = pod_template(component.cluster, plan, pod, shell(*start), env=env, main=probes, patch=own_command)
     return {"rayStartParams": params, "template": template}

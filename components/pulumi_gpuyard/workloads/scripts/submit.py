@@ -27,7 +27,9 @@ async def follow(client: JobSubmissionClient, job: str) -> None:
 def main() -> None:
     request = json.loads(sys.argv[1])
     # A job on a standing cluster takes its variables, secrets among them, from this pod.
-    request["runtime_env"]["env_vars"] = {name: os.environ[name] for name in request.pop("forward")}
+    # Ray expands $NAME in them, so each $ goes as a variable that the cluster's pods set to $.
+    forwarded = {name: os.environ[name].replace("$", "${GPUYARD_DOLLAR}") for name in request.pop("forward")}
+    request["runtime_env"]["env_vars"] = forwarded
     job = os.environ["RAY_JOB_SUBMISSION_ID"]
     client = connect("http://" + os.environ["RAY_DASHBOARD_ADDRESS"])
     if not any(known.submission_id == job for known in client.list_jobs()):  # this pod may be a retry
