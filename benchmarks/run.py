@@ -98,6 +98,8 @@ def preview() -> Iterator[Row]:
     rest = [each for each in resources if not each[0].endswith((":Cluster", ":kubernetes"))]
     bare = f"""
 import pulumi, pulumi_kubernetes, {", ".join(sorted(modules))}
+for module in ({", ".join(sorted(modules))}):
+    dir(module)  # the SDKs load a module only when it is first used
 provider = pulumi_kubernetes.Provider("p", kubeconfig=pulumi_gcp.container.Cluster("c", location="x").endpoint)
 for index, (token, inputs) in enumerate({rest!r}):
     options = pulumi.ResourceOptions(provider=provider if "kubernetes:" in token else None)

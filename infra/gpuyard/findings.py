@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import json
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
@@ -77,6 +76,8 @@ def as_yaml(value: Any) -> str:
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:
     """The choice that `word` most likely meant, whatever its case and separators."""
+
+    import difflib  # only a stack with a mistake pays for it
 
     def fold(text: str) -> str:
         return text.lower().replace("_", "").replace("-", "")

@@ -39,9 +39,12 @@ def _root(
 
 def build(command: str | None = None) -> typer.Typer:
     """The application: with only the module that has `command`, if one does."""
-    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, invoke_without_command=True)
+    chosen = [module for names, module in _MODULES.items() if command in names.split()]
+    app = typer.Typer(
+        no_args_is_help=True, pretty_exceptions_enable=False, invoke_without_command=True, add_completion=not chosen
+    )
     app.callback()(_root)
-    for module in [module for names, module in _MODULES.items() if command in names.split()] or _MODULES.values():
+    for module in chosen or _MODULES.values():
         app.add_typer(importlib.import_module(f"{__name__}.{module}").app)
     return app
 
