@@ -53,7 +53,7 @@ class _Recorder(MockMonitor):
         return f"urn:pulumi:{pulumi.get_stack()}::{pulumi.get_project()}::{above}{type_}::{name}"
 
     def RegisterResource(self, request: Any) -> Any:
-        response = super().RegisterResource(request)
+        response = super().RegisterResource(request)  # type: ignore[no-untyped-call]
         # A child is registered only after its parent is, so it waits for all that its ancestors wait for.
         waits = self._waits[response.urn] = {*request.dependencies, *self._waits.get(request.parent, ())}
         if is_real(response.urn) or request.type.startswith("pulumi:providers:"):

@@ -96,7 +96,7 @@ class FileSystem(Component):
 
     def _location(self, instance: Any) -> pulumi.Input[str]:
         """An instance of the stack's stays where it was made, whatever the file says now."""
-        return self._plan.location if self._plan.spec.existing else instance.location  # type: ignore[no-any-return]
+        return self._plan.location if self._plan.spec.existing else instance.location
 
     def _find(self, ask: Any) -> Any:
         plan = self._plan

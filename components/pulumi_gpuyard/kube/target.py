@@ -55,7 +55,7 @@ class KubeTarget(Component):
         else:
             file, context = home.access(plan.config.project.root)
             # Empty, since None would make the SDK save this machine's $KUBECONFIG in state.
-            kubeconfig, identifier = str(file or ""), pulumi.Output.from_input(context)
+            kubeconfig, identifier = str(file or ""), pulumi.Output.from_input(context or "")
             self.connect = shlex.join(["kubectl", "config", "use-context", context or ""])
         # With an identifier, only another cluster replaces what is in it; without, any kubeconfig change would.
         self.provider = kubernetes.Provider(
