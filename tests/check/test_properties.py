@@ -14,8 +14,10 @@ JUNK = [None, "", True, -1, 0, 1.5, 10**12, "x", "$X", "é" * 70, [], [[]], [1],
 
 
 def random_stack(rng):
+    daring = rng.choice([0.05, 0.3])
+
     def some(**choices):
-        return {key: rng.choice(values) for key, values in choices.items() if rng.random() < 0.3}
+        return {key: rng.choice(values) for key, values in choices.items() if rng.random() < daring}
 
     gpu = rng.choice(list(gpus().values()))
     count, machine = rng.choice(list(gpu.default_machines.items()))

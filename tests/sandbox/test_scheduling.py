@@ -99,6 +99,27 @@ def test_two_jobs_take_turns_and_kueue_s_edits_change_nothing(sandboxed):
     ]
 
 
+@pytest.mark.parametrize("kind", ["torch-job", "ray-job"])
+def test_a_job_that_google_has_granted_survives_a_refresh(sandboxed, kind):
+    """Kueue has then written the provisioning request into its pod template."""
+    edits = {
+        "pools.a100.capacity": "queued",
+        "workloads.train.kind": kind,
+        "workloads.train.image": "rayproject/ray:2.54.0",
+    }
+    stack = sandboxed(edited(BASE, edits))
+    stack.up()
+    until(lambda: stack.json("status")["workloads"]["train"]["phase"] == "running")
+
+    def pods():
+        return {pod["metadata"]["uid"] for pod in stack.box.cluster.kube.list("pods", labelSelector=WORKLOAD_LABEL)}
+
+    before = pods()
+    stack.engine.output("refresh", "--yes", "--skip-preview")
+    stack.engine.output("up", "--yes", "--skip-preview", "--expect-no-changes")
+    assert pods() == before
+
+
 def test_256_nodes_are_placed(tmp_path):
     pool = {"gpu": "h100", "gpusPerNode": 8, "maxNodes": 256}
     project = make_project(tmp_path, dev=edited(BASE, {"pools.a100": pool, "workloads.train.nodes": 256}))
