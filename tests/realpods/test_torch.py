@@ -35,7 +35,7 @@ def assert_learned(folder):
 
 def test_commands_order_secrets_and_changes(deploy):
     workloads = {
-        "shell": JOB | writing("shell") | {"setup": ["sleep 5"]},
+        "shell": JOB | writing("shell") | {"setup": ["until [ -e /data/go ]; do sleep 0.5; done"]},
         "argv": JOB | {"command": ["python", "-c", "import sys; open('/data/argv', 'w').write(sys.argv[1])", TRICKY]},
         "entry": JOB | {"args": [TRICKY]},
         "ranks": TORCH | writing("rank-$RANK") | {"after": ["shell"], "setup": ["test -e /data/shell"]},
@@ -46,7 +46,9 @@ def test_commands_order_secrets_and_changes(deploy):
     stack = deploy("commands", workloads=workloads, secrets={"token": {"secure": "x"}})
     del stack.copy.env[SANDBOX_VARIABLE]  # so that the stack's own kubeconfig and context are what is used
     output = stack.up()
+    stack.wait("argv", "succeeded")
     assert [pod["metadata"]["labels"]["gpuyard.io/role"] for pod in stack.standing("ranks").pods] == ["after"]
+    (stack.data / "go").touch()
     for key in workloads.keys() - {"off"}:
         stack.wait(key, "succeeded")
     for name in ("shell", "rank-0", "rank-1"):

@@ -67,9 +67,8 @@ def test_nothing_is_left_after_an_interrupt(tmp_path, ending):
         argv, cwd=ROOT, env=env, stderr=subprocess.PIPE, text=True, start_new_session=True
     ) as process:
         next(line for line in process.stderr if "pulumi preview" in line)
-        listening = [
-            c.laddr.ip for each in processes_under(tmp_path) for c in each.net_connections() if c.status == "LISTEN"
-        ]
+        servers = {each.pid for each in processes_under(tmp_path)}
+        listening = [c.laddr.ip for c in psutil.net_connections() if c.status == "LISTEN" and c.pid in servers]
         os.killpg(process.pid, ending)
         assert "Traceback" not in process.stderr.read()
     assert set(listening) == {"127.0.0.1"}
