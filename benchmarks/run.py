@@ -92,14 +92,12 @@ def preview() -> Iterator[Row]:
         (urn.split("::")[2].rpartition("$")[2], each["inputs"])
         for urn, each in inventory(check_file(STACKS["gpu-dev"]).plan()).items()
     ]
-    modules = {"pulumi_kubernetes.helm.v3"} | {
-        f"pulumi_gcp.{t.split(':')[1].split('/')[0]}" for t, _ in resources if t.startswith("gcp:")
-    }
+    google = [token.split(":") for token, _ in resources if token.startswith("gcp:")]
+    classes = {f"pulumi_gcp.{module.split('/')[0]}.{name}" for _, module, name in google}
     rest = [each for each in resources if not each[0].endswith((":Cluster", ":kubernetes"))]
     bare = f"""
-import pulumi, pulumi_kubernetes, {", ".join(sorted(modules))}
-for module in ({", ".join(sorted(modules))}):
-    dir(module)  # the SDKs load a module only when it is first used
+import pulumi, pulumi_gcp, pulumi_kubernetes
+pulumi_kubernetes.helm.v3.Release, {", ".join(sorted(classes))}  # the SDKs load a module at its first use
 provider = pulumi_kubernetes.Provider("p", kubeconfig=pulumi_gcp.container.Cluster("c", location="x").endpoint)
 for index, (token, inputs) in enumerate({rest!r}):
     options = pulumi.ResourceOptions(provider=provider if "kubernetes:" in token else None)

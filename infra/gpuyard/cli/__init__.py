@@ -1,6 +1,6 @@
 """The `gpuyard` command. Each module here parses, calls and prints, and is imported only when its command runs."""
 
-import atexit
+import contextlib
 import gc
 import importlib
 import os
@@ -54,13 +54,20 @@ def main() -> None:
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    if sys.argv[1:2] in (["check"], ["show"], ["gpus"]):
-        # These are over in a moment, of which looking for garbage and for pydantic's plugins would take a fifth.
+    quick = sys.argv[1:2] in (["check"], ["show"], ["gpus"]) and "--live" not in sys.argv
+    if quick:
+        # These are over in a moment. Looking for garbage and for pydantic's plugins, and tearing the interpreter
+        # down, would be a good part of it.
         gc.disable()
-        atexit.register(gc.freeze)
         os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     try:
         build(sys.argv[1] if sys.argv[1:] else None)(prog_name="gpuyard")
+    except SystemExit as ending:
+        if not quick:
+            raise
+        with contextlib.suppress(BrokenPipeError):
+            sys.stdout.flush()
+        os._exit(int(ending.code or 0))
     except GpuyardError as error:
         print(error, file=sys.stderr)
         sys.exit(1)
