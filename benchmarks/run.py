@@ -62,7 +62,7 @@ def ratio(ours: float, theirs: float, unit: str = "s") -> str:
 
 def check() -> Iterator[Row]:
     imports = [sys.executable, "-c", "import typer, yaml; from pydantic import BaseModel"]
-    ours, bare = side_by_side([CHECK, imports], 15)
+    ours, bare = side_by_side([CHECK, imports], 41)
     yield "`check` of gpu-dev against importing typer, yaml and pydantic", "1.5", ratio(ours.seconds, bare.seconds)
 
 

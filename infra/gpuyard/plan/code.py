@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -51,7 +53,7 @@ def read_code(folder: Path, project_root: Path) -> Code:
         folder = folder.resolve()
         if not folder.is_dir():
             return Code(folder, problem="is not a folder")
-        rules = [(folder, _patterns(_NEVER_SHIPPED)), *_inherited_rules(folder, project_root.resolve())]
+        rules = [(folder, _Patterns(_NEVER_SHIPPED)), *_inherited_rules(folder, project_root.resolve())]
         sizes = {file.relative_to(folder).as_posix(): file.lstat().st_size for file in _walk(folder, rules)}
         if sum(sizes.values()) > _HOPELESS_BYTES:
             return Code(folder, sizes)
@@ -71,30 +73,41 @@ def _read(file: Path) -> tuple[int | None, bytes]:
     return 0o755 if file.stat().st_mode & 0o100 else 0o644, file.read_bytes()
 
 
-def _patterns(lines: list[str]) -> Any:
-    from pathspec import GitIgnoreSpec
+class _Patterns:
+    """Lines of a .gitignore. Importing the matcher is slow, so it waits for a path that some line could match."""
 
-    return GitIgnoreSpec.from_lines(lines)
+    def __init__(self, lines: list[str]) -> None:
+        self._lines = [line for line in lines if line.strip() and not line.startswith("#")]
+        self._literals = [max(re.split(r"\[.*\]|[*?/!\\]", line.strip()), key=len) for line in self._lines]
+
+    def ignores(self, path: str) -> bool | None:
+        """None if no line speaks of this path."""
+        return self._matcher.check_file(path).include if any(text in path for text in self._literals) else None
+
+    @cached_property
+    def _matcher(self) -> Any:
+        from pathspec import GitIgnoreSpec
+
+        return GitIgnoreSpec.from_lines(self._lines)
 
 
-def _own_rules(folder: Path) -> list[tuple[Path, Any]]:
+def _own_rules(folder: Path) -> list[tuple[Path, _Patterns]]:
     file = folder / ".gitignore"
-    return [(folder, _patterns(file.read_text("utf-8-sig", "replace").splitlines()))] if file.is_file() else []
+    return [(folder, _Patterns(file.read_text("utf-8-sig", "replace").splitlines()))] if file.is_file() else []
 
 
-def _inherited_rules(folder: Path, project_root: Path) -> list[tuple[Path, Any]]:
+def _inherited_rules(folder: Path, project_root: Path) -> list[tuple[Path, _Patterns]]:
     """From the folders above, up to the repository's top, or the project's where there is no repository."""
     top = next((above for above in (folder, *folder.parents) if (above / ".git").exists()), project_root)
     return [rule for above in reversed(folder.parents) if above.is_relative_to(top) for rule in _own_rules(above)]
 
 
-def _walk(folder: Path, rules: list[tuple[Path, Any]]) -> Iterator[Path]:
+def _walk(folder: Path, rules: list[tuple[Path, _Patterns]]) -> Iterator[Path]:
     rules = [*rules, *_own_rules(folder)]
     for entry in sorted(folder.iterdir()):
         is_folder = entry.is_dir() and not entry.is_symlink()
         verdicts = (
-            patterns.check_file(entry.relative_to(base).as_posix() + "/" * is_folder).include
-            for base, patterns in reversed(rules)
+            patterns.ignores(entry.relative_to(base).as_posix() + "/" * is_folder) for base, patterns in reversed(rules)
         )
         if next((verdict for verdict in verdicts if verdict is not None), False):
             continue
