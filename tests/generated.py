@@ -2,11 +2,11 @@
 
 import json
 
-from gpuyard.findings import RULES
 from gpuyard.ops.doctor import DIAGNOSES
-from gpuyard.plan import rules
+from gpuyard.plan.rules import all_rules
 from gpuyard.scaffold import SCHEMA_FILE, TEMPLATES
-from gpuyard.spec.schema import json_schema, reference_sections
+from gpuyard.schema import json_schema
+from tests.reference import reference_sections
 from tests.support import ROOT
 
 _MADE = "<!-- Made by `make docs`. Edit the source, not this page. -->"
@@ -45,11 +45,9 @@ class _Capitals(dict):
 
 
 def generated():
-    rules.modules()
     trouble = [_MADE, _TROUBLE]
-    trouble += [
-        f"| `{name}` | {rule.summary} | {'no' if rule.fatal else 'yes'} |" for name, rule in sorted(RULES.items())
-    ]
+    for name, rule in sorted(all_rules().items()):
+        trouble.append(f"| `{name}` | {rule.summary} | {'no' if rule.fatal else 'yes'} |")
     trouble += [
         _DOCTOR,
         *(f"| `{d.name}` | {d.state} | {d.cause} | {d.fix} |".format_map(_Capitals()) for d in DIAGNOSES),

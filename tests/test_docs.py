@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from gpuyard.sandbox.tools import conda_prefix
-from gpuyard.spec.schema import json_schema
+from gpuyard.schema import json_schema
 from tests.generated import generated
 from tests.support import BASE, ROOT, STACKS, checked, edited, gpuyard, write_stack
 

@@ -15,12 +15,13 @@ if TYPE_CHECKING:
     from pulumi_gpuyard.kube.volumes import Claim as Claim
     from pulumi_gpuyard.program import main as main
     from pulumi_gpuyard.stack import GpuStack as GpuStack
-    from pulumi_gpuyard.workloads.job import Job as Job
-    from pulumi_gpuyard.workloads.mlflow import Mlflow as Mlflow
-    from pulumi_gpuyard.workloads.ray_cluster import RayCluster as RayCluster
-    from pulumi_gpuyard.workloads.ray_job import RayJob as RayJob
-    from pulumi_gpuyard.workloads.torch_job import TorchJob as TorchJob
-    from pulumi_gpuyard.workloads.workspace import Workspace as Workspace
+    from pulumi_gpuyard.workload import Job as Job
+    from pulumi_gpuyard.workload import Mlflow as Mlflow
+    from pulumi_gpuyard.workload import RayCluster as RayCluster
+    from pulumi_gpuyard.workload import RayJob as RayJob
+    from pulumi_gpuyard.workload import TorchJob as TorchJob
+    from pulumi_gpuyard.workload import Workload as Workload
+    from pulumi_gpuyard.workload import Workspace as Workspace
 
 # Imported on first use: Google's SDK takes seconds, and a stack on an existing cluster needs none of it.
 _MODULES = {
@@ -31,15 +32,16 @@ _MODULES = {
     "GoogleIdentity": "gcp.identity",
     "GpuNodePool": "gcp.node_pool",
     "GpuStack": "stack",
-    "Job": "workloads.job",
+    "Job": "workload",
     "KubeTarget": "kube.target",
-    "Mlflow": "workloads.mlflow",
+    "Mlflow": "workload",
     "Network": "gcp.network",
     "Operator": "kube.operator",
-    "RayCluster": "workloads.ray_cluster",
-    "RayJob": "workloads.ray_job",
-    "TorchJob": "workloads.torch_job",
-    "Workspace": "workloads.workspace",
+    "RayCluster": "workload",
+    "RayJob": "workload",
+    "TorchJob": "workload",
+    "Workload": "workload",
+    "Workspace": "workload",
     "main": "program",
 }
 

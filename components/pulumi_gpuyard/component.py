@@ -8,9 +8,13 @@ import pulumi
 class Component(pulumi.ComponentResource):
     """A component's class name and its children's names are part of their URNs, so neither may ever change."""
 
-    def __init__(self, name: str, opts: pulumi.ResourceOptions | None = None) -> None:
-        ours = next(cls for cls in type(self).__mro__ if cls.__module__.startswith("pulumi_gpuyard."))
-        super().__init__(f"gpuyard:index:{ours.__name__}", name, None, opts)
+    def __init__(self, name: str, opts: pulumi.ResourceOptions | None = None, type_name: str = "") -> None:
+        super().__init__(f"gpuyard:index:{type_name or self.type_name()}", name, None, opts)
+
+    @classmethod
+    def type_name(cls) -> str:
+        """A user's subclass keeps the name of the class of ours that it extends."""
+        return next(each.__name__ for each in cls.__mro__ if each.__module__.startswith("pulumi_gpuyard."))
 
     def child(self, *after: pulumi.Resource | None, **options: Any) -> pulumi.ResourceOptions:
         """Options for a child that is created after, and deleted before, the given resources."""

@@ -7,17 +7,16 @@ from typing import TYPE_CHECKING, Any
 import pulumi
 
 import pulumi_gpuyard
+from gpuyard.manifests.compute_class import compute_class
 from gpuyard.plan import Plan
 from gpuyard.plan.model import WorkloadPlan
 from gpuyard.plan.names import SYSTEM_POOL
-from gpuyard.spec.workloads import Mlflow
 from pulumi_gpuyard.component import Component
 from pulumi_gpuyard.kube.queues import Queues
-from pulumi_gpuyard.kube.scheduling import compute_class
 from pulumi_gpuyard.kube.secrets import Secrets
 from pulumi_gpuyard.kube.target import KubeTarget
 from pulumi_gpuyard.kube.volumes import Claim
-from pulumi_gpuyard.workloads.base import Workload
+from pulumi_gpuyard.workload import Workload
 
 if TYPE_CHECKING:
     from pulumi_gpuyard.gcp.cloud import Cloud
@@ -51,13 +50,9 @@ class GpuStack(Component):
         if plan.queues:
             self._queues = Queues(name, plan, target=self.target, opts=self.child(self.operators.get("kueue")))
         self.workloads: dict[str, Workload] = {}
-        servers = [key for key, workload in plan.workloads.items() if isinstance(workload.spec, Mlflow)]
-        waits = {
-            key: [] if key in servers else [*workload.after, *filter(None, [workload.ray_cluster]), *servers]
-            for key, workload in plan.workloads.items()
-        }
-        for key in graphlib.TopologicalSorter(waits).static_order():
-            self.workloads[key] = self._workload(plan.workloads[key], [self.workloads[other] for other in waits[key]])
+        order = graphlib.TopologicalSorter({key: workload.needs for key, workload in plan.workloads.items()})
+        for key in order.static_order():
+            self.workloads[key] = self._workload(plan.workloads[key])
         self.outputs = self._outputs()
         self.register_outputs({})
 
@@ -96,15 +91,15 @@ class GpuStack(Component):
         """What a node needs in order to pull an image."""
         return self.cloud.way_out if self.cloud else []
 
-    def _workload(self, plan: WorkloadPlan, earlier: list[Workload]) -> Workload:
+    def _workload(self, plan: WorkloadPlan) -> Workload:
         pools = {pod.pool.key for pod in plan.pods} | ({SYSTEM_POOL} if plan.after else set())
         volumes = {mount.volume.key for pod in plan.pods for mount in pod.mounts}
-        needs: list[pulumi.Resource | None] = [*earlier, *self._way_out(), self._secrets]
+        needs: list[pulumi.Resource | None] = [self.workloads[key] for key in plan.needs]
+        needs += [*self._way_out(), self._secrets]
         needs += [part for key in sorted(pools) for part in self._pool_parts.get(key, [])]
         needs += [self.claims[key] for key in sorted(volumes)]
         needs += [self.operators.get("kuberay") if plan.ray_version else None, self._queues if plan.queue else None]
-        kind: type[Workload] = getattr(pulumi_gpuyard, type(plan.spec).__name__)
-        return kind(
+        return Workload(
             plan.key,
             plan,
             target=self.target,
@@ -115,12 +110,13 @@ class GpuStack(Component):
 
     def _outputs(self) -> dict[str, Any]:
         plan, stack = self._plan, self._plan.config.stack
+        pages = [key for key, each in plan.workloads.items() if each.spec.page(each)]
         outputs = {
             "connect": self.target.connect,
             "namespace": plan.cluster.namespace,
             "buckets": {key: f"gs://{each.name}" for key, each in plan.volumes.items() if each.spec.kind == "bucket"},
             "registries": {key: each.url for key, each in plan.registries.items() if each.spec.kind != "private"},
             "jobs": {key: each.name for key, each in plan.workloads.items() if each.ends},
-            "open": {key: f"gpuyard open -s {stack} {key}" for key, each in self.workloads.items() if each.has_page},
+            "open": {key: f"gpuyard open -s {stack} {key}" for key in pages},
         }
         return {name: value for name, value in outputs.items() if not isinstance(value, dict) or value}

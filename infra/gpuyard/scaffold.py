@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gpuyard import __version__
 from gpuyard.errors import GpuyardError
-from gpuyard.spec.schema import json_schema
+from gpuyard.schema import json_schema
 
 TEMPLATES = Path(__file__).with_name("templates")
 SCHEMA_FILE = "stack.schema.json"

@@ -6,8 +6,8 @@ import pytest
 
 from gpuyard.catalog.hardware import gpu_machines, gpus
 from gpuyard.catalog.zones import availability, region_of
+from gpuyard.plan.kind import KINDS
 from gpuyard.plan.summary import summarise
-from gpuyard.spec.workloads import KINDS
 from tests.support import BASE, checked, edited
 
 JUNK = [None, "", True, -1, 0, 1.5, 10**12, "x", "$X", "é" * 70, [], [[]], [1], {"a": {"b": 1}}, [{"name": 3}]]

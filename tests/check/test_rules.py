@@ -2,8 +2,9 @@
 
 import pytest
 
-from gpuyard.findings import RULES, dotted
+from gpuyard.findings import dotted
 from gpuyard.plan import check_file
+from gpuyard.plan.rules import all_rules
 from gpuyard.spec.base import Secure
 from tests.support import BASE, STACKS, checked, edited, errors
 
@@ -146,9 +147,8 @@ def test_accepted(edits):
 
 
 def test_every_rule_has_a_case():
-    checked(BASE)
     elsewhere = {"file", "namespace", "config-size", "environment", "catalog-file", "live", "quota"}
-    assert RULES.keys() - elsewhere == {rule for _, rule, *_ in (*REFUSED, *WARNED)}
+    assert all_rules().keys() - elsewhere == {rule for _, rule, *_ in (*REFUSED, *WARNED)}
 
 
 def test_all_findings_come_at_once():

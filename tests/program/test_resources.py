@@ -3,11 +3,11 @@
 import pytest
 
 from gpuyard.engine import token_of
+from gpuyard.manifests.merge import merge
 from gpuyard.plan import plan_stack
 from gpuyard.review.dangers import dangers
 from gpuyard.review.steps import steps_between
 from pulumi_gpuyard.inventory import inventory
-from pulumi_gpuyard.workloads.merge import merge
 from tests.support import BASE, checked, edited
 
 RAY = edited(BASE, {"workloads.train.kind": "ray-job", "workloads.train.image": "rayproject/ray:2.53.0"})

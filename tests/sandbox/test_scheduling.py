@@ -7,9 +7,9 @@ import pytest
 
 from gpuyard.catalog.hardware import gpus
 from gpuyard.kube import label
+from gpuyard.manifests.pod import pod_template
 from gpuyard.plan.names import WORKLOAD_LABEL
 from gpuyard.units import MIB
-from pulumi_gpuyard.workloads.pod import pod_template
 from tests.support import BASE, checked, edited, gpuyard, make_project, until
 
 pytestmark = pytest.mark.e2e

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import pulumi
 import pulumi_kubernetes as kubernetes
 
+from gpuyard.manifests import Manifest, manifest
 from gpuyard.plan.model import OperatorPlan
 from pulumi_gpuyard.component import Component
-from pulumi_gpuyard.kube.target import KubeTarget, Manifest, manifest
+from pulumi_gpuyard.kube.target import KubeTarget
 
 # Kubernetes can recreate these aggregated roles while Helm deletes their parts. Helm would wait for them until its
 # timeout, and refuse to install over them later. So Helm does not wait, and Pulumi removes them after it.

@@ -6,14 +6,11 @@ from collections.abc import Mapping
 
 import pulumi
 
+from gpuyard.manifests import Manifest, manifest
 from gpuyard.plan import Plan
-from gpuyard.plan.model import ClusterPlan, RegistryPlan
+from gpuyard.plan.model import RegistryPlan
 from pulumi_gpuyard.component import Component
-from pulumi_gpuyard.kube.target import KubeTarget, Manifest, manifest
-
-
-def secrets_name(cluster: ClusterPlan) -> str:
-    return cluster.object_name("gpuyard-secrets")
+from pulumi_gpuyard.kube.target import KubeTarget
 
 
 def secret(name: str, values: Mapping[str, pulumi.Input[str]], kind: str = "Opaque") -> Manifest:
@@ -33,7 +30,7 @@ class Secrets(Component):
     ) -> None:
         super().__init__(name, opts)
         if values:
-            target.add(self, name, secret(secrets_name(plan.cluster), values))
+            target.add(self, name, secret(plan.cluster.secrets_name, values))
         private = [registry for registry in plan.registries.values() if registry.spec.kind == "private"]
         self.pull_secrets = [_pull_secret(each, values[each.spec.password_secret or ""]) for each in private]
         for registry, body in zip(private, self.pull_secrets, strict=True):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pulumi
 import pulumi_kubernetes as kubernetes
 
+from gpuyard.manifests import Manifest, manifest
 from gpuyard.plan import Plan
 from gpuyard.plan.names import OWNER_LABEL
 from pulumi_gpuyard.component import Component
@@ -15,17 +16,11 @@ from pulumi_gpuyard.kube.survey import Survey
 if TYPE_CHECKING:
     from pulumi_gpuyard.gcp.cluster import GkeCluster
 
-Manifest = dict[str, Any]
-
 _CLUSTER_SCOPED = {
     *("Namespace", "PersistentVolume", "ComputeClass", "Network", "GKENetworkParamSet", "ClusterQueue"),
     "ClusterRole",
     *("ResourceFlavor", "AdmissionCheck", "ProvisioningRequestConfig", "WorkloadPriorityClass"),
 }
-
-
-def manifest(api_version: str, kind: str, name: str, metadata: Manifest | None = None, **body: Any) -> Manifest:
-    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, **(metadata or {})}, **body}
 
 
 class KubeObject(pulumi.CustomResource):

@@ -5,12 +5,13 @@ from typing import Any
 import pulumi
 
 from gpuyard.errors import GpuyardError
+from gpuyard.manifests import Manifest, manifest
 from gpuyard.plan import Plan
 from gpuyard.plan.model import VolumePlan
 from gpuyard.plan.volumes import mount_options
 from gpuyard.units import size
 from pulumi_gpuyard.component import Component
-from pulumi_gpuyard.kube.target import KubeTarget, Manifest, manifest
+from pulumi_gpuyard.kube.target import KubeTarget
 
 _CLAIMS = "persistentvolumeclaims"
 

@@ -114,7 +114,7 @@ def open_(
 ) -> None:
     """Forward the Ray dashboard, a workspace or MLflow to this machine, and give its password or token."""
     live = connect(load_draft(stack))
-    known = {key: page for key, each in live.plan.workloads.items() if (page := pages.page_of(each))}
+    known = {key: page for key, each in live.plan.workloads.items() if (page := each.spec.page(each))}
     page = known.get(workload) if workload else next(iter(known.values())) if len(known) == 1 else None
     if not page:
         raise GpuyardError(f"Name a workload that has a web page: {listing(known)}.")

@@ -5,34 +5,13 @@ import socket
 import sys
 import threading
 from collections.abc import Callable
-from typing import NamedTuple
 
 from gpuyard.errors import GpuyardError
 from gpuyard.ops.live import LiveStack
 from gpuyard.ops.pods import PodMember, running_members
 from gpuyard.ops.snapshot import Snapshot
-from gpuyard.plan.model import WorkloadPlan
-from gpuyard.plan.workloads import MLFLOW_PORT, RAY_DASHBOARD_PORT, WORKSPACE_PORT
+from gpuyard.plan.kind import Page
 from gpuyard.relay import relay
-from gpuyard.spec.workloads import Mlflow, Ray, Workspace
-
-
-class Page(NamedTuple):
-    workload: str
-    """The one that serves it."""
-    port: int
-    login: str | None = None
-    """What the page asks for, and then the pod's variable that holds it."""
-    variable: str | None = None
-
-
-def page_of(workload: WorkloadPlan) -> Page | None:
-    spec = workload.spec
-    if isinstance(spec, Ray):
-        return Page(workload.ray_cluster or workload.key, RAY_DASHBOARD_PORT, "token", "RAY_AUTH_TOKEN")
-    if isinstance(spec, Workspace) and spec.ide != "shell":
-        return Page(workload.key, WORKSPACE_PORT, "password", "GPUYARD_PASSWORD")
-    return Page(workload.key, MLFLOW_PORT) if isinstance(spec, Mlflow) else None
 
 
 def server_of(live: LiveStack, page: Page) -> PodMember:

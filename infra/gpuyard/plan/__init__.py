@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 from gpuyard.findings import RULES, Finding, StackRefused
 from gpuyard.plan import rules
+from gpuyard.plan.kind import KINDS
 from gpuyard.plan.model import Plan
 from gpuyard.plan.resolve import resolve
 from gpuyard.spec.base import Secure
 from gpuyard.spec.config import StackConfig, secret_findings
+from gpuyard.spec.entries import EntryReader
 from gpuyard.spec.project import Project
 from gpuyard.spec.stack import StackSpec
 
@@ -33,7 +35,7 @@ class Checked(NamedTuple):
 
 
 def check(config: StackConfig) -> Checked:
-    spec = StackSpec(config.sections, lambda path: config.mark(path)[1].written)
+    spec = StackSpec(config.sections, KINDS, EntryReader(lambda path: config.mark(path)[1].written))
     try:
         plan = resolve(spec, config)
     except StackRefused as refusal:
@@ -52,8 +54,7 @@ def check(config: StackConfig) -> Checked:
 
 def reported(plan: Plan, findings: list[Finding]) -> list[Finding]:
     """Without those that the stack ignores, each once, with its line, in the file's order."""
-    ignored = plan.spec.checks.ignore if plan.spec.checks else []
-    kept = [finding for finding in findings if finding.rule not in ignored or RULES[finding.rule].fatal]
+    kept = [finding for finding in findings if finding.rule not in plan.spec.ignored or RULES[finding.rule].fatal]
     unique: dict[object, Finding] = {}
     for finding in kept:
         unique.setdefault(

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gpuyard.catalog.hardware import Gpu, Machine
 from gpuyard.catalog.zones import Availability
@@ -15,8 +15,11 @@ from gpuyard.spec.policies import Registry
 from gpuyard.spec.pools import Pool
 from gpuyard.spec.stack import StackSpec
 from gpuyard.spec.volumes import Volume
-from gpuyard.spec.workloads import RayHead, Run, Workload
+from gpuyard.spec.workloads import RayHead, Run
 from gpuyard.units import Resources
+
+if TYPE_CHECKING:
+    from gpuyard.plan.kind import Kind
 
 _GCR_LOCATIONS = {"gcr.io": "us", "us.gcr.io": "us", "eu.gcr.io": "europe", "asia.gcr.io": "asia"}
 
@@ -44,6 +47,11 @@ class ClusterPlan(NamedTuple):
     @property
     def on_gke(self) -> bool:
         return self.spec.kind != "existing"
+
+    @property
+    def secrets_name(self) -> str:
+        """The Kubernetes Secret that holds the stack's `secrets`."""
+        return self.object_name("gpuyard-secrets")
 
     def storage_labels(self, keep: bool) -> dict[str, str]:
         return {**self.labels, FATE_LABEL: "keep" if keep else "delete"}
@@ -153,15 +161,12 @@ class PodPlan(NamedTuple):
     sidecars: Resources
     mounts: tuple[MountPlan, ...]
     env: dict[str, str]
+    helper: bool = False
+    """A pod that gpuyard adds, and that runs none of the user's work."""
 
     @property
     def total(self) -> Resources:
         return self.requests.plus(self.sidecars)
-
-    @property
-    def helper(self) -> bool:
-        """A pod that gpuyard adds, and that runs none of the user's work."""
-        return self.role in ("submitter", "redis")
 
     @property
     def mounts_bucket(self) -> bool:
@@ -183,7 +188,7 @@ class QueuePlan(NamedTuple):
 
 class WorkloadPlan(NamedTuple):
     key: str
-    spec: Workload
+    spec: "Kind"
     name: str
     pods: tuple[PodPlan, ...]
     account: str
@@ -196,6 +201,8 @@ class WorkloadPlan(NamedTuple):
     """A hash of what the user wrote. A job starts again when it changes, and only then."""
     after: dict[str, str] = {}
     """The jobs that must succeed first, and the kind of each."""
+    needs: tuple[str, ...] = ()
+    """The workloads that must be created first: those in `after`, its Ray cluster, and servers."""
     queue: QueuePlan | None = None
     ray_version: str | None = None
     token_auth: bool = False
@@ -239,7 +246,7 @@ class OperatorPlan(NamedTuple):
 
 class Plan(NamedTuple):
     config: StackConfig
-    spec: StackSpec
+    spec: "StackSpec[Kind]"
     availability: Availability
     cluster: ClusterPlan
     pools: dict[str, PoolPlan]

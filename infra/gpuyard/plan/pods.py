@@ -1,5 +1,7 @@
 """Resolves one pod: its pool, its size and its mounts."""
 
+from typing import Any
+
 from pydantic.alias_generators import to_camel
 
 from gpuyard.findings import KeyPath
@@ -10,7 +12,6 @@ from gpuyard.units import GIB, MIB, Resources, round_down
 FUSE_SIDECAR = Resources(250, 256 * MIB, 5 * GIB)
 AUTOPILOT_FUSE_SIDECAR = Resources(500, GIB, 5 * GIB)
 """Autopilot gives a container no more than it requests."""
-RAY_AUTOSCALER = Resources(500, 512 * MIB)
 
 SIZE_KEYS = frozenset({"pool", "gpus", "cpu", "memory", "shm", "disk"})
 
@@ -30,7 +31,7 @@ def inherit(base: Pod, own: Pod | None = None, without: frozenset[str] = frozens
 
 class PodResolver:
     def __init__(self, plan: Plan, general: list[PoolPlan]) -> None:
-        self._plan, self._general = plan, general
+        self.plan, self._general = plan, general
         self._gpu_pools = [pool for pool in plan.pools.values() if pool.gpus]
 
     def resolve(
@@ -48,7 +49,7 @@ class PodResolver:
         spec, inherited = keys
         mounts = self._mounts(spec)
         if any(mount.volume.spec.kind == "bucket" for mount in mounts):
-            sidecars = sidecars.plus(AUTOPILOT_FUSE_SIDECAR if self._plan.cluster.kind == "autopilot" else FUSE_SIDECAR)
+            sidecars = sidecars.plus(AUTOPILOT_FUSE_SIDECAR if self.plan.cluster.kind == "autopilot" else FUSE_SIDECAR)
         pool = self._named_pool(spec, works)
         gpus = spec.gpus if spec.gpus is not None else 0 if not pool else 1 if pool.spec.sharing else pool.slots
         requests = self._size(spec, pool, gpus, sidecars, works)
@@ -66,18 +67,25 @@ class PodResolver:
             role, spec, path, inherited, pool, replicas, least, gpus, requests, shm, sidecars, mounts, spec.env
         )
 
+    def helper(self, role: str, beside: Pod, path: KeyPath, **keys: Any) -> PodPlan:
+        """A small pod of gpuyard's own that goes where `beside` goes, unless that is a GPU node."""
+        pool = self.plan.pools.get(beside.pool or "")
+        home = pool.key if pool and not pool.gpus else None
+        spec = RayHead.model_construct(pool=home, gpus=0, cpu=200, memory=512 * MIB, **keys)
+        return self.resolve(role, (spec, frozenset()), path, works=False)._replace(helper=True)
+
     def _named_pool(self, spec: Pod, works: bool) -> PoolPlan | None:
         unresolved = self._general[0]._replace(sound=False)
         if spec.pool:
-            return self._plan.pools.get(spec.pool, unresolved)
+            return self.plan.pools.get(spec.pool, unresolved)
         if not (spec.gpus or (works and spec.gpus is None)):
             return None
-        if len(self._plan.spec.declared("pools")) > len(self._plan.pools) or len(self._gpu_pools) > 1:
+        if len(self.plan.spec.declared("pools")) > len(self.plan.pools) or len(self._gpu_pools) > 1:
             return unresolved
         return self._gpu_pools[0] if self._gpu_pools else unresolved if spec.gpus else None
 
     def _size(self, spec: Pod, pool: PoolPlan | None, gpus: int, sidecars: Resources, works: bool) -> Resources:
-        cluster = self._plan.cluster
+        cluster = self.plan.cluster
         cpu, memory = (2000, 8 * GIB) if cluster.on_gke else (1000, 4 * GIB)
         if pool and (gpus or (works and not pool.slots and any(pool.share))):
             part, of = (min(gpus, pool.slots), pool.slots) if gpus and pool.slots else (1, 1)
@@ -101,5 +109,5 @@ class PodResolver:
                 volume.spec.read_only if mount.read_only is None else mount.read_only,
             )
             for mount in spec.volumes
-            if (volume := self._plan.volumes.get(mount.name))
+            if (volume := self.plan.volumes.get(mount.name))
         )

@@ -1,6 +1,7 @@
 """Resolves a whole stack. Resolving never refuses: it does its best, and the rules judge the result."""
 
 from gpuyard.catalog.zones import Availability, availability, home_zone, is_zone, region_of
+from gpuyard.plan.kind import Kind
 from gpuyard.plan.model import ClusterPlan, Plan, PoolPlan, RegistryPlan
 from gpuyard.plan.names import CPU_POOL, OWNER_LABEL, Names
 from gpuyard.plan.operators import resolve_operators
@@ -13,7 +14,7 @@ from gpuyard.spec.config import StackConfig
 from gpuyard.spec.stack import StackSpec
 
 
-def resolve(spec: StackSpec, config: StackConfig) -> Plan:
+def resolve(spec: StackSpec[Kind], config: StackConfig) -> Plan:
     known = availability(config.project.root)
     cluster = _cluster(spec, config, known)
     pools = {
@@ -32,7 +33,7 @@ def resolve(spec: StackSpec, config: StackConfig) -> Plan:
     return plan._replace(cluster=cluster._replace(features=_features(plan)))
 
 
-def _cluster(spec: StackSpec, config: StackConfig, known: Availability) -> ClusterPlan:
+def _cluster(spec: StackSpec[Kind], config: StackConfig, known: Availability) -> ClusterPlan:
     cluster = spec.cluster
     names = Names(spec.gcp_project if cluster.kind != "existing" else "", config.project.name, config.stack)
     written = cluster.location or ""
@@ -52,7 +53,7 @@ def _cluster(spec: StackSpec, config: StackConfig, known: Availability) -> Clust
     )
 
 
-def _registry(key: str, spec: StackSpec, cluster: ClusterPlan) -> RegistryPlan:
+def _registry(key: str, spec: StackSpec[Kind], cluster: ClusterPlan) -> RegistryPlan:
     registry = spec.registries[key]
     if registry.kind == "private":
         return RegistryPlan(key, registry, cluster.object_name(f"pull-{key}"), registry.server or "")

@@ -7,8 +7,9 @@ from typing import Any
 
 from gpuyard.findings import Finding, KeyPath, Rule, StackRefused, dotted, nearest
 from gpuyard.spec.base import Secure
+from gpuyard.spec.entries import TEXT
 from gpuyard.spec.project import Project, stack_name
-from gpuyard.spec.stack import SECTIONS, TEXT
+from gpuyard.spec.stack import SECTIONS
 from gpuyard.spec.yamlfile import SYNTAX, Document, Mark, read_yaml
 
 NAMESPACE = Rule("namespace", "Sections live under `config:`, each with the prefix `gpuyard:`.", fatal=True)

@@ -1,4 +1,4 @@
-"""The `workloads` section: the pod keys, then one model per kind."""
+"""The keys that workload kinds share. Each kind's own are with it, in `gpuyard.kinds`."""
 
 from typing import Annotated, Any, Literal
 
@@ -6,7 +6,6 @@ from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from gpuyard.spec.base import (
     AnyCase,
-    Count,
     Cpu,
     Duration,
     Model,
@@ -25,7 +24,7 @@ _Variable = Annotated[
     str, matching(r"[-._A-Za-z][-._A-Za-z0-9]*", "letters, digits and '_', not starting with a digit")
 ]
 _Flag = Annotated[str, matching(r"[a-z][-a-z0-9]*", "a flag of `ray start` without its dashes, such as num-cpus")]
-_Image = Annotated[
+Image = Annotated[
     str,
     matching(
         r"([-A-Za-z0-9.]+(:\d+)?/)?[a-z0-9][-a-z0-9._/]*(:\w[-\w.]{0,127})?(@[a-z0-9]+:[0-9a-f]{32,})?",
@@ -45,7 +44,7 @@ _Env = Annotated[
 class Pod(Model):
     """The keys that every pod has."""
 
-    image: _Image | None = None
+    image: Image | None = None
     """The container image. Required, except in a Ray head or group, which inherits it."""
     pool: Word | None = None
     """Default: the only GPU pool; no pool for `gpus: 0`, a Ray head, a workspace or MLflow."""
@@ -76,10 +75,10 @@ class Pod(Model):
 
 
 class Workload(Pod):
-    """The keys that every workload has, beside the pod keys."""
+    """The keys that every workload has."""
 
     kind: Annotated[str, AnyCase]
-    """`job`, `torch-job`, `ray-job`, `ray-cluster`, `workspace` or `mlflow`."""
+    """One of the kinds below."""
     enabled: bool = True
     """`false` leaves the workload out."""
     code: str | None = None
@@ -89,7 +88,7 @@ class Workload(Pod):
 
 
 class Run(Workload):
-    """The keys of a workload that ends: `job`, `torch-job` and `ray-job`."""
+    """The keys of a workload that ends."""
 
     command: _Command | None = None
     """A string runs under `bash -eo pipefail`; a list is the exact argv. Only a `job` may leave it to the image."""
@@ -110,19 +109,9 @@ class Run(Workload):
     priority: Annotated[int, Field(ge=-1_000_000, le=1_000_000)] | None = None
     """In its queue, a job with a higher number goes first."""
 
-
-class Job(Run):
-    """`kind: job`: one pod, to completion."""
-
-    nodes: Count = 1
-    """Always 1; several nodes make a `torch-job`."""
-
-
-class TorchJob(Run):
-    """`kind: torch-job`: the command runs once per node, with the rank variables set."""
-
-    nodes: Count = 1
-    """The number of pods."""
+    @property
+    def has_command(self) -> bool:
+        return bool(self.command.strip() if isinstance(self.command, str) else self.command)
 
 
 class RayHead(Pod):
@@ -148,12 +137,12 @@ class FaultTolerance(Model):
     """`host:port` of a Redis that exists."""
     password_secret: Word | None = None
     """The secret that holds its password."""
-    image: _Image = "redis:8.2"
+    image: Image = "redis:8.2"
     """The image of the cluster's own Redis."""
 
 
 class Ray(Workload):
-    """The keys of `ray-job` and `ray-cluster`."""
+    """The keys of a workload that runs Ray."""
 
     ray_version: Annotated[str, matching(r"\d+\.\d+\.\d+\w*", 'a full version, such as "2.53.0"')] | None = None
     """Default: from an official image's tag. Required for any other image."""
@@ -175,49 +164,8 @@ class Ray(Workload):
     """Default: off."""
 
 
-class RayJob(Run, Ray):
-    """`kind: ray-job`: a Ray cluster that runs one command and then goes."""
-
-    entrypoint_gpus: Number = 0
-    """GPUs for the command itself."""
-    ray_cluster: Word | None = None
-    """Run on this `ray-cluster` of the stack instead."""
-
-
-class RayCluster(Ray):
-    """`kind: ray-cluster`: a Ray cluster that stays."""
-
-
 class Service(Workload):
-    """The keys of `workspace` and `mlflow`."""
+    """The keys of a workload that serves a port."""
 
     expose: Annotated[Literal["none", "internal", "public"], AnyCase] = "none"
     """A load balancer inside the VPC or on the internet. With `none`, use `gpuyard open`."""
-
-
-class Workspace(Service):
-    """`kind: workspace`: a place to work, on the same volumes as the jobs."""
-
-    ide: Annotated[Literal["jupyter", "vscode", "shell"], AnyCase] = "jupyter"
-    """JupyterLab (installed with pip if the image lacks it), code-server (the image must have it), or neither."""
-    password_secret: Word | None = None
-    """Default: a generated password."""
-    ray_cluster: Word | None = None
-    """What `RAY_ADDRESS` points at. Default: the stack's only `ray-cluster`."""
-
-
-class Mlflow(Service):
-    """`kind: mlflow`: a tracking server. Its data is kept on the first volume that it mounts."""
-
-    image: _Image | None = "ghcr.io/mlflow/mlflow:v3.10.1"
-    """The server's image."""
-
-
-KINDS: dict[str, type[Workload]] = {
-    "job": Job,
-    "torch-job": TorchJob,
-    "ray-job": RayJob,
-    "ray-cluster": RayCluster,
-    "workspace": Workspace,
-    "mlflow": Mlflow,
-}

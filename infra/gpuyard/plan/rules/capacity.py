@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gpuyard.findings import Finding, Rule, listing
 from gpuyard.plan.model import Plan, PoolPlan
-from gpuyard.spec.stack import MISSING_KEY
+from gpuyard.spec.entries import MISSING_KEY
 from gpuyard.spec.workloads import Run
 from gpuyard.units import duration
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from gpuyard.findings import Finding, KeyPath, Rule, listing
 from gpuyard.plan.model import Plan
 from gpuyard.spec.base import Model
-from gpuyard.spec.stack import BAD_VALUE, MISSING_KEY
+from gpuyard.spec.entries import BAD_VALUE, MISSING_KEY
 
 KIND = Rule("cluster-kind", "A key must mean something on this kind of cluster.", fatal=True)
 AUTOPILOT = Rule("autopilot", "Autopilot bans privileged pods, host access and some capabilities.")

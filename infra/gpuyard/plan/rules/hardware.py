@@ -7,7 +7,7 @@ from gpuyard.catalog.hardware import Gpu, Machine, cpu_machine_names, gpu_machin
 from gpuyard.catalog.tables import DATE
 from gpuyard.findings import Finding, Rule, listing, nearest
 from gpuyard.plan.model import Plan, PoolPlan
-from gpuyard.spec.stack import MISSING_KEY
+from gpuyard.spec.entries import MISSING_KEY
 from gpuyard.units import GIB, size
 
 UNKNOWN_GPU = Rule("unknown-gpu", "The GPU must be in the catalog. To use a newer one, give `machineType` and `zones`.")
@@ -67,11 +67,10 @@ def _gpu(plan: Plan, pool: PoolPlan) -> Iterator[Finding]:
     else:
         yield from _support(gpu, pool)
         yield from _shape(gpu, pool, autopilot=plan.cluster.kind == "autopilot")
-    ignored = plan.spec.checks.ignore if plan.spec.checks else []
     if (
         plan.cluster.kind == "standard"
         and not pool.machine_type
-        and (GPU_COUNT if gpu else UNKNOWN_GPU).name in ignored
+        and (GPU_COUNT if gpu else UNKNOWN_GPU).name in plan.spec.ignored
     ):
         yield MISSING_KEY.error((*pool.path, "machineType"), "the catalog has no machine for this pool", "add one")
 

@@ -10,10 +10,6 @@ from gpuyard.spec.base import DNS_LABEL
 
 NAME = Rule("name", "A name must be valid, free, and short enough with every suffix that is added to it.", fatal=True)
 
-_WORKLOAD_LIMITS = {"ray-job": 47, "ray-cluster": 53}
-"""KubeRay's. For the rest, the name with the longest suffix must be a DNS label of 63."""
-_SUFFIX = len("-after")
-
 
 def check(plan: Plan) -> Iterator[Finding]:
     cluster = plan.cluster
@@ -105,12 +101,13 @@ def _bucket_problem(name: str, existing: bool) -> str | None:
 
 def _workload(workload: WorkloadPlan, taken: dict[str, KeyPath]) -> Iterator[Finding]:
     kind, path = workload.spec.kind, workload.path
-    limit = _WORKLOAD_LIMITS.get(kind, 63 - max(_SUFFIX, len(f"-{workload.pods[0].replicas}")))
+    # With its longest suffix, the name must still be a DNS label.
+    limit = workload.spec.name_limit or 63 - max(len("-after"), len(f"-{workload.pods[0].replicas}"))
     limit = min(limit, 63 - len(workload.account) + len(workload.name))
     yield from _length(path, str(path[1]), workload.name, limit, f"the name of a {kind}")
     for name in (workload.key, *([f"{workload.key}-after"] if workload.after else [])):
         yield from _unique(taken, f"job {name}", path)
-    if kind == "ray-cluster":
+    if any(pod.role == "redis" for pod in workload.pods):
         yield from _unique(taken, f"job {workload.key}-redis", path)
     for group in getattr(workload.spec, "worker_groups", {}):
         at = (*path, "workerGroups", group)

@@ -35,7 +35,7 @@ def _gpus(plan: Plan, workload: WorkloadPlan, pod: PodPlan) -> Iterator[Finding]
     if pod.gpus <= pool.slots:
         return
     fixes = []
-    if pool.slots and pod.role != "head" and workload.spec.kind in ("job", "torch-job", "ray-job", "ray-cluster"):
+    if pool.slots and pod.role != "head" and hasattr(workload.spec, "nodes"):
         kind = " with kind: torch-job" if workload.spec.kind == "job" else ""
         fixes.append(f"and use nodes: {-(-pod.gpus * pod.replicas // pool.slots)}{kind}")
     counts = (

@@ -6,11 +6,9 @@ from collections.abc import Iterator
 from gpuyard.findings import Finding, Rule, listing
 from gpuyard.plan.model import Plan, PodPlan, WorkloadPlan
 from gpuyard.plan.packing import nodes_needed
-from gpuyard.spec.workloads import Job
 
 POOL_SIZE = Rule("pool-size", "A workload must fit within its pool's `maxNodes`, beside the standing workloads.")
 HALF_PLACED = Rule("half-placed", "Multi-node jobs that compete for a pool without a queue can block each other.")
-ONE_POD = Rule("job-nodes", "A `job` is one pod.", fatal=True)
 
 
 def check(plan: Plan) -> Iterator[Finding]:
@@ -18,9 +16,6 @@ def check(plan: Plan) -> Iterator[Finding]:
     for workload, pod in plan.pods():
         if pod.pool.sound and pod.pool.key in plan.pools:
             members[pod.pool.key][workload.key].append(pod)
-        if isinstance(workload.spec, Job) and pod.replicas > 1:
-            edit = {(*workload.path, "kind"): "torch-job"}
-            yield ONE_POD.error((*workload.path, "nodes"), f"a job is one pod, not {pod.replicas}", edit=edit)
     for key, by_workload in members.items():
         yield from _rivals(plan, key, by_workload)
         standing: dict[str, list[PodPlan]] = {}

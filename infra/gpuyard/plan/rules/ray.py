@@ -4,34 +4,19 @@ from collections.abc import Iterator
 
 from gpuyard.findings import Finding, Rule, listing
 from gpuyard.plan.model import Plan, WorkloadPlan
-from gpuyard.plan.workloads import ray_version_of
-from gpuyard.spec.stack import MISSING_KEY
-from gpuyard.spec.workloads import Ray, RayJob
+from gpuyard.plan.ray import version_in_tag
+from gpuyard.spec.entries import MISSING_KEY
+from gpuyard.spec.workloads import Ray
 
 VERSION = Rule("ray-version", "Every node of a Ray cluster runs the version that `rayVersion` names.")
 KEYS = Rule("ray-keys", "A Ray workload's keys must agree with each other.", fatal=True)
 
-_CLUSTER_KEYS = (
-    "pool gpus cpu memory shm disk volumes capabilities schedulerName podPatch nodes minNodes startParams head "
-    "workerGroups faultTolerance retries queue priority"
-)
-
 
 def check(plan: Plan) -> Iterator[Finding]:
     for workload in plan.workloads.values():
-        spec = workload.spec
-        if isinstance(spec, RayJob) and spec.ray_cluster:
-            for key in (key for key in spec.written() if key in _CLUSTER_KEYS.split()):
-                message = f"this job runs on {spec.ray_cluster} as it is, so it cannot have this key"
-                yield KEYS.error((*workload.path, key), message, edit={(*workload.path, key): None})
-        elif isinstance(spec, Ray):
-            yield from _versions(workload, spec)
-            yield from _groups(workload, spec)
-        if isinstance(spec, RayJob) and spec.entrypoint_gpus:
-            pods = plan.workloads.get(spec.ray_cluster or "", workload).pods
-            if spec.entrypoint_gpus > (most := max(pod.gpus for pod in pods)) and all(pod.pool.sound for pod in pods):
-                at = (*workload.path, "entrypointGpus")
-                yield KEYS.error(at, f"no Ray pod has {spec.entrypoint_gpus} GPUs", edit={at: most})
+        if isinstance(workload.spec, Ray) and not workload.ray_cluster:
+            yield from _versions(workload, workload.spec)
+            yield from _groups(workload, workload.spec)
 
 
 def _versions(workload: WorkloadPlan, spec: Ray) -> Iterator[Finding]:
@@ -42,7 +27,7 @@ def _versions(workload: WorkloadPlan, spec: Ray) -> Iterator[Finding]:
             yield MISSING_KEY.error(at, "the image's tag does not tell which Ray it has", fix)
         return
     for pod in workload.working_pods:
-        tagged = ray_version_of(pod.spec.image)
+        tagged = version_in_tag(pod.spec.image)
         if tagged and tagged != workload.ray_version:
             message = f"the cluster runs Ray {workload.ray_version}, but {pod.spec.image} has {tagged}"
             if pod.spec.image == workload.pods[0].spec.image:
@@ -67,10 +52,3 @@ def _groups(workload: WorkloadPlan, spec: Ray) -> Iterator[Finding]:
         if pod.min_replicas > pod.replicas:
             message = f"{pod.min_replicas} is more than nodes, {pod.replicas}"
             yield KEYS.error((*pod.path, "minNodes"), message, edit={(*pod.path, "nodes"): pod.min_replicas})
-    tolerance = spec.fault_tolerance
-    if tolerance and tolerance.password_secret and not tolerance.address:
-        at = (*workload.path, "faultTolerance", "address")
-        yield MISSING_KEY.error(at, "a password belongs to a Redis that exists", "add its host:port")
-    if tolerance and isinstance(spec, RayJob):
-        at = (*workload.path, "faultTolerance")
-        yield KEYS.error(at, "a job's driver dies with its head, whatever Redis keeps", "and use retries", {at: None})

@@ -3,14 +3,14 @@
 import graphlib
 from collections.abc import Iterator
 
-from gpuyard.findings import RULES, Finding, KeyPath, Rule, listing, nearest
+from gpuyard.findings import Finding, KeyPath, Rule, listing, nearest
 from gpuyard.plan.model import Plan, PodPlan, WorkloadPlan
-from gpuyard.spec.stack import MISSING_KEY
-from gpuyard.spec.workloads import Ray, RayCluster, Run
+from gpuyard.plan.ray import is_standing_cluster
+from gpuyard.spec.entries import MISSING_KEY
+from gpuyard.spec.workloads import Ray, Run
 
 REFERENCE = Rule("reference", "A pool, volume, secret, queue or workload that is named must be declared.", fatal=True)
 ORDER = Rule("after", "`after` names jobs, which end, and has no circle.", fatal=True)
-IGNORE = Rule("ignore", "`checks.ignore` names rules that exist and that a plan can be made without.")
 
 
 def check(plan: Plan) -> Iterator[Finding]:
@@ -30,13 +30,6 @@ def check(plan: Plan) -> Iterator[Finding]:
         circle = error.args[1][::-1]
         message = f"these jobs wait for each other: {' after '.join(circle)}"
         yield ORDER.error(("workloads", circle[0], "after"), message, "remove one step of the circle")
-    for name in plan.spec.checks.ignore if plan.spec.checks else []:
-        if name not in RULES or RULES[name].fatal:
-            meant = nearest(name, RULES)
-            problem = (
-                "cannot be ignored" if name in RULES else f"is no rule{f'; did you mean {meant}?' if meant else ''}"
-            )
-            yield IGNORE.warning(("checks", "ignore"), f"{name} {problem}", "use the name in a finding's brackets")
 
 
 class _Declared:
@@ -96,7 +89,7 @@ def _workload(plan: Plan, names: _Declared, workload: WorkloadPlan) -> Iterator[
     if workload.ray_cluster:
         at, target = (*path, "rayCluster"), plan.spec.workloads.get(workload.ray_cluster)
         yield from names.need("workloads", workload.ray_cluster, at)
-        if target and not (isinstance(target, RayCluster) and target.enabled):
+        if target and not (is_standing_cluster(target) and target.enabled):
             yield REFERENCE.error(at, f"{workload.ray_cluster} is not an enabled ray-cluster", edit={at: None})
     if isinstance(spec, Run):
         yield from names.need("queues", spec.queue, (*path, "queue"))

@@ -6,7 +6,7 @@ from gpuyard.catalog.filesystems import TIERS, next_valid
 from gpuyard.findings import Finding, KeyPath, Rule, listing, nearest
 from gpuyard.plan.model import Plan, PodPlan, VolumePlan, WorkloadPlan
 from gpuyard.plan.volumes import RANGES, option_name
-from gpuyard.spec.stack import BAD_VALUE, MISSING_KEY
+from gpuyard.spec.entries import BAD_VALUE, MISSING_KEY
 from gpuyard.units import GIB, size
 
 VOLUME_KEY = Rule("volume-key", "A key must mean something for this kind of volume.", fatal=True)

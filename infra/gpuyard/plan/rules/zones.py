@@ -6,7 +6,7 @@ from gpuyard.catalog.prices import sold_in
 from gpuyard.catalog.zones import default_zones, is_zone, item_of, region_of
 from gpuyard.findings import Finding, KeyPath, Rule, listing, nearest
 from gpuyard.plan.model import Plan, PoolPlan
-from gpuyard.spec.stack import MISSING_KEY
+from gpuyard.spec.entries import MISSING_KEY
 
 LOCATION = Rule("location", "A region or zone must exist.")
 REGION = Rule("zone-region", "A pool or file system must be in the cluster's region.", fatal=True)
@@ -33,12 +33,13 @@ def check(plan: Plan) -> Iterator[Finding]:
         zones = f"; {cluster.region} has {listing(regions[cluster.region], 'and')}" if cluster.region in regions else ""
         message = f"the catalog of {plan.availability.date} has no region or zone {written}{zones}"
         yield LOCATION.error(at, message, _REFRESH, {at: meant} if meant else None)
-    ignored = plan.spec.checks.ignore if plan.spec.checks else []
     for pool in plan.pools.values():
         refusals = list(_pool(plan, pool)) if known and pool.sound and (pool.machine or pool.zones) else []
         yield from refusals
-        explained = any(each.rule not in ignored for each in refusals) or not (known or LOCATION.name in ignored)
-        explained |= not pool.sound or not (pool.machine or "unknown-machine" in ignored)
+        explained = any(each.rule not in plan.spec.ignored for each in refusals) or not (
+            known or LOCATION.name in plan.spec.ignored
+        )
+        explained |= not pool.sound or not (pool.machine or "unknown-machine" in plan.spec.ignored)
         if not pool.zones and cluster.kind == "standard" and not explained:
             yield MISSING_KEY.error((*pool.path, "zones"), "the catalog has no zone for this pool", "add them")
     for key, volume in plan.volumes.items():

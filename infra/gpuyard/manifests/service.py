@@ -1,9 +1,9 @@
 """A pod that stays up, and the Service in front of it."""
 
+from gpuyard.manifests import Manifest, manifest
+from gpuyard.manifests.objects import UNAWAITED, Objects
+from gpuyard.manifests.pod import pod_labels
 from gpuyard.plan.names import ROLE_LABEL
-from pulumi_gpuyard.kube.target import Manifest, manifest
-from pulumi_gpuyard.workloads.base import UNAWAITED, Workload
-from pulumi_gpuyard.workloads.pod import pod_labels
 
 _INTERNAL = {
     "networking.gke.io/load-balancer-type": "Internal",
@@ -14,7 +14,7 @@ _PRIVATE_RANGES = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"]
 
 
 def add_server(
-    component: Workload,
+    objects: Objects,
     template: Manifest,
     port: int | None,
     *,
@@ -23,8 +23,8 @@ def add_server(
     awaited: bool = False,
 ) -> None:
     """`awaited`: others need it, so `up` waits until it answers."""
-    name = f"{component.name}-{role}" if role else component.name
-    selector = pod_labels(component.cluster, component.plan, role or "main")
+    name = f"{objects.workload.name}-{role}" if role else objects.workload.name
+    selector = pod_labels(objects.cluster, objects.workload, role or "main")
     spec = {
         "replicas": 1,
         "strategy": {"type": "Recreate"},
@@ -32,7 +32,7 @@ def add_server(
         "template": template,
     }
     deployment = manifest("apps/v1", "Deployment", name, {"labels": {ROLE_LABEL: role or "main"}}, spec=spec)
-    component.add(deployment, role, {"pulumi.com/timeoutSeconds": "1200"} if awaited else UNAWAITED)
+    objects.add(deployment, role, {"pulumi.com/timeoutSeconds": "1200"} if awaited else UNAWAITED)
     if not port:
         return
     service = {
@@ -43,4 +43,4 @@ def add_server(
         "loadBalancerSourceRanges": _PRIVATE_RANGES if expose == "internal" else None,
     }
     annotations = {"pulumi.com/skipAwait": "true", **(_INTERNAL if expose == "internal" else {})}
-    component.add(manifest("v1", "Service", name, spec=service), role, annotations, outlives_cluster=expose != "none")
+    objects.add(manifest("v1", "Service", name, spec=service), role, annotations, outlives_cluster=expose != "none")

@@ -2,11 +2,11 @@
 
 import shlex
 from collections.abc import Sequence
-from importlib import resources
+from pathlib import Path
 
+from gpuyard.manifests import fast_network
 from gpuyard.plan.model import ClusterPlan, PodPlan
 from gpuyard.spec.workloads import Run
-from pulumi_gpuyard.workloads import fast_network
 
 OUT_OF_TIME = 124
 """The exit code of `timeout`."""
@@ -39,7 +39,7 @@ def time_limited(argv: list[str], seconds: int | None) -> list[str]:
 
 def python(script: str, *args: str, interpreter: str = "python") -> str:
     """A shell line that runs one of `scripts/`. It travels in the pod's spec, which an upgrade never touches."""
-    source = resources.files(__package__).joinpath("scripts", script).read_text()
+    source = (Path(__file__).with_name("scripts") / script).read_text()
     return f"exec {interpreter} -c {shlex.join([source, *args])}"
 
 

@@ -1,18 +1,18 @@
 """The one pod builder: pure functions from a pod's plan to its template."""
 
+import base64
 from collections.abc import Mapping, Sequence
 
+from gpuyard.manifests import Manifest, fast_network, manifest
+from gpuyard.manifests.command import literal
+from gpuyard.manifests.merge import merge, pruned
+from gpuyard.plan.code import Code
 from gpuyard.plan.model import ClusterPlan, PodPlan, WorkloadPlan
 from gpuyard.plan.names import ROLE_LABEL, RUN_LABEL, STACK_LABEL, WORKLOAD_LABEL
 from gpuyard.plan.pods import AUTOPILOT_FUSE_SIDECAR, FUSE_SIDECAR
 from gpuyard.units import size
-from pulumi_gpuyard.kube.secrets import secrets_name
-from pulumi_gpuyard.kube.target import Manifest
-from pulumi_gpuyard.workloads import fast_network
-from pulumi_gpuyard.workloads.command import literal
-from pulumi_gpuyard.workloads.merge import merge, pruned
 
-CODE_ARCHIVE = "code.tar.gz"
+_CODE_ARCHIVE = "code.tar.gz"
 _ZONE = "topology.kubernetes.io/zone"
 _SMALL = {"requests": {"cpu": "100m", "memory": "64Mi"}}
 
@@ -32,6 +32,11 @@ def from_secret(name: str, key: str) -> Manifest:
     return {"secretKeyRef": {"name": name, "key": key}}
 
 
+def code_map(workload: str, code: Code) -> Manifest:
+    archive = {_CODE_ARCHIVE: base64.b64encode(code.archive()).decode()}
+    return manifest("v1", "ConfigMap", f"{workload}-code", binaryData=archive)
+
+
 def pod_template(
     cluster: ClusterPlan,
     workload: WorkloadPlan,
@@ -43,7 +48,7 @@ def pod_template(
     patch: Manifest | None = None,
 ) -> Manifest:
     """`env` holds defaults that the user's variables override. `main` and `patch` are merged before `podPatch`."""
-    secrets = {name: from_secret(secrets_name(cluster), key) for name, key in pod.spec.secret_env.items()}
+    secrets = {name: from_secret(cluster.secrets_name, key) for name, key in pod.spec.secret_env.items()}
     variables = {"PYTHONUNBUFFERED": "1", **fast_network.env(pod), **(env or {}), **pod.env, **secrets}
     capabilities = {*pod.spec.capabilities, *(["IPC_LOCK"] if fast_network.transport_of(pod) else [])}
     container = {
@@ -158,7 +163,7 @@ def _code(workload: WorkloadPlan, pod: PodPlan) -> Manifest:
     if not _has_code(workload, pod):
         return {}
     mounts = [{"name": "code", "mountPath": "/gpuyard/code"}, {"name": "code-archive", "mountPath": "/gpuyard/archive"}]
-    command = ["tar", "-xmzf", f"/gpuyard/archive/{CODE_ARCHIVE}", "-C", "/gpuyard/code"]
+    command = ["tar", "-xmzf", f"/gpuyard/archive/{_CODE_ARCHIVE}", "-C", "/gpuyard/code"]
     archive = {"name": "code-archive", "configMap": {"name": f"{workload.name}-code"}}
     return {
         "spec": {

@@ -2,20 +2,16 @@
 
 import json
 
+from gpuyard.manifests import Manifest, manifest
+from gpuyard.manifests.objects import UNAWAITED, Objects
+from gpuyard.manifests.pod import pod_labels
+from gpuyard.manifests.queues import KUEUE, QUEUE_LABEL, priority_class
+from gpuyard.plan.kind import KINDS, Ending
 from gpuyard.plan.model import ClusterPlan, WorkloadPlan
 from gpuyard.plan.names import POOL_LABEL, ROLE_LABEL, SYSTEM_POOL
 from gpuyard.spec.workloads import Run
-from pulumi_gpuyard.kube.queues import KUEUE, QUEUE_LABEL, priority_class
-from pulumi_gpuyard.kube.target import Manifest, manifest
-from pulumi_gpuyard.workloads.base import UNAWAITED, Workload
-from pulumi_gpuyard.workloads.pod import pod_labels
 
-_SUCCESS = {"jobs.batch": "condition=Complete", "rayjobs.ray.io": "jsonpath={.status.jobStatus}=SUCCEEDED"}
 _WEEK = 7 * 86400
-
-
-def resource_of(kind: str) -> str:
-    return "rayjobs.ray.io" if kind == "ray-job" else "jobs.batch"
 
 
 def held(cluster: ClusterPlan, workload: WorkloadPlan, spec: Run) -> tuple[Manifest, Manifest]:
@@ -35,17 +31,15 @@ def held(cluster: ClusterPlan, workload: WorkloadPlan, spec: Run) -> tuple[Manif
 def waiters(cluster: ClusterPlan, workload: WorkloadPlan) -> list[Manifest]:
     """One init container per job in `after`. If that job fails, it waits until a new run of it succeeds."""
     return [
-        _kubectl(
-            cluster, f"after-{index}", "wait", f"{resource}/{name}", f"--for={_SUCCESS[resource]}", "--timeout=8760h"
-        )
-        for index, (resource, name) in enumerate(_awaited(cluster, workload))
+        _kubectl(cluster, f"after-{index}", "wait", f"{end.resource}/{name}", f"--for={end.success}", "--timeout=8760h")
+        for index, (end, name) in enumerate(_awaited(cluster, workload))
     ]
 
 
-def allow_waiting(component: Workload, account: str, may_start: bool) -> None:
-    workload, name, api = component.plan, f"{component.name}-after", "rbac.authorization.k8s.io"
-    grants = [(resource, job, ["get", "list", "watch"]) for resource, job in _awaited(component.cluster, workload)]
-    grants += [(resource_of(workload.spec.kind), workload.name, ["get", "patch"])] if may_start else []
+def allow_waiting(objects: Objects, account: str, may_start: bool) -> None:
+    workload, name, api = objects.workload, f"{objects.workload.name}-after", "rbac.authorization.k8s.io"
+    grants = [(end.resource, job, ["get", "list", "watch"]) for end, job in _awaited(objects.cluster, workload)]
+    grants += [(workload.spec.ending.resource, workload.name, ["get", "patch"])] if may_start else []
     rules = [
         {
             "resources": [resource.split(".")[0]],
@@ -55,22 +49,22 @@ def allow_waiting(component: Workload, account: str, may_start: bool) -> None:
         }
         for resource, job, verbs in grants
     ]
-    subject = {"kind": "ServiceAccount", "name": account, "namespace": component.cluster.namespace}
+    subject = {"kind": "ServiceAccount", "name": account, "namespace": objects.cluster.namespace}
     role = {"apiGroup": api, "kind": "Role", "name": name}
-    component.add(manifest(f"{api}/v1", "Role", name, rules=rules), "after")
-    component.add(manifest(f"{api}/v1", "RoleBinding", name, subjects=[subject], roleRef=role), "after")
+    objects.add(manifest(f"{api}/v1", "Role", name, rules=rules), "after")
+    objects.add(manifest(f"{api}/v1", "RoleBinding", name, subjects=[subject], roleRef=role), "after")
 
 
-def add_gate(component: Workload) -> None:
+def add_gate(objects: Objects) -> None:
     """A small Job that waits for the jobs in `after`, then resumes this one or hands it to its queue."""
-    workload, cluster = component.plan, component.cluster
+    workload, cluster = objects.workload, objects.cluster
     if not workload.after:
         return
     account = f"{workload.account}.after"
     release = (
         {"metadata": {"labels": {QUEUE_LABEL: workload.queue.name}}} if workload.queue else {"spec": {"suspend": False}}
     )
-    target = f"{resource_of(workload.spec.kind)}/{workload.name}"
+    target = f"{workload.spec.ending.resource}/{workload.name}"
     pod = {
         "serviceAccountName": account,
         "restartPolicy": "OnFailure",
@@ -81,15 +75,15 @@ def add_gate(component: Workload) -> None:
         "containers": [_kubectl(cluster, "main", "patch", target, "--type=merge", f"--patch={json.dumps(release)}")],
     }
     template = {"metadata": {"labels": pod_labels(cluster, workload, "after")}, "spec": pod}
-    component.add(manifest("v1", "ServiceAccount", account), "after")
-    allow_waiting(component, account, may_start=True)
+    objects.add(manifest("v1", "ServiceAccount", account), "after")
+    allow_waiting(objects, account, may_start=True)
     spec = {"backoffLimit": 1_000_000, "template": template}
     gate = manifest("batch/v1", "Job", f"{workload.name}-after", {"labels": {ROLE_LABEL: "after"}}, spec=spec)
-    component.add(gate, "after", UNAWAITED)
+    objects.add(gate, "after", UNAWAITED)
 
 
-def _awaited(cluster: ClusterPlan, workload: WorkloadPlan) -> list[tuple[str, str]]:
-    return [(resource_of(kind), cluster.object_name(key)) for key, kind in workload.after.items()]
+def _awaited(cluster: ClusterPlan, workload: WorkloadPlan) -> list[tuple[Ending, str]]:
+    return [(KINDS[kind].ending, cluster.object_name(key)) for key, kind in workload.after.items()]
 
 
 def _kubectl(cluster: ClusterPlan, name: str, *args: str) -> Manifest:

@@ -2,10 +2,10 @@
 
 import json
 
+from gpuyard.manifests import Manifest
+from gpuyard.manifests.gpudirect import HOST_BIN, host_volumes, mounts, network_names
 from gpuyard.plan.gpudirect import TRANSPORTS
 from gpuyard.plan.model import PodPlan
-from pulumi_gpuyard.kube.gpudirect import HOST_BIN, host_volumes, mounts, network_names
-from pulumi_gpuyard.kube.target import Manifest
 
 _LIBRARIES = "/usr/local/nvidia/lib64"
 _SETUP = {

@@ -1,1 +1,0 @@
-"""One pod builder, then one module per workload kind."""

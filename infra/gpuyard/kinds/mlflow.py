@@ -1,0 +1,60 @@
+"""A Deployment of MLflow, whose runs and artifacts live on a volume."""
+
+from collections.abc import Iterator
+
+from gpuyard.findings import Finding, Rule
+from gpuyard.manifests.command import python, shell
+from gpuyard.manifests.objects import Objects
+from gpuyard.manifests.pod import pod_template
+from gpuyard.manifests.service import add_server
+from gpuyard.plan.kind import Kind, Page
+from gpuyard.plan.model import Plan, WorkloadPlan
+from gpuyard.spec.entries import MISSING_KEY
+from gpuyard.spec.workloads import Image, Service
+
+EXPOSED = Rule("exposed", "Nothing without a password is put on the internet.")
+DATA = Rule("mlflow-data", "MLflow needs a volume that it can write and that outlives the stack.")
+
+_PORT = 5000
+_NEARBY = ("localhost", "127.0.0.1", "10.*", "172.*", "192.168.*")
+
+
+class Mlflow(Service, Kind):
+    """A tracking server. Its data is kept on the first volume that it mounts."""
+
+    image: Image | None = "ghcr.io/mlflow/mlflow:v3.10.1"
+    """The server's image."""
+
+    def addresses(self, name: str) -> dict[str, str]:
+        return {"MLFLOW_TRACKING_URI": f"http://{name}:{_PORT}"}
+
+    def check(self, plan: Plan, workload: WorkloadPlan) -> Iterator[Finding]:
+        if self.expose == "public":
+            at, message = (*workload.path, "expose"), "MLflow has no login, so anyone could read and delete its runs"
+            yield EXPOSED.error(at, message, edit={at: "internal"})
+        at, first = (*workload.path, "volumes"), next(iter(workload.pods[0].mounts), None)
+        if not self.volumes:
+            yield MISSING_KEY.error(at, "MLflow keeps its runs on its first volume", "mount a bucket or another volume")
+        elif first and first.read_only:
+            message = f"MLflow writes to its first volume, and {first.volume.key} is read-only"
+            yield DATA.error(at, message, "mount another first")
+        elif first and not first.volume.keep:
+            message = f"destroy deletes {first.volume.key}, and the runs with it"
+            yield DATA.warning(at, message, "use a volume that is kept")
+
+    def page(self, workload: WorkloadPlan) -> Page:
+        return Page(workload.key, _PORT)
+
+    def build(self, objects: Objects) -> None:
+        cluster, workload, pod = objects.cluster, objects.workload, objects.workload.pods[0]
+        hosts = [workload.name, f"{workload.name}.{cluster.namespace}*", *_NEARBY]
+        env = {
+            # MLflow refuses any other Host header, against DNS rebinding.
+            "MLFLOW_SERVER_ALLOWED_HOSTS": ",".join(f"{host},{host}:*" for host in hosts),
+            "MLFLOW_DISABLE_TELEMETRY": "true",
+            "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        }
+        argv = shell(*self.setup, python("tracking.py", f"{pod.mounts[0].path}/{workload.key}", str(_PORT)))
+        probe = {"httpGet": {"path": "/health", "port": _PORT}, "periodSeconds": 2, "timeoutSeconds": 5}
+        template = pod_template(cluster, workload, pod, argv, env=env, main={"readinessProbe": probe})
+        add_server(objects, template, _PORT, expose=self.expose, awaited=True)

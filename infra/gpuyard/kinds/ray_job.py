@@ -1,0 +1,126 @@
+"""A RayJob, on a cluster that goes when it ends or on a standing one."""
+
+import json
+import shlex
+from collections.abc import Iterator
+
+from gpuyard.findings import Finding, KeyPath
+from gpuyard.manifests import Manifest, manifest, ordering
+from gpuyard.manifests.command import python, shell, time_limited, user_argv
+from gpuyard.manifests.objects import Objects
+from gpuyard.manifests.pod import pod_template
+from gpuyard.manifests.ray import auth_off, cluster_spec
+from gpuyard.plan.kind import Ending, Kind, Page
+from gpuyard.plan.model import Plan, PodPlan, WorkloadPlan
+from gpuyard.plan.pods import SIZE_KEYS, PodResolver, inherit
+from gpuyard.plan.ray import cluster_pods, dashboard
+from gpuyard.plan.rules.ray import KEYS
+from gpuyard.spec.base import Number, Word
+from gpuyard.spec.workloads import Ray, Run
+
+_OWN_CLUSTER_KEYS = (
+    "pool gpus cpu memory shm disk volumes capabilities schedulerName podPatch nodes minNodes startParams head "
+    "workerGroups faultTolerance retries queue priority"
+)
+
+
+class RayJob(Run, Ray, Kind):
+    """A Ray cluster that runs one command and then goes."""
+
+    name_limit = 47
+    ending = Ending("rayjobs.ray.io", "jsonpath={.status.jobStatus}=SUCCEEDED")
+
+    entrypoint_gpus: Number = 0
+    """GPUs for the command itself."""
+    ray_cluster: Word | None = None
+    """Run on this `ray-cluster` of the stack instead."""
+
+    def attached_to(self, plan: Plan) -> str | None:
+        return self.ray_cluster
+
+    def pods(self, resolver: PodResolver, path: KeyPath) -> list[PodPlan]:
+        """The submitter hands the command to Ray and follows its log. It needs Ray, so it starts as the head does."""
+        home = resolver.plan.spec.enabled.get(self.ray_cluster or "", self)
+        head, _ = inherit(home, getattr(home, "head", None), SIZE_KEYS)
+        own = self if self.ray_cluster else head
+        submitter = resolver.helper(
+            "submitter",
+            head,
+            path,
+            image=own.image or head.image,
+            env=own.env,
+            secret_env=own.secret_env,
+            setup=head.setup,
+            volumes=head.volumes if head.setup else [],
+        )
+        return [submitter] if self.ray_cluster else [*cluster_pods(self, resolver, path), submitter]
+
+    def check(self, plan: Plan, workload: WorkloadPlan) -> Iterator[Finding]:
+        if self.ray_cluster:
+            message = f"this job runs on {self.ray_cluster} as it is, so it cannot have this key"
+            for at in ((*workload.path, key) for key in self.written() if key in _OWN_CLUSTER_KEYS.split()):
+                yield KEYS.error(at, message, edit={at: None})
+        elif self.fault_tolerance:
+            at, message = (*workload.path, "faultTolerance"), "a job's driver dies with its head, whatever Redis keeps"
+            yield KEYS.error(at, message, "and use retries", {at: None})
+        pods = plan.workloads.get(self.ray_cluster or "", workload).pods
+        if self.entrypoint_gpus > (most := max(pod.gpus for pod in pods)) and all(pod.pool.sound for pod in pods):
+            at = (*workload.path, "entrypointGpus")
+            yield KEYS.error(at, f"no Ray pod has {self.entrypoint_gpus} GPUs", edit={at: most})
+
+    def page(self, workload: WorkloadPlan) -> Page:
+        return dashboard(workload)
+
+    def build(self, objects: Objects) -> None:
+        if self.ray_cluster:
+            self._on_standing_cluster(objects, self.ray_cluster)
+        else:
+            self._on_own_cluster(objects)
+
+    def _on_own_cluster(self, objects: Objects) -> None:
+        """`setup` runs in the shell that starts Ray, and the driver inherits from that."""
+        workload = objects.workload
+        metadata, held = ordering.held(objects.cluster, workload, self)
+        spec = self._submission(objects, before=[], runtime={}, forward=[], waiters=[]) | {
+            "rayClusterSpec": cluster_spec(objects, self),
+            # The RayJob itself stays, so that a refresh does not run it again.
+            "shutdownAfterJobFinishes": True,
+            "backoffLimit": self.retries,
+            "preRunningDeadlineSeconds": self.start_timeout if workload.kuberay >= (1, 6) else None,
+            "activeDeadlineSeconds": self.time_limit and self.time_limit + self.start_timeout,
+        }
+        objects.add(manifest("ray.io/v1", "RayJob", workload.name, metadata, spec=spec | held))
+        ordering.add_gate(objects)
+
+    def _on_standing_cluster(self, objects: Objects, key: str) -> None:
+        """KubeRay cannot suspend such a job, so for `after` its submitter waits instead."""
+        workload, submitter = objects.workload, objects.workload.pods[-1]
+        moves = [shlex.join(["cd", workload.working_dir])] if workload.working_dir and not workload.code else []
+        spec = self._submission(
+            objects,
+            before=[*moves, *self.setup],
+            runtime={"working_dir": workload.working_dir if workload.code else None, "pip": self.pip},
+            forward=sorted([*submitter.env, *submitter.spec.secret_env]),
+            waiters=ordering.waiters(objects.cluster, workload),
+        )
+        if workload.after:
+            ordering.allow_waiting(objects, workload.account, may_start=False)
+        spec["clusterSelector"] = {"ray.io/cluster": objects.cluster.object_name(key)}
+        objects.add(manifest("ray.io/v1", "RayJob", workload.name, spec=spec))
+
+    def _submission(
+        self, objects: Objects, *, before: list[str], runtime: Manifest, forward: list[str], waiters: list[Manifest]
+    ) -> Manifest:
+        """`forward` names the submitter's variables that the job gets."""
+        workload, submitter = objects.workload, objects.workload.pods[-1]
+        entrypoint = f"exec {shlex.join(time_limited(user_argv(self, before), self.time_limit))}"
+        request = {
+            "entrypoint": entrypoint,
+            "entrypoint_num_gpus": self.entrypoint_gpus or None,
+            "runtime_env": {key: value for key, value in runtime.items() if value},
+            "forward": forward,
+        }
+        argv = shell(*submitter.spec.setup, python("submit.py", json.dumps(request)))
+        patch = {"spec": {"restartPolicy": "Never", "initContainers": waiters}}
+        template = pod_template(objects.cluster, workload, submitter, argv, env=auth_off(workload), patch=patch)
+        return {"entrypoint": entrypoint, "submitterPodTemplate": template}

@@ -1,0 +1,51 @@
+"""An Indexed Job whose pods find each other through a headless Service."""
+
+import shlex
+
+from gpuyard.group.ranks import MASTER_PORT, rank_variables
+from gpuyard.manifests import manifest
+from gpuyard.manifests.batch import add_job, run_once
+from gpuyard.manifests.command import preamble, python, shell, time_limited, user_argv
+from gpuyard.manifests.objects import UNAWAITED, Objects
+from gpuyard.manifests.pod import pod_labels, pod_template
+from gpuyard.plan.kind import Kind
+from gpuyard.spec.base import Count
+from gpuyard.spec.workloads import Run
+
+_INDEX = {"fieldRef": {"fieldPath": "metadata.annotations['batch.kubernetes.io/job-completion-index']"}}
+
+
+class TorchJob(Run, Kind):
+    """The command runs once per node, with the rank variables set."""
+
+    nodes: Count = 1
+    """The number of pods."""
+
+    def build(self, objects: Objects) -> None:
+        cluster, workload, pod = objects.cluster, objects.workload, objects.workload.pods[0]
+        master = f"{workload.name}-0.{workload.name}.{cluster.namespace}.svc"
+        argv = user_argv(self, preamble(cluster, pod))
+        if self.nodes > 1:
+            limits = (self.nodes, self.retries, self.start_timeout, self.time_limit or 0)
+            keeper = python("group.py", master, *map(str, limits), interpreter='"$python"')
+            argv = [*shell(_find_python(self.setup), f'{keeper} "$@"'), "bash", *argv]
+        else:
+            argv = time_limited(argv, self.time_limit)
+        env = {**rank_variables(self.nodes, _INDEX, master, pod.gpus), "GPUYARD_RANK": _INDEX}
+        patch = {"spec": {**run_once(self, grace=self.start_timeout), "subdomain": workload.name}}
+        template = pod_template(cluster, workload, pod, argv, env=env, patch=patch)
+        service = {
+            "clusterIP": "None",
+            "publishNotReadyAddresses": True,
+            "selector": pod_labels(cluster, workload, pod.role),
+            "ports": [{"name": "rendezvous", "port": MASTER_PORT}],
+        }
+        objects.add(manifest("v1", "Service", workload.name, spec=service), annotations=UNAWAITED)
+        add_job(objects, self, template, completionMode="Indexed", completions=self.nodes, parallelism=self.nodes)
+
+
+def _find_python(setup: list[str]) -> str:
+    """An image may get its Python only from `setup`, which then runs once more, to find it."""
+    find = "command -v python3 || command -v python"
+    later = shlex.join(shell("exec 3>&1 >&2", *setup, f"({find}) >&3"))
+    return f"python=$({find} || {later}) || {{ echo 'gpuyard: a torch-job needs Python on PATH' >&2; exit 127; }}"

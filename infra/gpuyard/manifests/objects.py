@@ -1,0 +1,64 @@
+"""The objects of one workload. They are created in the order in which they were added, and deleted in reverse."""
+
+from typing import NamedTuple
+
+from gpuyard.manifests import Manifest
+from gpuyard.manifests.merge import pruned
+from gpuyard.manifests.pod import code_map, from_secret, workload_labels
+from gpuyard.plan.model import ClusterPlan, WorkloadPlan
+from gpuyard.plan.names import RUN_LABEL
+
+UNAWAITED = {
+    # `up` does not wait for GPUs. Pulumi then does not wait for the deletion either, so that must be instant:
+    # a foreground one would swallow the replacement.
+    "pulumi.com/skipAwait": "true",
+    "pulumi.com/deletionPropagationPolicy": "background",
+}
+
+
+class Part(NamedTuple):
+    role: str
+    """Tells two objects of one kind apart. It is part of the Pulumi name, so it never changes."""
+    body: Manifest
+    outlives_cluster: bool
+    """Behind it stands a disk or load balancer, which would go on billing if it vanished with its cluster."""
+
+
+class GeneratedSecret(NamedTuple):
+    role: str
+    name: str
+    key: str
+
+
+class Objects:
+    """What a kind's `build` adds to. It starts with the workload's code."""
+
+    def __init__(self, cluster: ClusterPlan, workload: WorkloadPlan) -> None:
+        self.cluster, self.workload = cluster, workload
+        self.parts: list[Part] = []
+        self.secrets: list[GeneratedSecret] = []
+        if workload.code:
+            self.add(code_map(workload.name, workload.code))
+
+    def add(
+        self,
+        body: Manifest,
+        role: str = "",
+        annotations: dict[str, str] | None = None,
+        outlives_cluster: bool | None = None,
+    ) -> None:
+        """Adds an object, with its workload's labels and its run's hash."""
+        workload, given = self.workload, body["metadata"]
+        metadata = given | {
+            "labels": workload_labels(self.cluster, workload) | given.get("labels", {}),
+            "annotations": given.get("annotations", {}) | (annotations or {}) | {RUN_LABEL: workload.run},
+        }
+        if outlives_cluster is None:  # a disk is released only when its claim is deleted, and no pod uses it
+            outlives_cluster = any(mount.volume.spec.kind == "claim" for pod in workload.pods for mount in pod.mounts)
+        self.parts.append(Part(role, pruned(body | {"metadata": metadata}), outlives_cluster))
+
+    def generated_secret(self, role: str, key: str) -> Manifest:
+        """A random value that is made once and then stays, as a `valueFrom`."""
+        name = f"{self.workload.name}-{role}"
+        self.secrets.append(GeneratedSecret(role, name, key))
+        return from_secret(name, key)

@@ -1,0 +1,61 @@
+"""The sections of docs/reference.md, from the models. A new key, section or kind appears there by itself."""
+
+import inspect
+from typing import get_origin
+
+from gpuyard.findings import as_yaml, listing
+from gpuyard.plan.kind import KINDS
+from gpuyard.schema import SECRET, Generator, own_descriptions
+from gpuyard.spec import workloads
+from gpuyard.spec.entries import model_in
+from gpuyard.spec.policies import Operator
+from gpuyard.spec.stack import NAMED, SINGLE
+
+_ORDER = ("cluster", "pools", "volumes", "workloads", "registries", "operators", "queues")
+_SHARED = {
+    workloads.Pod: "The pod keys",
+    workloads.Run: "The job keys",
+    workloads.Ray: "The Ray keys",
+    workloads.Service: "The service keys",
+}
+
+
+def reference_sections():
+    sections = {key: (key, model) for key, model in SINGLE.items()}
+    sections |= {key: (f"{key}.NAME", model) for key, model in NAMED.items()}
+    for key in dict.fromkeys([*_ORDER, *sections]):
+        title, model = sections[key]
+        yield from _section(title, title, model)
+        if key == "workloads":
+            for shared, heading in _SHARED.items():
+                yield from _section(heading, title, shared)
+            for name, kind in KINDS.items():
+                yield from _section(f"kind: {name}", title, kind)
+    yield f"## secrets.NAME\n\n{SECRET}"
+
+
+def _section(heading, path, model):
+    """One model's own keys, then the models inside it."""
+    bases = [title for each, title in _SHARED.items() if issubclass(model, each) and model not in _SHARED]
+    links = [f"[the{title[3:]}](#{title.lower().replace(' ', '-')})" for title in bases]
+    also = f" It also has {listing(links, 'and')}." if links else ""
+    yield f"## {heading}\n\n{inspect.getdoc(model)}{also}\n"
+    properties, inner = model.model_json_schema(schema_generator=Generator)["properties"], {}
+    if descriptions := own_descriptions(model):
+        yield "| Key | Default | Meaning |\n|---|---|---|"
+        for name, text in descriptions.items():
+            field = model.model_fields[name]
+            yield _row(field, properties[field.alias], text)
+            if nested := model_in(field.annotation):
+                named = ".NAME" if get_origin(field.annotation) is dict else ""
+                inner[nested] = f"{path}.NAME" if nested is Operator else f"{path}.{field.alias}{named}"
+        yield ""
+    for nested, title in inner.items():
+        yield from _section(title, title, nested)
+
+
+def _row(field, described, text):
+    default = described.get("default")
+    shown = "required" if field.is_required() else "" if default in (None, "", [], {}) else f"`{as_yaml(default)}`"
+    choices = " One of " + ", ".join(f"`{each}`" for each in described["enum"]) + "." if "enum" in described else ""
+    return f"| `{field.alias}` | {shown} | {text}{choices} |"
