@@ -11,6 +11,10 @@ from typing import Any, NamedTuple, TextIO
 from gpuyard.errors import GpuyardError
 
 
+class NoSuchStack(GpuyardError):
+    """The backend has no state of this name."""
+
+
 class Step(NamedTuple):
     """One change in a preview."""
 
@@ -41,6 +45,10 @@ def is_real(urn: str) -> bool:
     return not token_of(urn).startswith(("gpuyard:", "pulumi:"))
 
 
+def is_up(resources: list[dict[str, Any]]) -> bool:
+    return any(is_real(each["urn"]) for each in resources)
+
+
 class Engine:
     def __init__(self, root: Path, stack: str, env: Mapping[str, str] | None = None) -> None:
         self.root, self.stack, self._env = root, stack, env
@@ -57,9 +65,11 @@ class Engine:
     def output(self, *args: str) -> str:
         done = self.run(*args, capture_output=True)
         if done.returncode:
-            raise GpuyardError(
-                f"pulumi {args[0]} failed for {self.stack}:\n{_diagnostics(done.stdout)}{done.stderr}".rstrip()
-            )
+            said = f"{_diagnostics(done.stdout)}{done.stderr}".rstrip()
+            if "no stack named" in said:
+                fix = f"See which backend this is with pulumi whoami -v, or make it: pulumi stack init {self.stack}"
+                raise NoSuchStack(f"Pulumi's backend has no stack {self.stack}. {fix}")
+            raise GpuyardError(f"pulumi {args[0]} failed for {self.stack}:\n{said}")
         return done.stdout
 
     def stream(self, to: TextIO, *args: str) -> tuple[int, str]:

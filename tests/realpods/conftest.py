@@ -1,6 +1,6 @@
 import pytest
 
-from gpuyard.ops.live import LiveStack
+from gpuyard.ops.connection import LiveStack
 from gpuyard.ops.snapshot import Snapshot
 from gpuyard.plan import check_file
 from tests.realpods.cluster import GPUS, RealCluster

@@ -1,10 +1,12 @@
 """Destroy keeps data, and up and down converge after faults, all under the real engine."""
 
+import signal
 import threading
 
 import pytest
 
 from gpuyard import google_types
+from gpuyard.engine import is_up
 from gpuyard.errors import GpuyardError
 from gpuyard.plan import check_file
 from tests.support import BASE, edited, until
@@ -139,3 +141,20 @@ def test_reap_waits_out_a_stockout_and_a_running_job(sandboxed):
     assert "Cluster" in left(stack)
     assert stack.json("reap", "--yes")["stacks"][0]["outcome"] == "destroyed"
     assert left(stack) == ["Bucket"]
+
+
+def test_run_does_not_take_a_later_deployment_for_the_one_that_it_left(sandboxed):
+    job = {"kind": "job", "image": "x"}
+    stack = sandboxed({"cluster": {"kind": "existing", "context": "c"}, "workloads": {"train": job}})
+    first = stack.start("run")
+    next(line for line in first.stdout if "train: running" in line)
+    first.send_signal(signal.SIGINT)
+    assert "Reattach" in first.communicate(timeout=60)[0]
+    stack.destroy()
+    stack.up()
+    stack.box.cluster.kubelet.endings["train"] = 0
+    done = stack.gpuyard("run")
+    assert (done.returncode, "will be left up" in done.stderr) == (0, True)
+    assert is_up(stack.engine.resources())
+    assert stack.gpuyard("run", "--yes").returncode == 0
+    assert stack.engine.resources() == []

@@ -20,8 +20,10 @@ _MODULES = {
     "gpus catalog": "catalog",
     "sandbox rehearse": "sandbox",
     "diff": "diff",
-    "run down reap repair": "lifecycle",
-    "status logs exec open probe": "live",
+    "run": "run",
+    "down reap repair": "teardown",
+    "status": "status",
+    "logs exec open probe": "workloads",
     "doctor": "doctor",
     "hosts": "hosts",
 }
@@ -44,7 +46,7 @@ def build(command: str | None = None) -> typer.Typer:
         no_args_is_help=True, pretty_exceptions_enable=False, invoke_without_command=True, add_completion=not chosen
     )
     app.callback()(_root)
-    for module in chosen or _MODULES.values():
+    for module in chosen or ([] if command == "--version" else _MODULES.values()):
         app.add_typer(importlib.import_module(f"{__name__}.{module}").app)
     return app
 

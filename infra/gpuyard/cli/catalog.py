@@ -9,7 +9,7 @@ import typer
 from gpuyard.catalog import hardware
 from gpuyard.catalog.browse import Offer, offers
 from gpuyard.catalog.zones import Availability, availability, region_of
-from gpuyard.cli.common import Json, Stack, print_json, print_table
+from gpuyard.cli.common import Json, Stack, print_json, print_table, stack_option
 from gpuyard.errors import GpuyardError
 from gpuyard.findings import listing, nearest
 from gpuyard.plan import check_file
@@ -29,7 +29,7 @@ def gpus(
     max_price: Annotated[
         float | None, typer.Option(help="The most US dollars per node hour, on demand or Spot.")
     ] = None,
-    stack: Annotated[str | None, typer.Option("--stack", "-s", help="Only in this stack's region.")] = None,
+    stack: Annotated[str | None, stack_option("Only in this stack's region.")] = None,
     as_json: Json = False,
 ) -> None:
     """Show which GPU is where, in which shapes, at what price."""
@@ -64,8 +64,8 @@ def refresh(
 
     here = Project.here()
     if not project:
-        files = [here.stack_file(stack)] if stack else here.stack_files().values()
-        named = {str(StackConfig.load(file, here).sections.get("gcp:project") or "") for file in files} - {""}
+        configs = (StackConfig.load(file, here) for file in here.chosen(stack))
+        named = {str(config.sections.get("gcp:project") or "") for config in configs} - {""}
         if len(named) != 1:
             raise GpuyardError(
                 f"Say which Google project to ask, with --project; the stacks name {listing(sorted(named), 'and')}."

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gpuyard.cli.common import Json, Stack, paint, print_findings, print_json
+from gpuyard.cli.common import AnyStack, Json, paint, print_findings, print_verdict
 from gpuyard.errors import GpuyardError
 from gpuyard.findings import StackRefused
 from gpuyard.plan import Checked, check_file
@@ -17,7 +17,7 @@ app = typer.Typer()
 @app.command()
 def check(
     files: Annotated[list[Path] | None, typer.Argument(help="Stack files. Default: all of the project's.")] = None,
-    stack: Stack = None,
+    stack: AnyStack = None,
     live: Annotated[bool, typer.Option("--live", help="Also ask Google for quotas and today's zones.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -33,7 +33,7 @@ def check(
         results = [check_live(result) for result in results]
     findings, ok = [finding for result in results for finding in result.findings], all(result.ok for result in results)
     if as_json:
-        print_json({"ok": ok, "findings": [finding.to_json() for finding in findings]})
+        print_verdict(ok, findings)
     else:
         print_findings(findings)
         for (file, _), result in zip(chosen, results, strict=False):
@@ -46,7 +46,7 @@ def _chosen(files: list[Path], stack: str | None) -> list[tuple[Path, Project | 
     if files and not stack:
         return [(file, None) for file in files]
     project = Project.here()
-    own = [project.stack_file(stack)] if stack else list(project.stack_files().values())
+    own = project.chosen(stack)
     if not own:
         raise GpuyardError(f"There is no Pulumi.STACK.yaml in {project.stack_dir}. Make one: pulumi stack init STACK")
     return [*((file, project) for file in own), *((file, None) for file in files)]

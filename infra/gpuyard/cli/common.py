@@ -1,28 +1,42 @@
 """Options and ways of printing that the commands share."""
 
+import contextlib
 import json
 import os
 import sys
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from gpuyard.errors import GpuyardError
 from gpuyard.findings import Finding
 from gpuyard.plan import Plan, check_file
 from gpuyard.spec.project import Project
 
 
 def _stack_names() -> list[str]:
-    project = Project.find(Path.cwd())
-    return list(project.stack_files()) if project else []
+    """For completion, which has nowhere to show an error."""
+    with contextlib.suppress(GpuyardError):
+        return list(Project.here().stack_files())
+    return []
 
 
-Stack = Annotated[
-    str | None,
-    typer.Option("--stack", "-s", help="The stack. Default: the project's only one.", autocompletion=_stack_names),
-]
+def workload_names(context: typer.Context) -> list[str]:
+    """For completion: those of the stack that is named so far, or else of all."""
+    with contextlib.suppress(GpuyardError):
+        project = Project.here()
+        drafts = (check_file(file, project).draft for file in project.chosen(context.params.get("stack")))
+        return sorted({key for draft in drafts if draft for key in draft.workloads})
+    return []
+
+
+def stack_option(help_: str) -> Any:
+    return typer.Option("--stack", "-s", help=help_, autocompletion=_stack_names)
+
+
+Stack = Annotated[str | None, stack_option("The stack. Default: the project's only one.")]
+AnyStack = Annotated[str | None, stack_option("Only this stack. Default: all.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 
@@ -50,6 +64,11 @@ def progress(text: str) -> None:
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
+
+
+def print_verdict(ok: bool, findings: Iterable[Finding]) -> None:
+    """As JSON."""
+    print_json({"ok": ok, "findings": [finding.to_json() for finding in findings]})
 
 
 def print_findings(findings: Iterable[Finding]) -> None:

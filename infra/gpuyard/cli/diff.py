@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from gpuyard.cli.common import Json, print_json
+from gpuyard.cli.common import AnyStack, Json, print_json
 from gpuyard.review.compare import compare
 from gpuyard.review.report import as_markdown, as_text
 from gpuyard.spec.project import Project
@@ -17,7 +17,7 @@ def diff(
     base: Annotated[
         str, typer.Option(metavar="REF", help="The git revision to compare the working tree with.")
     ] = "HEAD",
-    stack: Annotated[str | None, typer.Option("--stack", "-s", help="Only this stack. Default: all.")] = None,
+    stack: AnyStack = None,
     preview: Annotated[bool, typer.Option("--preview", help="Take the resources from pulumi preview.")] = False,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print a pull-request comment.")] = False,
     as_json: Json = False,

@@ -5,18 +5,19 @@ from typing import Annotated
 
 import typer
 
-from gpuyard.cli.common import Json, Stack, load_draft, print_json
+from gpuyard.cli.common import Json, Stack, load_draft, print_json, progress, workload_names
 from gpuyard.kube import Unreachable
+from gpuyard.ops.connection import connect
 from gpuyard.ops.doctor import Report, diagnose_output, examine
-from gpuyard.ops.live import connect
 from gpuyard.ops.snapshot import ABSENT, Snapshot
+from gpuyard.plan import Plan
 
 app = typer.Typer()
 
 
 @app.command()
 def doctor(
-    workload: Annotated[str | None, typer.Argument(help="Only this workload.")] = None,
+    workload: Annotated[str | None, typer.Argument(help="Only this workload.", autocompletion=workload_names)] = None,
     stack: Stack = None,
     log: Annotated[
         typer.FileText | None,
@@ -54,3 +55,9 @@ def print_report(report: Report, write: Callable[[str], None] = print) -> None:
     for title, text in (("evidence", report.evidence), ("key", report.key), ("fix", report.fix)):
         if text:
             write(f"  {title}: {text}")
+
+
+def explain(plan: Plan, output: str) -> None:
+    """What is known about the errors in Pulumi's output."""
+    for report in diagnose_output(plan, output):
+        print_report(report, progress)

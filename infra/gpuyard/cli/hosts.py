@@ -1,10 +1,12 @@
 """`gpuyard hosts`."""
 
+import functools
 import getpass
+import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -16,7 +18,7 @@ from gpuyard.group.member import Line, on_all, select
 from gpuyard.group.ranks import MASTER_PORT
 from gpuyard.hosts import launch as launching
 from gpuyard.hosts.hostfile import read_hostfile
-from gpuyard.hosts.ssh import Access, Machine
+from gpuyard.hosts.ssh import Access, Machine, within
 
 app = typer.Typer()
 hosts = typer.Typer(name="hosts", help="The same fan-out on plain machines over SSH.", no_args_is_help=True)
@@ -29,131 +31,116 @@ def _word(value: str | None) -> str | None:
     return value
 
 
-Hostfile = Annotated[Path, typer.Option("--hostfile", "-H", help="One [user@]host[:port] [slots=N] a line.")]
-Container = Annotated[str | None, typer.Option(callback=_word, help="Work inside this Docker container.")]
-SshOptions = Annotated[list[str] | None, typer.Option("--ssh-option", "-o", help="As for ssh -o. Can be repeated.")]
-AskPassword = Annotated[bool, typer.Option("--ask-password", help="Prompt for one password. It is never stored.")]
-AcceptNew = Annotated[bool, typer.Option("--accept-new", help="Trust, and remember, host keys not seen before.")]
+Hostfile = Annotated[Path, typer.Option("--hostfile", "-H", help="One host a line, as in me@10.0.0.1:22 slots=8.")]
 Name = Annotated[str, typer.Option(callback=_word, help="The launch's name, to run several.")]
+Container = Annotated[str | None, typer.Option(callback=_word, help="Work inside this Docker container.")]
 
-_HOSTFILE = Path("hostfile")
+
+def _connect(
+    hostfile: Hostfile = Path("hostfile"),
+    ssh: Annotated[list[str] | None, typer.Option("--ssh-option", "-o", help="As for ssh -o. Can be repeated.")] = None,
+    ask_password: Annotated[bool, typer.Option("--ask-password", help="Prompt for one. It is never stored.")] = False,
+    accept_new: Annotated[bool, typer.Option("--accept-new", help="Trust, and remember, new host keys.")] = False,
+) -> list[Machine]:
+    """Its parameters are the options that every command here has."""
+    listed = read_hostfile(hostfile)
+    access = Access(ssh or (), getpass.getpass("SSH password: ") if ask_password else None, accept_new)
+    return [Machine(host, rank, access) for rank, host in enumerate(listed)]
 
 
-def _machines(context: typer.Context) -> list[Machine]:
-    """From the options that every command here has."""
-    given = context.params
-    listed = read_hostfile(Path(given["hostfile"]))
-    password = getpass.getpass("SSH password: ") if given["ask_password"] else None
-    container = given["container"] if context.info_name != "start" else None
-    access = Access(given["ssh"] or (), password, given["accept_new"], container, given.get("name", "job"))
-    return select([Machine(host, rank, access) for rank, host in enumerate(listed)], given.get("rank") or [])
+def _on_machines(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command `_connect`'s options in place of its first parameter, which gets the machines."""
+    shared, own = (inspect.signature(each).parameters for each in (_connect, command))
+
+    @functools.wraps(command)
+    def wrapper(**given: Any) -> None:
+        command(_connect(**{name: given.pop(name) for name in shared}), **given)
+
+    wrapper.__signature__ = inspect.Signature([*list(own.values())[1:], *shared.values()])  # type: ignore[attr-defined]
+    wrapper.__annotations__ = command.__annotations__ | _connect.__annotations__
+    return wrapper
 
 
 @hosts.command("exec")
+@_on_machines
 def exec_(
-    context: typer.Context,
+    machines: list[Machine],
     command: group.Command = None,
     script: group.Script = None,
     rank: group.Ranks = None,
     timeout: group.Timeout = None,
-    as_json: Json = False,
-    hostfile: Hostfile = _HOSTFILE,
     container: Container = None,
-    ssh: SshOptions = None,
-    ask_password: AskPassword = False,
-    accept_new: AcceptNew = False,
+    as_json: Json = False,
     _all: Annotated[bool, typer.Option("--all", help="On every machine, which is the default.")] = False,
 ) -> None:
     """Run a command or script on every machine at once."""
-    argv, machines = group.argv_of(command, script), _machines(context)
-    group.print_results(machines, on_all(machines, lambda each: each.run(argv, timeout)), as_json)
+    argv, chosen = group.argv_of(command, script), select(within(machines, container), rank or [])
+    group.print_results(chosen, on_all(chosen, lambda each: each.run(argv, timeout)), as_json)
 
 
 @hosts.command()
+@_on_machines
 def launch(
-    context: typer.Context,
+    machines: list[Machine],
     command: group.Command = None,
     script: group.Script = None,
     name: Name = "job",
     port: Annotated[int, typer.Option(min=1, max=65535, help="MASTER_PORT.")] = MASTER_PORT,
-    as_json: Json = False,
-    hostfile: Hostfile = _HOSTFILE,
     container: Container = None,
-    ssh: SshOptions = None,
-    ask_password: AskPassword = False,
-    accept_new: AcceptNew = False,
+    as_json: Json = False,
 ) -> None:
     """Start a command on every machine, with a torch-job's rank variables. It survives a disconnect."""
-    argv, machines = group.argv_of(command, script), _machines(context)
-    group.print_results(machines, launching.launch(machines, argv, port), as_json)
+    argv = group.argv_of(command, script)
+    group.print_results(machines, launching.launch(within(machines, container, name), argv, port), as_json)
 
 
 @hosts.command()
+@_on_machines
 def logs(
-    context: typer.Context,
+    machines: list[Machine],
     name: Name = "job",
     follow: group.Follow = False,
     rank: group.Ranks = None,
     tail: group.Tail = None,
     save: group.Save = None,
     odd: group.Odd = False,
-    hostfile: Hostfile = _HOSTFILE,
     container: Container = None,
-    ssh: SshOptions = None,
-    ask_password: AskPassword = False,
-    accept_new: AcceptNew = False,
 ) -> None:
     """Show a launch's logs, merged."""
-    machines = _machines(context)
-    group.print_lines(_followed(machines, tail) if follow else group_logs.merged(machines, tail), save, odd)
+    chosen = select(within(machines, container, name), rank or [])
+    group.print_lines(_followed(chosen, tail) if follow else group_logs.merged(chosen, tail), save, odd)
 
 
 @hosts.command()
-def stop(
-    context: typer.Context,
-    name: Name = "job",
-    as_json: Json = False,
-    hostfile: Hostfile = _HOSTFILE,
-    container: Container = None,
-    ssh: SshOptions = None,
-    ask_password: AskPassword = False,
-    accept_new: AcceptNew = False,
-) -> None:
+@_on_machines
+def stop(machines: list[Machine], name: Name = "job", container: Container = None, as_json: Json = False) -> None:
     """End what launch started, and nothing else."""
-    machines = _machines(context)
-    group.print_results(machines, launching.stop(machines), as_json)
+    group.print_results(machines, launching.stop(within(machines, container, name)), as_json)
 
 
 @hosts.command()
+@_on_machines
 def probe(
-    context: typer.Context,
+    machines: list[Machine],
     python: group.Python = "python3",
     port: Annotated[int, typer.Option(min=1024, max=60000, help="The first of one port per rank.")] = group_probe.PORT,
-    as_json: Json = False,
-    hostfile: Hostfile = _HOSTFILE,
     container: Container = None,
-    ssh: SshOptions = None,
-    ask_password: AskPassword = False,
-    accept_new: AcceptNew = False,
+    as_json: Json = False,
 ) -> None:
     """Check that the machines match and reach each other, and measure all-reduce."""
-    group.print_probe(group_probe.probe(_machines(context), python, port), as_json)
+    group.print_probe(group_probe.probe(within(machines, container), python, port), as_json)
 
 
 @hosts.command()
+@_on_machines
 def start(
-    context: typer.Context,
+    machines: list[Machine],
     container: Annotated[str, typer.Option(callback=_word, help="The container's name.")],
     image: Annotated[str, typer.Option(help="Its image.")],
     options: Annotated[list[str] | None, typer.Argument(help="After --: more options for docker run.")] = None,
     as_json: Json = False,
-    hostfile: Hostfile = _HOSTFILE,
-    ssh: SshOptions = None,
-    ask_password: AskPassword = False,
-    accept_new: AcceptNew = False,
 ) -> None:
     """Start a named Docker container on every machine, for the other commands' --container."""
-    machines = _machines(context)
     group.print_results(machines, launching.start_container(machines, container, image, options or []), as_json)
 
 

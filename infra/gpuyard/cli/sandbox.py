@@ -7,7 +7,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gpuyard.cli.common import Json, Stack, paint, print_findings, print_json, print_table, progress
+from gpuyard.cli.common import (
+    AnyStack,
+    Json,
+    Stack,
+    paint,
+    print_findings,
+    print_json,
+    print_table,
+    print_verdict,
+    progress,
+)
 from gpuyard.errors import GpuyardError
 from gpuyard.findings import listing
 from gpuyard.plan import check_file
@@ -24,13 +34,13 @@ _SCOPE = "No container ran and nothing reached Google Cloud: this shows admissio
 @app.command(context_settings={"allow_interspersed_args": False})
 def sandbox(
     command: Annotated[list[str] | None, typer.Argument(help="What to run. Default: a shell.")] = None,
-    stack: Annotated[str | None, typer.Option("--stack", "-s", help="Only this stack. Default: all.")] = None,
+    stack: AnyStack = None,
 ) -> None:
     """Run a shell or one command in which pulumi, kubectl and gpuyard talk to a throwaway local cloud."""
     from gpuyard.sandbox.session import Sandbox
 
     project = Project.here()
-    files = [project.stack_file(stack)] if stack else project.stack_files().values()
+    files = project.chosen(stack)
     progress("Starting a sandbox...")
     with Sandbox(project, {stack_name(file): file for file in files}, idle_cluster=True) as box:
         if not command:
@@ -58,7 +68,7 @@ def rehearse(stack: Stack = None, as_json: Json = False) -> None:
     checked = check_file(file, project)
     if not checked.ok:
         if as_json:
-            print_json({"ok": False, "findings": [finding.to_json() for finding in checked.findings]})
+            print_verdict(False, checked.findings)
         else:
             print_findings(checked.findings)
         raise typer.Exit(1)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gpuyard.cli.common import Json, Stack, load_plan, paint, print_json, print_table
+from gpuyard.cli.common import Json, Stack, load_plan, paint, print_json, print_table, print_verdict
 from gpuyard.findings import StackRefused, listing
 from gpuyard.plan import Plan, check_file
 from gpuyard.plan.cost import estimate, total
@@ -25,7 +25,7 @@ def show(
         plan = check_file(file).plan() if file else load_plan(stack)
     except StackRefused as refusal:
         if as_json:
-            print_json({"ok": False, "findings": [finding.to_json() for finding in refusal.findings]})
+            print_verdict(False, refusal.findings)
         raise
     summary = summarise(plan)
     if as_json:

@@ -90,3 +90,8 @@ class Machine:
         if code == UNREACHED and "Permission denied" in output:
             return f"{output}Add your key to the machine or to ssh-agent, or pass --ask-password.\n"
         return output
+
+
+def within(machines: Sequence[Machine], container: str | None, run: str = "job") -> list[Machine]:
+    """The same machines, for work inside a container and on one launch."""
+    return [Machine(each.host, each.rank, each.access._replace(container=container, run=run)) for each in machines]

@@ -3,10 +3,10 @@
 import sys
 from typing import Any, NamedTuple
 
-from gpuyard.engine import is_real
+from gpuyard.engine import is_up
 from gpuyard.errors import GpuyardError
 from gpuyard.ops import recovery
-from gpuyard.ops.live import engine_of
+from gpuyard.ops.connection import engine_of
 from gpuyard.plan import Plan
 from gpuyard.plan.cost import Money, volume_per_month
 from gpuyard.plan.names import DATA_TYPES
@@ -55,9 +55,8 @@ def refuse_disagreement(plan: Plan, resources: list[dict[str, Any]]) -> None:
 def down(plan: Plan, say: recovery.Say, cluster_gone: bool = False) -> list[Stored]:
     """Returns what was kept. `cluster_gone` is the user's word that an existing cluster is no more."""
     engine = engine_of(plan)
-    recovery.repair(engine, say)
-    resources = engine.resources()
-    if not any(is_real(each["urn"]) for each in resources):
+    resources = recovery.repair(engine, say)
+    if not is_up(resources):
         return []
     refuse_disagreement(plan, resources)
     trouble = None if cluster_gone else recovery.why_unreachable(resources)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from gpuyard.group.logs import Follower
 from gpuyard.group.member import Line
 from gpuyard.kube import Unreachable
+from gpuyard.ops.connection import LiveStack
 from gpuyard.ops.doctor import Report, examine
-from gpuyard.ops.live import LiveStack
 from gpuyard.ops.pods import PodMember, members_of
 from gpuyard.ops.snapshot import ABSENT, ENDED, Snapshot, Standing
 from gpuyard.ops.status import cost_now

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 
 from gpuyard.errors import GpuyardError
-from gpuyard.ops.live import LiveStack
+from gpuyard.ops.connection import LiveStack
 from gpuyard.ops.pods import PodMember, running_members
 from gpuyard.ops.snapshot import Snapshot
 from gpuyard.plan.kind import Page

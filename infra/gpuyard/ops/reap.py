@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-from gpuyard.engine import is_real
-from gpuyard.errors import GpuyardError
+from gpuyard.engine import NoSuchStack, is_up
 from gpuyard.kube import label, name_of
-from gpuyard.ops.live import LiveStack, cluster_in, engine_of
+from gpuyard.ops.connection import LiveStack, cluster_in, engine_of
 from gpuyard.ops.snapshot import ABSENT, ENDED, Snapshot, is_active, seconds_since
 from gpuyard.plan import Plan
 from gpuyard.plan.names import STACK_LABEL
@@ -24,11 +23,9 @@ def judge(plan: Plan) -> Verdict:
         return Verdict(False, "it has not opted in")
     try:
         resources = [each for each in engine_of(plan).resources() if each.get("custom")]
-    except GpuyardError as error:
-        if "no stack named" not in str(error):
-            raise
+    except NoSuchStack:
         resources = []
-    if not any(is_real(each["urn"]) for each in resources):
+    if not is_up(resources):
         return Verdict(False, "it is not up")
     jobs = []
     if kube := cluster_in(resources):
@@ -42,9 +39,9 @@ def judge(plan: Plan) -> Verdict:
         return Verdict(True, "its jobs have ended")
     if policy.after and up_for > policy.after:
         return Verdict(True, f"it has been up for {duration(up_for)}")
-    return Verdict(
-        False, f"its time is up in {duration(policy.after - up_for)}" if policy.after else "no job has run yet"
-    )
+    if policy.after:
+        return Verdict(False, f"its time is up in {duration(policy.after - up_for)}")
+    return Verdict(False, "no job has run yet")
 
 
 def _strangers(snapshot: Snapshot) -> list[str]:

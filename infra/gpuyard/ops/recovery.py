@@ -14,22 +14,22 @@ from gpuyard.engine import Engine
 from gpuyard.errors import GpuyardError
 from gpuyard.google_types import CLUSTER, KINDS, id_of
 from gpuyard.kube import Unreachable
-from gpuyard.ops.live import PROVIDER, cluster_in
+from gpuyard.ops.connection import PROVIDER, cluster_in
 
 Say = Callable[[str], None]
 _RELEASE = "kubernetes:helm.sh/v3:Release"
 
 
-def repair(engine: Engine, say: Say) -> None:
+def repair(engine: Engine, say: Say) -> list[dict[str, Any]]:
     """A killed engine leaves its lock, and resources whose creation it began and never recorded.
 
     Every name is deterministic, so each is entered in the state under its id, and a refresh then drops those that do
-    not exist.
+    not exist. Returns the state's resources as they then are.
     """
     state = engine.state()
     pending = state.get("pending_operations") or []
     if not pending:
-        return
+        return state.get("resources") or []
     _save(engine, state, say)  # first, since it fails if that update is in fact still running
     say("The last update was interrupted. Finding what it had begun to create.")
     known = {each["urn"] for each in state["resources"]}
@@ -43,11 +43,10 @@ def repair(engine: Engine, say: Say) -> None:
         elif id_ := _id(resource):
             entered.append(resource | {"id": id_, "outputs": resource["inputs"]})
     _save(engine, state | {"resources": [*state["resources"], *entered], "pending_operations": []}, say)
-    targets = [each["urn"] for each in entered] + [
-        each["resource"]["urn"] for each in pending if each["type"] != "creating"
-    ]
-    if targets:
-        engine.output("refresh", "--yes", "--skip-preview", *(f"--target={urn}" for urn in targets))
+    unsure = [*entered, *(each["resource"] for each in pending if each["type"] != "creating")]
+    if unsure:
+        engine.output("refresh", "--yes", "--skip-preview", *(f"--target={each['urn']}" for each in unsure))
+    return engine.resources()
 
 
 def unlocked(engine: Engine, say: Say, *args: str) -> None:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gpuyard.kube import KubeError, Object, condition, holds, label, name_of
-from gpuyard.ops.live import LiveStack
+from gpuyard.ops.connection import LiveStack
 from gpuyard.plan.names import ROLE_LABEL, RUN_LABEL, STACK_LABEL, WORKLOAD_LABEL
 
 SUCCEEDED, FAILED, BLOCKED, RUNNING, ABSENT = "succeeded", "failed", "blocked", "running", "not created"

@@ -46,7 +46,7 @@ def cost_now(snapshot: Snapshot) -> Money:
     return total(parts)
 
 
-def status(snapshot: Snapshot) -> dict[str, Any]:
+def overview(snapshot: Snapshot) -> dict[str, Any]:
     plan, cost = snapshot.live.plan, cost_now(snapshot)
     pools = {}
     for key, pool in plan.pools.items():

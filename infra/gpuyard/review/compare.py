@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from gpuyard.engine import Engine, Step
+from gpuyard.engine import Engine, NoSuchStack, Step
 from gpuyard.errors import GpuyardError
 from gpuyard.findings import Finding
 from gpuyard.plan import Checked, Plan, check_file
@@ -104,10 +104,9 @@ def _describe(name: str, before: Checked | None, after: Checked | None, always: 
 
 def _previewed(change: StackChange, engine: Engine) -> StackChange:
     try:
-        return change._replace(
-            steps=engine.preview(), note="Resources are from pulumi preview, against the live state."
-        )
+        steps = engine.preview()
+    except NoSuchStack:
+        return change._replace(note="The stack has no state yet, so resources are compared between the revisions.")
     except GpuyardError as error:
-        if "no stack named" in str(error):
-            return change._replace(note="The stack has no state yet, so resources are compared between the revisions.")
         return change._replace(ok=False, note=str(error))
+    return change._replace(steps=steps, note="Resources are from pulumi preview, against the live state.")

@@ -51,6 +51,10 @@ class Project(NamedTuple):
         files = sorted(self.stack_dir.glob("Pulumi.*.y*ml"))
         return {stack_name(file): shown(file) for file in files if _STACK_FILE.fullmatch(file.name)}
 
+    def chosen(self, stack: str | None) -> list[Path]:
+        """The file of `stack`, or with none, every stack's."""
+        return [self.stack_file(stack)] if stack else list(self.stack_files().values())
+
     def stack_file(self, stack: str | None) -> Path:
         """The file of `stack` (which may be `org/project/stack`), or of the project's only stack."""
         files = self.stack_files()

@@ -1,62 +1,29 @@
-"""`gpuyard status`, `logs`, `exec`, `open` and `probe`."""
+"""The commands that reach into a workload: `gpuyard logs`, `exec`, `open` and `probe`."""
 
-import sys
-import time
 from typing import Annotated
 
 import typer
 
 from gpuyard.cli import group
-from gpuyard.cli.common import Json, Stack, load_draft, print_json, print_table
+from gpuyard.cli.common import Json, Stack, load_draft, workload_names
 from gpuyard.errors import GpuyardError
 from gpuyard.findings import listing
 from gpuyard.group import probe as group_probe
 from gpuyard.group.logs import merged
 from gpuyard.group.member import on_all, select
 from gpuyard.ops import pages
-from gpuyard.ops import status as stack_status
+from gpuyard.ops.connection import LiveStack, connect
 from gpuyard.ops.follow import follow_logs
-from gpuyard.ops.live import LiveStack, connect
 from gpuyard.ops.pods import PodMember, members_of, running_members
 from gpuyard.ops.snapshot import ABSENT, Snapshot
 from gpuyard.ops.terminal import attach
 
 app = typer.Typer()
 
-Workload = Annotated[str | None, typer.Argument(help="A key under workloads. Default: the only one.")]
+Workload = Annotated[
+    str | None, typer.Argument(help="A key under workloads. Default: the only one.", autocompletion=workload_names)
+]
 _SHELL = ["sh", "-c", "command -v bash >/dev/null && exec bash || exec sh"]
-
-
-@app.command()
-def status(
-    stack: Stack = None,
-    watch: Annotated[bool, typer.Option("--watch", "-w", help="Print it again whenever it changes.")] = False,
-    as_json: Json = False,
-) -> None:
-    """Show nodes, GPUs in use, each workload's phase, and the cost per hour now."""
-    live, shown = connect(load_draft(stack)), None
-    while True:
-        snapshot = Snapshot(live)
-        if shown != (shown := stack_status.status(snapshot)):
-            if as_json:
-                print_json(shown)
-            else:
-                print(time.strftime("\n%H:%M:%S\n") if watch else "", end="")
-                pools = [
-                    (key, f"{p['nodes']} of {p['maxNodes']}", f"{p['gpusInUse']} of {p['gpus']}")
-                    for key, p in shown["pools"].items()
-                ]
-                print_table([("pool", "nodes", "GPUs in use"), *pools] if pools else [])
-                rows = [
-                    (key, w["kind"], w["phase"], w["podsReady"], w["gpus"], w["detail"])
-                    for key, w in shown["workloads"].items()
-                ]
-                print_table([("workload", "kind", "phase", "pods", "GPUs", "detail"), *rows])
-                print(f"Cost per hour now: {stack_status.cost_now(snapshot)}")
-            sys.stdout.flush()
-        if not watch:
-            return
-        time.sleep(3)
 
 
 @app.command()
@@ -85,7 +52,7 @@ def logs(
 
 @app.command("exec")
 def exec_(
-    workload: Annotated[str, typer.Argument(help="A key under workloads.")],
+    workload: Annotated[str, typer.Argument(help="A key under workloads.", autocompletion=workload_names)],
     command: group.Command = None,
     stack: Stack = None,
     everywhere: Annotated[bool, typer.Option("--all", help="On every rank at once.")] = False,

@@ -1,0 +1,91 @@
+"""`gpuyard down`, `reap` and `repair`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from gpuyard.cli.common import AnyStack, Json, Stack, Yes, load_draft, print_json, progress
+from gpuyard.cli.doctor import explain
+from gpuyard.errors import GpuyardError
+from gpuyard.ops import down as destroying
+from gpuyard.ops import reap as reaping
+from gpuyard.ops import recovery
+from gpuyard.ops.connection import engine_of
+from gpuyard.plan import Plan, check_file
+from gpuyard.spec.project import Project
+
+app = typer.Typer()
+
+
+@app.command()
+def down(
+    stack: Stack = None,
+    yes: Yes = False,
+    cluster_gone: Annotated[bool, typer.Option("--cluster-gone", help="The existing cluster is no more.")] = False,
+) -> None:
+    """Destroy a stack, also after an interrupted update or with its cluster gone, and list what is kept."""
+    plan = load_draft(stack)
+    # A script cannot be asked, and has said what it wants by running this.
+    if not yes and sys.stdin.isatty() and not typer.confirm(_question(plan)):
+        raise typer.Exit(1)
+    take_down(plan, cluster_gone)
+
+
+@app.command()
+def reap(
+    stack: AnyStack = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Destroy them. Without it, they are only listed.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Destroy the stacks with a teardown section whose jobs have ended or whose time is up."""
+    project, entries = Project.here(), []
+    for file in project.chosen(stack):
+        plan = check_file(file, project).draft
+        if not plan or not (plan.spec.teardown or stack):
+            continue
+        name = plan.config.stack
+        try:
+            due, reason = reaping.judge(plan)
+            if due and yes:
+                take_down(plan, quiet=as_json)
+            outcome = "destroyed" if due and yes else "due" if due else "left"
+        except GpuyardError as error:
+            outcome, reason = "failed", str(error)
+        entries.append({"stack": name, "outcome": outcome, "reason": reason})
+    ok = all(each["outcome"] != "failed" for each in entries)
+    if as_json:
+        print_json({"ok": ok, "stacks": entries})
+    else:
+        lines = ["{stack}: {outcome}: {reason}".format(**each) for each in entries]
+        print("\n".join(lines) or "No stack has a teardown section.")
+        if any(each["outcome"] == "due" for each in entries):
+            print("Nothing was destroyed. Pass --yes to destroy those that are due.")
+    raise typer.Exit(0 if ok else 1)
+
+
+@app.command()
+def repair(stack: Stack = None) -> None:
+    """Mend the state after Pulumi was killed in mid-update, so that pulumi up can go on."""
+    recovery.repair(engine_of(load_draft(stack)), progress)
+    print("The state records no unfinished operation.")
+
+
+def take_down(plan: Plan, cluster_gone: bool = False, quiet: bool = False) -> None:
+    try:
+        kept = destroying.down(plan, progress, cluster_gone)
+    except destroying.DestroyFailed as failure:
+        explain(plan, failure.output)
+        raise
+    write = progress if quiet else print
+    write(f"{plan.config.stack} is down." + (" Kept, and taken back by the next up:" if kept else ""))
+    for each in kept:
+        price = str(each.per_month) if each.per_month.known else "the price of " + ", ".join(each.per_month.unknown)
+        write(f"  the {each.kind} {each.name}; per month, {price}")
+
+
+def _question(plan: Plan) -> str:
+    resources = engine_of(plan).resources()
+    destroying.refuse_disagreement(plan, resources)
+    doomed = [f"the {each.kind} {each.name}" for each in destroying.stored(plan, resources) if not each.kept]
+    return f"Destroy {plan.config.stack}" + (f", deleting {', '.join(doomed)}?" if doomed else "? No data is deleted.")
