@@ -18,6 +18,17 @@ REPOSITORY = "gcp:artifactregistry/repository:Repository"
 ADDRESS = "gcp:compute/globalAddress:GlobalAddress"
 ACCOUNT = "gcp:serviceaccount/account:Account"
 BINDING = "gcp:serviceaccount/iAMMember:IAMMember"
+FIREWALL = "gcp:compute/firewall:Firewall"
+PEERING = "gcp:servicenetworking/connection:Connection"
+
+DATA_TYPES = {
+    BUCKET: "bucket",
+    FILESTORE: "filestore",
+    LUSTRE: "lustre",
+    REPOSITORY: "repository",
+    "kubernetes:core/v1:PersistentVolumeClaim": "claim",
+}
+"""The Pulumi types that can hold a user's data. Those that do carry the owner's label."""
 
 _GLOBAL, _REGIONAL, _LOCATED = (
     f"projects/{{project}}/{place}" for place in ("global", "regions/{region}", "locations/{location}")
@@ -46,10 +57,10 @@ KINDS = {
     NETWORK: Kind(_GLOBAL + "/networks/{name}", "compute"),
     SUBNET: Kind(_REGIONAL + "/subnetworks/{name}", "compute"),
     ADDRESS: Kind(_GLOBAL + "/addresses/{name}", "compute"),
-    "gcp:compute/firewall:Firewall": Kind(_GLOBAL + "/firewalls/{name}", "compute"),
+    FIREWALL: Kind(_GLOBAL + "/firewalls/{name}", "compute"),
     "gcp:compute/router:Router": Kind(_REGIONAL + "/routers/{name}", "compute"),
     "gcp:compute/routerNat:RouterNat": Kind("{project}/{region}/{router}/{name}", "compute"),
-    "gcp:servicenetworking/connection:Connection": Kind("{network}:{service}", "servicenetworking"),
+    PEERING: Kind("{network}:{service}", "servicenetworking"),
     CLUSTER: Kind(_LOCATED + "/clusters/{name}", "container"),
     NODE_POOL: Kind(_LOCATED + "/clusters/{cluster}/nodePools/{name}", "container"),
     FILESTORE: Kind(

@@ -1,6 +1,7 @@
 """A Kubernetes cluster, spoken to in plain dictionaries through the official client."""
 
 import json
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -136,6 +137,11 @@ def condition(item: Object, kind: str) -> Object:
 
 def holds(item: Object, kind: str) -> bool:
     return condition(item, kind).get("status") == "True"
+
+
+def now() -> str:
+    """As Kubernetes writes a time."""
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
 
 
 def _identity(item: Object) -> tuple[str | None, str]:

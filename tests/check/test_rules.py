@@ -73,6 +73,7 @@ REFUSED = [
     (AUTOPILOT | {P + "diskSize": "50Gi"}, "cluster-kind", P + "diskSize"),
     (EXISTING | {P + "capacity": "spot"}, "cluster-kind", P + "capacity"),
     (AUTOPILOT | {W + "capabilities": ["IPC_LOCK"]}, "autopilot", W + "capabilities"),
+    (AUTOPILOT | {W + "podPatch": {"spec": {"volumes": [{"hostPath": {"path": "/"}}]}}}, "autopilot", W + "podPatch"),
     (RAY | {"workloads." + "r" * 48: edited(BASE, RAY)["workloads"]["train"]}, "name", "workloads." + "r" * 48),
     ({V + "name": "gs://my-data"}, "name", V + "name"),
     ({W + "pool": "a10"}, "reference", W + "pool"),
@@ -122,6 +123,7 @@ ACCEPTED = [
         P + "zones": ["europe-west4-a"],
         "checks.ignore": ["unknown-gpu", "unknown-machine"],
     },
+    AUTOPILOT | {W + "podPatch": {"spec": {"hostNetwork": False}}},
     {"operators": "", "budget": {}},
 ]
 

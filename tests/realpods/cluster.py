@@ -24,12 +24,9 @@ class RealCluster:
     """Its context is called `sandbox`. A claim's files are in `volumes / NAMESPACE / CLAIM`."""
 
     def __enter__(self):
-        self._exit = contextlib.ExitStack()
-        try:
+        with contextlib.ExitStack() as self._exit:
             self._start()
-        except BaseException:
-            self._exit.close()
-            raise
+            self._exit = self._exit.pop_all()
         return self
 
     def __exit__(self, *_):

@@ -4,15 +4,16 @@ import pulumi
 import pulumi_gcp as gcp
 
 from gpuyard.plan import Plan
-from gpuyard.plan.model import WorkloadPlan
+from gpuyard.plan.model import VolumePlan, WorkloadPlan
 from gpuyard.plan.names import SYSTEM_POOL
 from pulumi_gpuyard.component import Component
 from pulumi_gpuyard.gcp.bucket import Bucket
 from pulumi_gpuyard.gcp.cluster import GkeCluster
+from pulumi_gpuyard.gcp.fast_network import FastNetwork
 from pulumi_gpuyard.gcp.filesystem import FileSystem
+from pulumi_gpuyard.gcp.guards import guard
 from pulumi_gpuyard.gcp.identity import GoogleIdentity, NodeAccount
-from pulumi_gpuyard.gcp.kept import guard_cluster, guard_departing_data
-from pulumi_gpuyard.gcp.network import FastNetwork, Network
+from pulumi_gpuyard.gcp.network import Network
 from pulumi_gpuyard.gcp.node_pool import GpuNodePool
 from pulumi_gpuyard.gcp.registry import Repository
 
@@ -23,31 +24,16 @@ class Cloud:
     def __init__(self, plan: Plan, stack: Component) -> None:
         self._plan, self._stack = plan, stack
         cluster, child = plan.cluster, stack.child
-        guard_departing_data(plan)
-        guard_cluster(cluster)
+        guard(plan)
         api = self._apis = self._enable_apis()
         kept_share = any(v.keep and not v.spec.existing and v.spec.kind in _APIS for v in plan.volumes.values())
         network = Network("network", cluster, keep=kept_share, opts=child(api.get("compute")))
-        self.storage: dict[str, Bucket | FileSystem] = {}
-        # Storage is named after what it holds, so renaming only its key in the stack file moves nothing.
-        for key, volume in plan.volumes.items():
-            if volume.spec.kind == "bucket":
-                self.storage[key] = Bucket(
-                    volume.name if not volume.spec.existing else key, volume, cluster, opts=child()
-                )
-            elif volume.spec.kind != "claim":
-                reachable = (
-                    network.private_services(api.get("servicenetworking")) if volume.spec.kind == "lustre" else []
-                )
-                after = child(api.get(_APIS[volume.spec.kind][0]), network.subnetwork, *reachable)
-                name = volume.name if not volume.spec.existing else key
-                self.storage[key] = FileSystem(name, volume, cluster, network=network.id, opts=after)
+        stored = (volume for volume in plan.volumes.values() if volume.spec.kind != "claim")
+        self.storage = {volume.key: self._storage(volume, network) for volume in stored}
         repositories = {
-            (cluster.region, registry.name): Repository(
-                registry.name, registry, cluster, opts=child(api.get("artifactregistry"))
-            )
-            for registry in plan.registries.values()
-            if registry.spec.kind == "artifact-registry"
+            (cluster.region, each.name): Repository(each.name, each, cluster, opts=child(api.get("artifactregistry")))
+            for each in plan.registries.values()
+            if each.spec.kind == "artifact-registry"
         }
         account = NodeAccount("nodes", cluster, opts=child(api.get("iam"), api.get("cloudresourcemanager")))
         readers = [account.may_pull(*place, repositories.get(place)) for place in plan.repositories()]
@@ -76,6 +62,15 @@ class Cloud:
         buckets = {bucket.plan.name: bucket.name for bucket in mounted if isinstance(bucket, Bucket)}
         opts = self._stack.child(self._apis.get("iam"), self._apis.get("iamcredentials"))
         return GoogleIdentity(workload.key, workload, cluster=self.cluster, buckets=buckets, opts=opts)
+
+    def _storage(self, volume: VolumePlan, network: Network) -> Bucket | FileSystem:
+        """Named after what it holds, so that renaming only its key in the stack file moves nothing."""
+        name, cluster, kind = volume.key if volume.spec.existing else volume.name, self._plan.cluster, volume.spec.kind
+        if kind == "bucket":
+            return Bucket(name, volume, cluster, opts=self._stack.child())
+        peering = network.private_services(self._apis.get("servicenetworking")) if kind == "lustre" else []
+        after = self._stack.child(self._apis.get(_APIS[kind][0]), network.subnetwork, *peering)
+        return FileSystem(name, volume, cluster, network=network.id, opts=after)
 
     def _enable_apis(self) -> dict[str, pulumi.Resource]:
         cluster = self._plan.cluster

@@ -41,6 +41,7 @@ class FileSystem(Component):
         if not plan.spec.existing:
             given = cluster.spec.network.name if cluster.spec.network else ""
             shared_vpc = "/" in given and f"projects/{cluster.project}/" not in given
+            network = self._network if shared_vpc else self._network.apply(lambda id_: id_.rpartition("/")[2])
             instance = gcp.filestore.Instance(
                 self._name,
                 name=plan.name,
@@ -51,9 +52,7 @@ class FileSystem(Component):
                 file_shares={"name": "share", "capacity_gb": plan.size // GIB},
                 networks=[
                     gcp.filestore.InstanceNetworkArgs(
-                        network=self._network
-                        if shared_vpc
-                        else self._network.apply(lambda id_: id_.rsplit("/", 1)[-1]),
+                        network=network,
                         modes=["MODE_IPV4"],
                         connect_mode="PRIVATE_SERVICE_ACCESS" if shared_vpc else "DIRECT_PEERING",
                         reserved_ip_range=plan.ip_range,

@@ -39,6 +39,9 @@ class GpuNodePool(Component):
         first, fixed = capacity == plan.spec.capacity, plan.key == SYSTEM_POOL
         temporary = capacity in ("flex-start", "queued")
         least = plan.spec.min_nodes if first else 0
+        scaling = gcp.container.NodePoolAutoscalingArgs(
+            total_min_node_count=least, total_max_node_count=plan.max_nodes, location_policy="ANY"
+        )
         nics: list[gcp.container.NodePoolNetworkConfigAdditionalNodeNetworkConfigArgsDict] = [
             {"network": link.network, "subnetwork": link.subnet} for link in links
         ]
@@ -51,9 +54,7 @@ class GpuNodePool(Component):
             node_locations=list(plan.zones),
             # Per zone, and read only at creation.
             initial_node_count=least // len(plan.zones),
-            autoscaling=None
-            if fixed
-            else {"total_min_node_count": least, "total_max_node_count": plan.max_nodes, "location_policy": "ANY"},
+            autoscaling=None if fixed else scaling,
             management={"auto_repair": not temporary, "auto_upgrade": True},
             # A full reservation has no room for a surge node.
             upgrade_settings={"max_surge": 0, "max_unavailable": 1} if capacity == "reservation" else None,
@@ -113,11 +114,7 @@ class GpuNodePool(Component):
         reservation = self._plan.spec.reservation
         if capacity != "reservation" or not reservation:
             return {"consume_reservation_type": "NO_RESERVATION"} if temporary or reservation else None
-        path = (
-            f"projects/{reservation.project}/reservations/{reservation.name}"
-            if reservation.project
-            else reservation.name
-        )
+        path = (f"projects/{reservation.project}/reservations/" if reservation.project else "") + reservation.name
         return {
             "consume_reservation_type": "SPECIFIC_RESERVATION",
             "key": "compute.googleapis.com/reservation-name",

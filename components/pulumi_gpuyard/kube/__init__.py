@@ -1,1 +1,1 @@
-"""What a cluster needs before workloads: its provider, namespace, volumes, operators and queues."""
+"""What a cluster needs before workloads: its provider, namespace, secrets, volumes, operators and queues."""

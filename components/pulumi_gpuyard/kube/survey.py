@@ -24,28 +24,20 @@ class Survey:
     def is_foreign(self, plural: str, name: str, namespace: str | None = None) -> bool:
         """Whether the object exists without being this stack's. What the user may not read counts as foreign."""
         found = self._ask(plural, name, namespace)
-        return (
-            found is not None
-            and found.get("metadata", {}).get("labels", {}).get(OWNER_LABEL) != self._cluster.names.owner
-        )
+        return found is not None and _labels(found).get(OWNER_LABEL) != self._cluster.names.owner
 
     def is_missing(self, plural: str, name: str, namespace: str | None = None) -> bool:
         return self._kube is not None and self._ask(plural, name, namespace) is None
 
     def is_doomed_claim(self, name: str) -> bool:
         """Whether the stack made this claim with `onDestroy: delete`."""
-        labels = (
-            (self._ask("persistentvolumeclaims", name, self._cluster.namespace) or {})
-            .get("metadata", {})
-            .get("labels", {})
-        )
-        return bool(self._cluster.storage_labels(keep=False).items() <= labels.items())
+        claim = self._ask("persistentvolumeclaims", name, self._cluster.namespace) or {}
+        return self._cluster.storage_labels(keep=False).items() <= _labels(claim).items()
 
     def holds_kept_claim(self) -> bool:
         """Also one that is no longer in the stack file, or that someone else put there."""
-        claims = self._ask(
-            "persistentvolumeclaims", None, self._cluster.namespace, labelSelector=f"{FATE_LABEL}!=delete"
-        )
+        kept = f"{FATE_LABEL}!=delete"
+        claims = self._ask("persistentvolumeclaims", None, self._cluster.namespace, labelSelector=kept)
         return bool(claims and claims.get("items"))
 
     def refuse_second_operator(self, key: str) -> None:
@@ -69,3 +61,7 @@ class Survey:
             if error.status == 403:
                 return {}
             raise
+
+
+def _labels(found: dict[str, Any]) -> dict[str, str]:
+    return dict(found.get("metadata", {}).get("labels", {}))

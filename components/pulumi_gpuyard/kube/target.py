@@ -17,9 +17,8 @@ if TYPE_CHECKING:
     from pulumi_gpuyard.gcp.cluster import GkeCluster
 
 _CLUSTER_SCOPED = {
-    *("Namespace", "PersistentVolume", "ComputeClass", "Network", "GKENetworkParamSet", "ClusterQueue"),
-    "ClusterRole",
-    *("ResourceFlavor", "AdmissionCheck", "ProvisioningRequestConfig", "WorkloadPriorityClass"),
+    *("Namespace", "PersistentVolume", "ClusterRole", "ComputeClass", "Network", "GKENetworkParamSet"),
+    *("ClusterQueue", "ResourceFlavor", "AdmissionCheck", "ProvisioningRequestConfig", "WorkloadPriorityClass"),
 }
 
 

@@ -14,11 +14,20 @@ from pulumi_gpuyard.component import Component
 from pulumi_gpuyard.kube.target import KubeTarget
 
 _CLAIMS = "persistentvolumeclaims"
+_UNAWAITED = {"annotations": {"pulumi.com/skipAwait": "true"}}
+"""A claim may bind only once a pod uses it."""
 
 
 def bucket_source(bucket: pulumi.Input[str]) -> Manifest:
     """The `csi` block of a PersistentVolume that mounts a bucket."""
     return {"driver": "gcsfuse.csi.storage.gke.io", "volumeHandle": bucket}
+
+
+def doomed_yet_existing(name: str) -> GpuyardError:
+    return GpuyardError(
+        f"{name} was created with onDestroy: delete, so marking it `existing` would delete it. "
+        "Set onDestroy: keep and run pulumi up first."
+    )
 
 
 class Claim(Component):
@@ -77,10 +86,7 @@ class Claim(Component):
                 f"Correct volumes.{volume.key}.name or cluster.namespace, or remove `existing` to create it."
             )
         if survey.is_doomed_claim(volume.name):
-            raise GpuyardError(
-                f"{volume.name} was created with onDestroy: delete, so marking it `existing` would delete it. "
-                "Set onDestroy: keep and run pulumi up first."
-            )
+            raise doomed_yet_existing(volume.name)
 
     def _provision(self, volume: VolumePlan) -> None:
         cluster = self._target.plan
@@ -106,7 +112,3 @@ class Claim(Component):
             # Changing either would replace the claim, and its data.
             ignore_changes=["spec.accessModes", "spec.storageClassName"],
         )
-
-
-_UNAWAITED = {"annotations": {"pulumi.com/skipAwait": "true"}}
-"""A claim may bind only once a pod uses it."""

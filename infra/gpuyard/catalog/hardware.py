@@ -30,6 +30,10 @@ class Gpu(NamedTuple):
     end_of_support: str | None
     local_ssd_zones: list[str] | None
 
+    def counts(self, autopilot: bool) -> list[int]:
+        """How many of it a node can have."""
+        return list(self.autopilot if autopilot else self.default_machines)
+
 
 class Machine(NamedTuple):
     name: str

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from gpuyard.engine import is_up
 from gpuyard.errors import GpuyardError
+from gpuyard.google_types import DATA_TYPES
 from gpuyard.ops import recovery
 from gpuyard.ops.connection import engine_of
 from gpuyard.plan import Plan
 from gpuyard.plan.cost import Money, volume_per_month
-from gpuyard.plan.names import DATA_TYPES
 
 
 class Stored(NamedTuple):

@@ -15,15 +15,6 @@ POOL_LABEL = "gpuyard.io/pool"
 RUN_LABEL = "gpuyard.io/run"
 """A label on pods, and an annotation on the objects that are replaced with each run."""
 
-DATA_TYPES = {
-    "gcp:storage/bucket:Bucket": "bucket",
-    "gcp:filestore/instance:Instance": "filestore",
-    "gcp:lustre/instance:Instance": "lustre",
-    "gcp:artifactregistry/repository:Repository": "repository",
-    "kubernetes:core/v1:PersistentVolumeClaim": "claim",
-}
-"""The Pulumi types that can hold a user's data. Those that do carry the owner's label."""
-
 RESERVED_PREFIX = "gpuyard-"
 SYSTEM_POOL = "gpuyard-system"
 CPU_POOL = "gpuyard-cpu"

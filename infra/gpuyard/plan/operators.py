@@ -24,8 +24,7 @@ def operator_version(plan: Plan, key: str) -> str:
     if written.version:
         return written.version.removeprefix("v")
     if key == "kuberay" and written.install == "addon":
-        minor = int((plan.cluster.spec.version or "1.32").split(".")[1])
-        return ADDON_KUBERAY[min(max(minor, min(ADDON_KUBERAY)), max(ADDON_KUBERAY))]
+        return ADDON_KUBERAY[min(max(plan.cluster.spec.minor_version, min(ADDON_KUBERAY)), max(ADDON_KUBERAY))]
     return VERSIONS[key]
 
 

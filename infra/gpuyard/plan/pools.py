@@ -67,8 +67,7 @@ def as_node_pool(pool: PoolPlan, cluster: ClusterPlan) -> PoolPlan:
     if not machine:
         return pool
     shape = (machine, pool.disk_gib, pool.local_ssds, cluster.spec.image_streaming)
-    newer = int((cluster.spec.version or "1.0").split(".")[1]) >= 37
-    node = allocatable(*shape, newer)
+    node = allocatable(*shape, cluster.spec.minor_version >= 37)
     # A pool that was upgraded to 1.37 keeps the older, larger reservation, so derived sizes assume that one.
     older = allocatable(*shape)
     installers = Resources(300 if pool.fast_network else 0)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from gpuyard.engine import Step
-from gpuyard.google_types import CLUSTER, NODE_POOL
-from gpuyard.plan.names import DATA_TYPES, FATE_LABEL, ROLE_LABEL, WORKLOAD_LABEL
+from gpuyard.google_types import CLUSTER, DATA_TYPES, NODE_POOL
+from gpuyard.plan.names import FATE_LABEL, ROLE_LABEL, WORKLOAD_LABEL
 from gpuyard.review.replacing import changed_paths, recreates_nodes
 
 _WORKLOADS = {

@@ -3,29 +3,29 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gpuyard.google_types import CLUSTER, NODE_POOL
+from gpuyard import google_types as types
 
 _UPDATED_IN_PLACE = {
-    CLUSTER: (
+    types.CLUSTER: (
         "resourceLabels deletionProtection releaseChannel minMasterVersion maintenancePolicy addonsConfig "
         "clusterAutoscaling controlPlaneEndpointsConfig nodeLocations privateClusterConfig workloadIdentityConfig "
         "enableMultiNetworking removeDefaultNodePool"
     ),
-    NODE_POOL: (
+    types.NODE_POOL: (
         "autoscaling management upgradeSettings nodeLocations nodeConfig.labels nodeConfig.taints "
         "nodeConfig.machineType nodeConfig.diskType nodeConfig.diskSizeGb nodeConfig.imageType "
         "nodeConfig.workloadMetadataConfig nodeConfig.gcfsConfig nodeConfig.flexStart"
     ),
-    "gcp:storage/bucket:Bucket": "labels forceDestroy publicAccessPrevention uniformBucketLevelAccess",
-    "gcp:filestore/instance:Instance": "labels fileShares.capacityGb",
-    "gcp:lustre/instance:Instance": "labels capacityGib",
-    "gcp:artifactregistry/repository:Repository": "labels",
-    "gcp:serviceaccount/account:Account": "displayName",
-    "gcp:projects/service:Service": "disableOnDestroy",
-    "gcp:compute/network:Network": "mtu",
-    "gcp:compute/subnetwork:Subnetwork": "privateIpGoogleAccess secondaryIpRanges",
-    "gcp:compute/firewall:Firewall": "allows sourceRanges network",
-    "gcp:servicenetworking/connection:Connection": "reservedPeeringRanges deletionPolicy updateOnCreationFail",
+    types.BUCKET: "labels forceDestroy publicAccessPrevention uniformBucketLevelAccess",
+    types.FILESTORE: "labels fileShares.capacityGb",
+    types.LUSTRE: "labels capacityGib",
+    types.REPOSITORY: "labels",
+    types.ACCOUNT: "displayName",
+    types.SERVICE: "disableOnDestroy",
+    types.NETWORK: "mtu",
+    types.SUBNET: "privateIpGoogleAccess secondaryIpRanges",
+    types.FIREWALL: "allows sourceRanges network",
+    types.PEERING: "reservedPeeringRanges deletionPolicy updateOnCreationFail",
 }
 """Of the inputs that gpuyard sends. A change to any other replaces the resource."""
 

@@ -1,11 +1,10 @@
 """GKE's cluster autoscaler and Dynamic Workload Scheduler: nodes come for pending pods, and go when idle."""
 
-import datetime
 import time
 from collections import defaultdict
 from collections.abc import Callable
 
-from gpuyard.kube import Kube, Object, condition, holds, label, name_of
+from gpuyard.kube import Kube, Object, condition, holds, label, name_of, now
 from gpuyard.plan.pools import GKE
 from gpuyard.sandbox.nodes import GROUP_LABEL, ZONE, NodeGroup, for_autopilot
 
@@ -76,9 +75,10 @@ class Autoscaler:
         title = f"ProvisioningRequest {name_of(request)}"
         if len(pod_sets) > 1:
             return self._set(request, "Failed", "only a single PodSet per request is supported")
-        pod = (self._kube.get("podtemplates", pod_sets[0]["podTemplateRef"]["name"], namespace) or {})["template"][
-            "spec"
-        ]
+        template = self._kube.get("podtemplates", pod_sets[0]["podTemplateRef"]["name"], namespace)
+        if not template:  # its job has just been deleted
+            return None
+        pod = template["template"]["spec"]
         if not holds(request, "Accepted"):
             self._note(f"{title} asks for {pod_sets[0]['count']} pods")
             return self._set(request, "Accepted", "Provisioning Request was successfully queued.")
@@ -95,8 +95,7 @@ class Autoscaler:
 
     def _set(self, request: Object, kind: str, message: str) -> None:
         if not holds(request, kind):
-            now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-            new = {"type": kind, "status": "True", "reason": kind, "message": message, "lastTransitionTime": now}
+            new = {"type": kind, "status": "True", "reason": kind, "message": message, "lastTransitionTime": now()}
             conditions = [*request.get("status", {}).get("conditions", []), new]
             self._kube.patch("provisioningrequests", request, {"status": {"conditions": conditions}}, "status")
 

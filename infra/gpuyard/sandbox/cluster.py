@@ -19,6 +19,7 @@ from gpuyard.sandbox.kubelet import Kubelet
 from gpuyard.sandbox.nodes import from_existing_pool
 from gpuyard.sandbox.operators import Operators
 from gpuyard.sandbox.scratch import Scratch
+from gpuyard.spec.yamlfile import LOADER
 
 _GKE_KINDS = {
     "ComputeClass": "cloud.google.com",
@@ -108,7 +109,7 @@ class LocalCluster:
 
     def _add_definitions(self, operator: str) -> None:
         for file in sorted((tools.go_program(tools.OPERATORS[operator]) / "crds").glob("*.yaml")):
-            definition = yaml.load(file.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+            definition = yaml.load(file.read_bytes(), LOADER)
             self._ensure("customresourcedefinitions", definition)
             while not holds(self.kube.get("customresourcedefinitions", name_of(definition)) or {}, "Established"):
                 self._stopped.wait(0.1)

@@ -1,8 +1,6 @@
 """Stands in for every node's kubelet. No container runs: a placed pod counts as running until it is told to end."""
 
-import datetime
-
-from gpuyard.kube import Kube, Object, label, name_of
+from gpuyard.kube import Kube, Object, label, name_of, now
 from gpuyard.plan.names import ROLE_LABEL, WORKLOAD_LABEL
 from gpuyard.sandbox.control_plane import ControlPlane
 from gpuyard.sandbox.operators import Operators, operator_of
@@ -51,16 +49,13 @@ class Kubelet:
         return True
 
     def _report(self, pod: Object, exit_code: int | None) -> None:
-        now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        running = exit_code is None
-        state = (
-            {"running": {"startedAt": now}} if running else {"terminated": {"exitCode": exit_code, "finishedAt": now}}
-        )
+        running, at = exit_code is None, now()
+        state = {"running": {"startedAt": at}} if running else {"terminated": {"exitCode": exit_code, "finishedAt": at}}
         conditions = [each for each in pod["status"].get("conditions", []) if each["type"] != "Ready"]
         status = {
             "phase": "Running" if running else "Failed" if exit_code else "Succeeded",
-            "startTime": pod["status"].get("startTime", now),
-            "conditions": [*conditions, {"type": "Ready", "status": str(running), "lastTransitionTime": now}],
+            "startTime": pod["status"].get("startTime", at),
+            "conditions": [*conditions, {"type": "Ready", "status": str(running), "lastTransitionTime": at}],
             "containerStatuses": [
                 {
                     "name": each["name"],

@@ -11,6 +11,7 @@ from google.protobuf import empty_pb2, json_format, struct_pb2
 from pulumi.runtime.proto import plugin_pb2, provider_pb2, provider_pb2_grpc
 
 from gpuyard import google_types as types
+from gpuyard.engine import token_of
 from gpuyard.errors import GpuyardError
 from gpuyard.kube import Object
 from gpuyard.plan.names import digest
@@ -51,7 +52,7 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
 
     def Check(self, request: Any, context: Any) -> Any:
         """Fills in the project and a name where a user's own resource leaves them to the provider."""
-        inputs, form = _plain(request.news), types.KINDS.get(_token(request), types.Kind("{name}")).id
+        inputs, form = _plain(request.news), types.KINDS.get(token_of(request.urn), types.Kind("{name}")).id
         defaults = {"name": f"{request.urn.rpartition('::')[2]}-{digest(request.urn)}", "project": self._project}
         return provider_pb2.CheckResponse(
             inputs=_struct({k: v for k, v in defaults.items() if f"{{{k}}}" in form} | inputs)
@@ -59,7 +60,7 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
 
     def Diff(self, request: Any, context: Any) -> Any:
         paths = list(changed_paths(_plain(request.old_inputs), _plain(request.news)))
-        replacing = {path.split(".")[0] for path in paths if replaces(_token(request), path)}
+        replacing = {path.split(".")[0] for path in paths if replaces(token_of(request.urn), path)}
         return provider_pb2.DiffResponse(
             changes=provider_pb2.DiffResponse.DIFF_SOME if paths else provider_pb2.DiffResponse.DIFF_NONE,
             diffs=sorted({path.split(".")[0] for path in paths}),
@@ -76,7 +77,7 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
             }
             return provider_pb2.CreateResponse(properties=_struct(known))
         with _reported(context):
-            id_, outputs = self._google.create(_token(request), inputs)
+            id_, outputs = self._google.create(token_of(request.urn), inputs)
         return provider_pb2.CreateResponse(id=id_, properties=_struct(outputs))
 
     def Update(self, request: Any, context: Any) -> Any:
@@ -84,12 +85,12 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
         if request.preview:
             return provider_pb2.UpdateResponse(properties=_struct(inputs | _plain(request.olds)))
         with _reported(context):
-            outputs = self._google.update(_token(request), request.id, inputs)
+            outputs = self._google.update(token_of(request.urn), request.id, inputs)
         return provider_pb2.UpdateResponse(properties=_struct(outputs))
 
     def Delete(self, request: Any, context: Any) -> Any:
         with _reported(context):
-            self._google.delete(_token(request), request.id, _plain(request.properties))
+            self._google.delete(token_of(request.urn), request.id, _plain(request.properties))
         return empty_pb2.Empty()
 
     def Read(self, request: Any, context: Any) -> Any:
@@ -97,7 +98,7 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
         if not record:
             return provider_pb2.ReadResponse()
         # Google does not store this flag, so an import cannot learn it.
-        imported = {"forceDestroy": False} if _token(request) == types.BUCKET and not request.inputs else {}
+        imported = {"forceDestroy": False} if token_of(request.urn) == types.BUCKET and not request.inputs else {}
         inputs, outputs = record.inputs | imported, record.outputs | imported
         return provider_pb2.ReadResponse(id=request.id, inputs=_struct(inputs), properties=_struct(outputs))
 
@@ -113,10 +114,6 @@ def _reported(context: Any) -> Iterator[None]:
         yield
     except (Refusal, GpuyardError) as error:
         context.abort(grpc.StatusCode.UNKNOWN, f"googleapi: {error}")
-
-
-def _token(request: Any) -> str:
-    return str(request.urn.split("::")[2].rpartition("$")[2])
 
 
 def _plain(struct: Any) -> Object:

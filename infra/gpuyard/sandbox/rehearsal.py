@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from gpuyard import google_types
 from gpuyard.engine import Engine, is_real
 from gpuyard.errors import GpuyardError
+from gpuyard.google_types import DATA_TYPES
 from gpuyard.kube import name_of
 from gpuyard.plan import Plan
-from gpuyard.plan.names import DATA_TYPES, STACK_LABEL
+from gpuyard.plan.names import STACK_LABEL
 from gpuyard.sandbox.placement import Placement, place_all
 from gpuyard.sandbox.session import Sandbox
 

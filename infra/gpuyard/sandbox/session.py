@@ -42,7 +42,6 @@ class Sandbox:
         self._project, self._stacks, self._idle_cluster = project, stacks, idle_cluster
         self._plans = [plan for file in stacks.values() if (plan := check_file(file, project).draft)]
         self._operators = sorted({key for plan in self._plans for key in plan.operators})
-        self._exit = contextlib.ExitStack()
         self._contexts: dict[str, tuple[LocalCluster, str]] = {}
         self._made = 0
         self._spare: Future[LocalCluster] | None = None
@@ -52,11 +51,9 @@ class Sandbox:
         tools.control_plane_tools()
         for program in (tools.KUBERNETES_PROVIDER, *(tools.OPERATORS[key] for key in self._operators)):
             tools.go_program(program)
-        try:
+        with contextlib.ExitStack() as self._exit:
             self._start()
-        except BaseException:
-            self._exit.close()
-            raise
+            self._exit = self._exit.pop_all()  # it has started, so it now ends only in __exit__
         return self
 
     def __exit__(self, *_: object) -> None:

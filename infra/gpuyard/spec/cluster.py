@@ -79,3 +79,8 @@ class Cluster(Model):
     """For an existing cluster: the kubeconfig's path. Default: `$KUBECONFIG`, then `~/.kube/config`."""
     kubectl_image: Word = "registry.k8s.io/kubectl:v1.34.3"
     """The image of the small pod that holds a job back for `after`."""
+
+    @property
+    def minor_version(self) -> int:
+        """35 of 1.35; 0 if no version is given."""
+        return int(self.version.split(".")[1]) if self.version else 0

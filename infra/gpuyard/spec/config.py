@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from gpuyard.findings import Finding, KeyPath, Rule, StackRefused, dotted, nearest
+from gpuyard.findings import Finding, KeyPath, Rule, StackRefused, dotted, nearest, walk
 from gpuyard.spec.base import Secure
 from gpuyard.spec.entries import TEXT
 from gpuyard.spec.project import Project, stack_name
@@ -115,17 +115,9 @@ def secret_findings(config: StackConfig) -> Iterator[Finding]:
         elif section == "secrets" and value:
             yield SECRET.error(("secrets",), "expected one secret per name", config.secret_command("NAME"))
         else:
-            for path in _secure_paths(value, (section,)):
+            for path in (path for path, item in walk(value, (section,)) if isinstance(item, Secure)):
                 fix = f"remove it, run {config.secret_command(str(path[-1]))} and name that secret in secretEnv"
                 yield SECRET.error(path, f"a secure value in {dotted(path[:1])} would show in previews and state", fix)
-
-
-def _secure_paths(value: Any, path: KeyPath) -> Iterator[KeyPath]:
-    if isinstance(value, Secure):
-        yield path
-    elif isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _secure_paths(item, (*path, key))
 
 
 def _seal(value: Any) -> Any:

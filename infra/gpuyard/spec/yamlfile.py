@@ -14,6 +14,8 @@ from gpuyard.findings import KeyPath, Rule, StackRefused
 
 SYNTAX = Rule("file", "The file must be readable YAML of a sane size, with no duplicate key.", fatal=True)
 
+LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+"""The quick one, where PyYAML was built with it."""
 MAX_BYTES = 5_000_000
 MAX_DEPTH = 50
 MAX_VALUES = 200_000
@@ -78,7 +80,7 @@ class _Reader:
         return StackRefused([SYNTAX.error((), message, fix)._replace(file=self.file, line=line)])
 
     def read(self, raw: bytes) -> Document:
-        events = yaml.parse(raw, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        events = yaml.parse(raw, Loader=LOADER)
         self.sources = [events]
         data = None
         for event in events:

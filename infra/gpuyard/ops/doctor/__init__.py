@@ -10,6 +10,7 @@ import yaml
 from gpuyard.ops.doctor.evidence import Evidence, gather
 from gpuyard.ops.snapshot import ABSENT, FAILED, Snapshot, age
 from gpuyard.plan import Plan
+from gpuyard.spec.yamlfile import LOADER
 
 _SETTLING_SECONDS = 120
 
@@ -27,9 +28,7 @@ class Diagnosis(NamedTuple):
     vagueness: int = 0
 
 
-_ENTRIES = yaml.load(
-    Path(__file__).with_name("diagnoses.yaml").read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-)
+_ENTRIES = yaml.load(Path(__file__).with_name("diagnoses.yaml").read_bytes(), LOADER)
 DIAGNOSES = [Diagnosis(name, **entry) for name, entry in _ENTRIES.items()]
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from gpuyard.findings import Finding, KeyPath, Rule, listing
+from gpuyard.findings import Finding, KeyPath, Rule, listing, walk
 from gpuyard.plan.model import Plan
 from gpuyard.spec.base import Model
 from gpuyard.spec.entries import BAD_VALUE, MISSING_KEY
@@ -24,6 +24,7 @@ _POOL_KEYS = {
     _GKE: "zones capacity reservation fallback driver sharing",
     _EXISTING: "nodeSelector tolerations nodeCpu nodeMemory gpuResource extraResources",
 }
+_AUTOPILOT_BANNED_FIELDS = ("hostIPC", "hostNetwork", "hostPID", "hostPath", "privileged")
 _AUTOPILOT_CAPABILITIES = {
     *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE", "NET_RAW"),
     *("SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT", "SYS_PTRACE"),
@@ -47,18 +48,15 @@ def _required(plan: Plan) -> Iterator[Finding]:
     cluster = plan.cluster
     if not cluster.on_gke:
         if not cluster.spec.context:
-            message = (
-                "an existing cluster is named here, so that a changed kubectl default never redirects a deployment"
-            )
+            message = "an existing cluster is named here, so that a changed kubectl default never redirects it"
             yield MISSING_KEY.error(("cluster", "context"), message, "add one of: kubectl config get-contexts")
         return
     if not cluster.project:
         fix = f"pulumi config set -s {plan.config.stack} gcp:project YOUR_PROJECT_ID"
         yield MISSING_KEY.error(("gcp:project",), "GKE needs a Google project", fix)
     elif not re.fullmatch(PROJECT_ID, cluster.project):
-        reason = (
-            "variables are not expanded" if "$" in cluster.project else "6 to 30 lower-case letters, digits, hyphens"
-        )
+        form = "6 to 30 lower-case letters, digits, hyphens"
+        reason = "variables are not expanded" if "$" in cluster.project else form
         message = f"{cluster.project!r} is not a project id ({reason})"
         yield BAD_VALUE.error(("gcp:project",), message, "use the id, not the name or number: gcloud projects list")
     if not cluster.spec.location:
@@ -79,10 +77,9 @@ def _autopilot_bans(plan: Plan) -> Iterator[Finding]:
         if banned := sorted(set(pod.spec.capabilities) - _AUTOPILOT_CAPABILITIES):
             at, allowed = pod.at("capabilities"), [name for name in pod.spec.capabilities if name not in banned]
             yield AUTOPILOT.error(at, f"Autopilot does not allow {listing(banned)}", edit={at: allowed or None})
-        if used := re.findall(
-            r"'(hostNetwork|hostPID|hostIPC|privileged)': True|'(hostPath)':", str(pod.spec.pod_patch)
-        ):
-            message = f"Autopilot does not allow {listing(sorted({a or b for a, b in used}))}"
+        patched = {path[-1] for path, value in walk(pod.spec.pod_patch) if path and value and path[0] == "spec"}
+        if used := [key for key in _AUTOPILOT_BANNED_FIELDS if key in patched]:
+            message = f"Autopilot does not allow {listing(used)}"
             yield AUTOPILOT.error(pod.at("podPatch"), message, "remove it, or use cluster.kind: standard")
 
 

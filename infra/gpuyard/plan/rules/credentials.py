@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from gpuyard.findings import Finding, KeyPath
+from gpuyard.findings import Finding, KeyPath, walk
 from gpuyard.plan.model import Plan
 from gpuyard.spec.config import CREDENTIAL
 
@@ -27,12 +27,10 @@ def check(plan: Plan) -> Iterator[Finding]:
             yield CREDENTIAL.error(path, "this looks like a credential in plain text", fix)
 
 
-def credential_paths(value: Any, path: KeyPath) -> Iterator[KeyPath]:
-    if isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from credential_paths(item, (*path, key))
-    elif isinstance(value, str) and len(path) > 1:
-        name = str(path[-1])
-        named = path[-2] == "env" and _SECRET_NAME.fullmatch(name) and not _TOKENIZER_NAME.fullmatch(name)
-        if _TOKEN.search(value) or (named and not _HARMLESS_VALUE.fullmatch(value)):
-            yield path
+def credential_paths(value: Any, root: KeyPath) -> Iterator[KeyPath]:
+    for path, text in walk(value, root):
+        if isinstance(text, str) and len(path) > 1:
+            name = str(path[-1])
+            named = path[-2] == "env" and _SECRET_NAME.fullmatch(name) and not _TOKENIZER_NAME.fullmatch(name)
+            if _TOKEN.search(text) or (named and not _HARMLESS_VALUE.fullmatch(text)):
+                yield path

@@ -67,11 +67,8 @@ def _gpu(plan: Plan, pool: PoolPlan) -> Iterator[Finding]:
     else:
         yield from _support(gpu, pool)
         yield from _shape(gpu, pool, autopilot=plan.cluster.kind == "autopilot")
-    if (
-        plan.cluster.kind == "standard"
-        and not pool.machine_type
-        and (GPU_COUNT if gpu else UNKNOWN_GPU).name in plan.spec.ignored
-    ):
+    waved_through = (GPU_COUNT if gpu else UNKNOWN_GPU).name in plan.spec.ignored
+    if waved_through and plan.cluster.kind == "standard" and not pool.machine_type:
         yield MISSING_KEY.error((*pool.path, "machineType"), "the catalog has no machine for this pool", "add one")
 
 
@@ -86,11 +83,10 @@ def _support(gpu: Gpu, pool: PoolPlan) -> Iterator[Finding]:
 
 
 def _shape(gpu: Gpu, pool: PoolPlan, autopilot: bool) -> Iterator[Finding]:
-    counts = list(gpu.autopilot if autopilot else gpu.default_machines)
+    counts = gpu.counts(autopilot)
     if not counts:
-        yield GPU_COUNT.error(
-            (*pool.path, "gpu"), f"Autopilot does not offer {gpu.name}", edit={("cluster", "kind"): "standard"}
-        )
+        message = f"Autopilot does not offer {gpu.name}"
+        yield GPU_COUNT.error((*pool.path, "gpu"), message, edit={("cluster", "kind"): "standard"})
     elif pool.gpus not in counts:
         at, meant = (*pool.path, "gpusPerNode"), next((count for count in counts if count > pool.gpus), counts[-1])
         message = f"a node has {listing(counts)} of {gpu.name}, not {pool.gpus}"

@@ -38,9 +38,7 @@ def _gpus(plan: Plan, workload: WorkloadPlan, pod: PodPlan) -> Iterator[Finding]
     if pool.slots and pod.role != "head" and hasattr(workload.spec, "nodes"):
         kind = " with kind: torch-job" if workload.spec.kind == "job" else ""
         fixes.append(f"and use nodes: {-(-pod.gpus * pod.replicas // pool.slots)}{kind}")
-    counts = (
-        list(pool.gpu.autopilot if plan.cluster.kind == "autopilot" else pool.gpu.default_machines) if pool.gpu else []
-    )
+    counts = pool.gpu.counts(plan.cluster.kind == "autopilot") if pool.gpu else []
     if larger := next((count for count in counts if count >= pod.gpus), None):
         fixes.append(f"or give the pool gpusPerNode: {larger}")
     message = f"one pod gets one node's GPUs: it asks for {pod.gpus}, and a node of {pool.key} has {pool.slots}"
