@@ -1,69 +1,37 @@
-"""Every speed target, each as a ratio from one run: python -m benchmarks.run [NAME...]. It needs root."""
+"""Every speed target, each from one run: python -m benchmarks.run [NAME...]. It needs root, and fails on a miss."""
 
 import compileall
+import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from benchmarks.chain import chains
+from benchmarks import chain
+from benchmarks.measure import Row, side_by_side
+from gpuyard.engine import token_of
 from gpuyard.plan import check_file
 from gpuyard.sandbox.scratch import Scratch
 from gpuyard.sandbox.session import Sandbox
 from gpuyard.sandbox.tools import install_once
 from pulumi_gpuyard.inventory import inventory
 from tests.ops.sshd import Servers
-from tests.support import BASE, PROJECT, ROOT, STACKS, make_project
+from tests.support import BASE, PROJECT, ROOT, STACKS, Deployment, edited, gpuyard, make_project
 
 GPUYARD = str(Path(sys.executable).with_name("gpuyard"))
 CHECK = [GPUYARD, "check", "-s", "gpu-dev"]
 XPK = "xpk==1.16.0"
-Row = tuple[str, str, str]
-
-
-class Sample(NamedTuple):
-    seconds: float
-    megabytes: float
-
-
-def side_by_side(commands: Sequence[Sequence[object]], rounds: int, **options: Any) -> list[Sample]:
-    """Medians of runs taken in turn, after one round to warm up. Memory is that of the largest process."""
-    samples: list[list[Sample]] = [[] for _ in commands]
-    for _ in range(rounds + 1):
-        for argv, own in zip(commands, samples, strict=True):
-            measured = [sys.executable, "-S", "-c", _MEASURE, *map(str, argv)]
-            done = subprocess.run(measured, capture_output=True, text=True, **{"cwd": ROOT, **options})
-            if done.returncode:
-                sys.exit(f"{argv} failed:\n{done.stderr[-2000:]}")
-            own.append(Sample(*map(float, done.stdout.split())))
-    return [Sample(*map(statistics.median, zip(*own[1:], strict=True))) for own in samples]
-
-
-# A child starts with its parent's peak memory, so each command is started by a small process of its own.
-_MEASURE = """
-import os, sys, time
-started = time.perf_counter()
-child = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)])
-_, status, usage = os.wait4(child, 0)
-print(time.perf_counter() - started, usage.ru_maxrss / 1024)
-sys.exit(bool(status))
-"""
-
-
-def ratio(ours: float, theirs: float, unit: str = "s") -> str:
-    return f"{ours / theirs:.2f} ({ours:.2f} {unit} against {theirs:.2f} {unit})"
 
 
 def check() -> Iterator[Row]:
     imports = [sys.executable, "-c", "import typer, yaml; from pydantic import BaseModel"]
     ours, bare = side_by_side([CHECK, imports], 41)
-    yield "`check` of gpu-dev against importing typer, yaml and pydantic", "1.5", ratio(ours.seconds, bare.seconds)
+    yield Row.ratio("`check` of gpu-dev against importing typer, yaml and pydantic", 1.5, ours.seconds, bare.seconds)
 
 
 def xpk() -> Iterator[Row]:
@@ -78,19 +46,14 @@ def xpk() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as home:
         commands = [[*offline, *CHECK], [*offline, program, "cluster", "create", *flags.split()]]
         ours, theirs = side_by_side(commands, 5, env=os.environ | {"HOME": home})
-    yield (
-        f"`check` of gpu-dev against the dry run of {XPK}, with no network",
-        "0.5",
-        ratio(ours.seconds, theirs.seconds),
-    )
-    yield "its memory", "80 MB", f"{ours.megabytes:.0f} MB"
+    yield Row.ratio(f"`check` of gpu-dev against a dry run of {XPK}, offline", 0.5, ours.seconds, theirs.seconds)
+    yield Row("its memory", 80, ours.megabytes, "MB")
 
 
 def preview() -> Iterator[Row]:
     """The bare program imports the same SDK modules, and registers the same inputs with no dependency among them."""
     resources = [
-        (urn.split("::")[2].rpartition("$")[2], each["inputs"])
-        for urn, each in inventory(check_file(STACKS["gpu-dev"]).plan()).items()
+        (token_of(urn), each["inputs"]) for urn, each in inventory(check_file(STACKS["gpu-dev"]).plan()).items()
     ]
     google = [token.split(":") for token, _ in resources if token.startswith("gcp:")]
     classes = {f"pulumi_gcp.{module.split('/')[0]}.{name}" for _, module, name in google}
@@ -108,8 +71,8 @@ for index, (token, inputs) in enumerate({rest!r}):
         shutil.copytree(box.copy.root, other, symlinks=True, ignore=shutil.ignore_patterns("__main__.py"))
         (other / "__main__.py").write_text(bare)
         commands = [["pulumi", "preview", "-s", "gpu-dev", "-C", folder] for folder in (box.copy.root, other)]
-        ours, theirs = side_by_side(commands, 3, env=box.copy.env)
-    yield "`pulumi preview` of gpu-dev against a bare program", "1.10", ratio(ours.seconds, theirs.seconds)
+        ours, theirs = side_by_side(commands, 9, env=box.copy.env)
+    yield Row.ratio("`pulumi preview` of gpu-dev against a bare program", 1.1, ours.seconds, theirs.seconds)
 
 
 def scale() -> Iterator[Row]:
@@ -119,46 +82,69 @@ def scale() -> Iterator[Row]:
 
     with tempfile.TemporaryDirectory() as folder:
         project = make_project(Path(folder), large=stack(50), small=stack(5))
-        results = {
-            "`check`": side_by_side([[GPUYARD, "check", "-s", name] for name in ("large", "small")], 5, cwd=folder)
-        }
+        checks = side_by_side([[GPUYARD, "check", "-s", name] for name in ("large", "small")], 5, cwd=folder)
         with Sandbox(project, project.stack_files()) as box:
             commands = [["pulumi", "preview", "-s", name] for name in ("large", "small")]
-            results["preview"] = side_by_side(commands, 1, cwd=box.copy.root, env=box.copy.env)
-    for what, (large, small) in results.items():
-        yield (
-            f"{what} of 50 pools and 500 workloads against a tenth",
-            "11" + "; 2 s" * (what != "preview"),
-            ratio(large.seconds, small.seconds),
-        )
-        yield "its memory", "11", ratio(large.megabytes, small.megabytes, "MB")
+            previews = side_by_side(commands, 3, cwd=box.copy.root, env=box.copy.env)
+    yield Row("`check` of 50 pools and 500 workloads", 2, checks[0].seconds, "s")
+    for what, (large, small) in (("`check`", checks), ("`pulumi preview`", previews)):
+        yield Row.ratio(f"{what} of those against a tenth of them", 11, large.seconds, small.seconds)
+        yield Row.ratio("its memory", 11, large.megabytes, small.megabytes, "MB")
 
 
 def waits() -> Iterator[Row]:
-    for command, (ours, unavoidable) in chains(inventory(check_file(STACKS["gpu-dev"]).plan())).items():
-        yield f"the longest chain of waits in `{command}` against the unavoidable one", "1.05", ratio(ours, unavoidable)
+    for name in chain.UNAVOIDABLE_UP:
+        with Sandbox(PROJECT, {name: STACKS[name]}) as box:
+            (stack := Deployment(PROJECT, box.copy, name)).up()
+            ours, least = chain.waits(stack.engine.resources()), chain.unavoidable(name)
+        yield Row.ratio(f"waits in `up` of {name} against the unavoidable", 1.05, ours.up, least.up)
+        yield Row.ratio("in its `destroy`", 1.05, ours.destroy, least.destroy)
+
+
+def nodes() -> Iterator[Row]:
+    def resources(count: int) -> int:
+        pool = {"gpu": "h100", "gpusPerNode": 8, "maxNodes": count}
+        with tempfile.TemporaryDirectory() as folder:
+            make_project(Path(folder), dev=edited(BASE, {"pools.a100": pool, "workloads.train.nodes": count}))
+            report = json.loads(gpuyard("rehearse", "--json", cwd=folder).stdout)
+        if not report["ok"] or len(report["placements"]) != count:
+            sys.exit(f"The rehearsal of {count} nodes failed: {report}")
+        return sum(report["resources"].values())
+
+    what = "Pulumi resources of a torch-job on 256 nodes and 2,048 GPUs, all placed, against 2 nodes"
+    yield Row.ratio(what, 1, resources(256), resources(2), "")
 
 
 def rehearse() -> Iterator[Row]:
-    (ours,) = side_by_side([[GPUYARD, "rehearse", "-s", "gpu-dev"]], 1)
-    yield "warm `rehearse` of gpu-dev", "45 s", f"{ours.seconds:.0f} s"
+    (ours,) = side_by_side([[GPUYARD, "rehearse", "-s", "gpu-dev"]], 3)
+    yield Row("warm `rehearse` of gpu-dev", 45, ours.seconds, "s")
 
 
 def hosts() -> Iterator[Row]:
     with closing(Scratch()) as scratch:
         servers = Servers(scratch, 32)
         files = [servers.hostfile(servers.ports[:count]) for count in (32, 1)]
-        many, one = side_by_side(
-            [[GPUYARD, "hosts", "exec", "-H", file, *servers.options, "--", "sleep", "1"] for file in files], 3
-        )
-    yield "`hosts exec` of `sleep 1` on 32 local SSH hosts against one", "3", ratio(many.seconds, one.seconds)
+        commands = [[GPUYARD, "hosts", "exec", "-H", file, *servers.options, "--", "sleep", "1"] for file in files]
+        many, one = side_by_side(commands, 3)
+    yield Row.ratio("`hosts exec` of `sleep 1` on 32 local SSH hosts against one", 3, many.seconds, one.seconds)
 
 
-if __name__ == "__main__":
+BENCHMARKS = {each.__name__: each for each in (check, xpk, preview, scale, waits, nodes, rehearse, hosts)}
+
+
+def main(names: list[str]) -> int:
+    if unknown := set(names) - BENCHMARKS.keys():
+        sys.exit(f"There is no benchmark {unknown.pop()}. They are: {' '.join(BENCHMARKS)}")
     for package in ("infra", "components"):  # as pip does for an installed package
         compileall.compile_dir(ROOT / package, quiet=1)
     print("| What | At most | Measured |\n|---|---|---|")
-    for benchmark in (check, xpk, preview, scale, waits, rehearse, hosts):
-        if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            for row in benchmark():
-                print(f"| {' | '.join(row)} |", flush=True)
+    missed = False
+    for name in names or BENCHMARKS:
+        for row in BENCHMARKS[name]():
+            print(row, flush=True)
+            missed |= row.missed
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

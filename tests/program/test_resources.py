@@ -61,6 +61,14 @@ def test_nodes_can_pull_the_stack_s_images_and_one_of_them_is_always_on():
     assert any(urn.endswith("NodePool::gpuyard-system") for urn in pools["a100"]["dependencies"])
 
 
+def test_the_cluster_goes_before_the_networks_of_its_node_pools():
+    fast = {"pools.a100": {"gpu": "h100", "gpusPerNode": 8, "maxNodes": 2, "fastNetwork": True}}
+    resources = registered(edited(BASE, fast))
+    subnets = {urn for urn in resources if token_of(urn).endswith(":Subnetwork")}
+    assert len(subnets) == 5
+    assert subnets <= set(all_of(resources, "Cluster")["cluster"]["dependencies"])
+
+
 def test_two_stacks_share_no_name():
     def names(project, stack):
         plan = plan_stack(edited(BASE, {"cluster.namespace": "same"}), project=project, stack=stack)

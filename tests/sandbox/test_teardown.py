@@ -78,12 +78,13 @@ def test_a_fault_at_each_google_resource_converges(sandboxed):
     stack.up()
     result_file(stack).write_text("weights")
     made, ids = left(stack), [id_ for id_, each in google.records.items() if each.token != google_types.BUCKET]
+    # Node pools go with their cluster and bindings with their account, and are never deleted by themselves.
+    vanishing = [id_ for id_ in ids if google.records[id_].token in (google_types.NODE_POOL, google_types.BINDING)]
     for operation, command in (
         ("delete", lambda: stack.gpuyard("down").returncode),
         ("create", lambda: stack.engine.run("up", "--yes", "--skip-preview", capture_output=True).returncode),
     ):
-        # Node pools go with their cluster, and are never deleted by themselves.
-        google.faults = {(operation, id_) for id_ in ids if operation == "create" or "/nodePools/" not in id_}
+        google.faults = {(operation, id_) for id_ in ids if operation == "create" or id_ not in vanishing}
         while remaining := len(google.faults):
             assert command() != 0
             assert len(google.faults) < remaining

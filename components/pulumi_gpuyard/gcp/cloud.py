@@ -38,19 +38,24 @@ class Cloud:
         account = NodeAccount("nodes", cluster, opts=child(api.get("iam"), api.get("cloudresourcemanager")))
         readers = [account.may_pull(*place, repositories.get(place)) for place in plan.repositories()]
         self.way_out = [*readers, *filter(None, [network.nat])]
+        fast = {
+            key: FastNetwork(key, pool, cluster, opts=child(api.get("compute")))
+            for key, pool in plan.pools.items()
+            if pool.fast_network
+        }
+        self.links = {key: each.links for key, each in fast.items()}
+        # Pulumi deletes in waves, by depth in the graph. Waiting for the subnet as a file system does, which costs
+        # nothing, puts the two slow deletions into one wave.
+        beside = network.subnetwork if any(isinstance(each, FileSystem) for each in self.storage.values()) else None
         self.cluster = GkeCluster(
             "cluster",
             cluster,
             network=network.id,
             subnet=network.subnet,
             node_account=account.email,
-            opts=child(api.get("container"), api.get("containerfilesystem")),
+            # Node pools go with their cluster, so it is the cluster that must go before their networks.
+            opts=child(api.get("container"), api.get("containerfilesystem"), *fast.values(), beside),
         )
-        self.links = {
-            key: FastNetwork(key, pool, cluster, opts=child(api.get("compute"))).links
-            for key, pool in plan.pools.items()
-            if pool.fast_network
-        }
         self.pools: dict[str, GpuNodePool] = {}
         for key, pool in plan.pools.items() if cluster.kind == "standard" else ():
             # GKE taints a GPU pool only if a pool without GPUs already exists.
@@ -69,8 +74,8 @@ class Cloud:
         if kind == "bucket":
             return Bucket(name, volume, cluster, opts=self._stack.child())
         peering = network.private_services(self._apis.get("servicenetworking")) if kind == "lustre" else []
-        after = self._stack.child(self._apis.get(_APIS[kind][0]), network.subnetwork, *peering)
-        return FileSystem(name, volume, cluster, network=network.id, opts=after)
+        opts = self._stack.child(self._apis.get(_APIS[kind][0]), network.subnetwork)
+        return FileSystem(name, volume, cluster, network=network.id, needs=peering, opts=opts)
 
     def _enable_apis(self) -> dict[str, pulumi.Resource]:
         cluster = self._plan.cluster

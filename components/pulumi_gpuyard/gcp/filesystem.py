@@ -1,5 +1,6 @@
 """A Filestore or Managed Lustre instance on the cluster's network."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pulumi
@@ -16,7 +17,10 @@ _LUSTRE_INPUTS = ["labels", "capacityGib", "filesystem", "network", "perUnitStor
 
 
 class FileSystem(Component):
-    """`network` is the VPC's id. `source` is the `csi` block of a PersistentVolume that mounts it."""
+    """`network` is the VPC's id, and `needs` what else must exist first, such as Lustre's peering.
+
+    `source` is the `csi` block of a PersistentVolume that mounts it.
+    """
 
     def __init__(
         self,
@@ -25,10 +29,11 @@ class FileSystem(Component):
         cluster: ClusterPlan,
         *,
         network: pulumi.Input[str],
+        needs: Sequence[pulumi.Resource] = (),
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__(name, opts)
-        self._name, self._plan, self._cluster = name, plan, cluster
+        self._name, self._plan, self._cluster, self._needs = name, plan, cluster, needs
         self._network = pulumi.Output.from_input(network)
         self.source = self._filestore() if plan.spec.kind == "filestore" else self._lustre()
         self.register_outputs({})
@@ -109,4 +114,4 @@ class FileSystem(Component):
     def _options(self, live: Any, inputs: list[str], fixed: list[str]) -> pulumi.ResourceOptions:
         """`fixed` inputs stay as they were created, since changing one would replace the instance and its data."""
         found = (live.id, owner_in(live.effective_labels)) if live else None
-        return self.child(ignore_changes=fixed).merge(fate(self._cluster, self._plan.keep, found, inputs))
+        return self.child(*self._needs, ignore_changes=fixed).merge(fate(self._cluster, self._plan.keep, found, inputs))

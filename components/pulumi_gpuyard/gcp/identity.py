@@ -84,8 +84,8 @@ class GoogleIdentity(Component):
             service_account_id=account.name,
             role="roles/iam.workloadIdentityUser",
             member=f"serviceAccount:{cluster.identity_pool}[{home.namespace}/{plan.account}]",
-            # The project's identity pool appears only with its first cluster.
-            opts=self.child(cluster.resource),
+            # The project's identity pool appears only with its first cluster. An account's policy goes with it.
+            opts=self.child(cluster.resource, deleted_with=account),
         )
         for bucket, writes in plan.grants.items():
             gcp.storage.BucketIAMMember(

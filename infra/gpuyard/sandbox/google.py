@@ -103,7 +103,8 @@ class Google:
                         f"Error trying to delete bucket {id_} containing objects without `force_destroy` set to true"
                     )
                 shutil.rmtree(self.buckets / id_)
-            gone = [self.records.pop(key) for key in (*users, id_)]
+            policy = [key for key, each in self.records.items() if each.inputs.get("serviceAccountId") == id_]
+            gone = [self.records.pop(key) for key in (*users, *policy, id_)]
             if token == NODE_POOL and (cluster := self.running.get(types.needs(token, gone[-1].inputs)[-1])):
                 cluster.autoscaler.groups.pop(gone[-1].inputs["name"], None)
         if token == CLUSTER:
