@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+import pexpect
 import yaml
 
 from gpuyard.engine import Engine
@@ -21,6 +22,7 @@ STACKS = {
     for folder in ("stacks", "tests/stacks")
     for file in sorted((ROOT / folder).glob("*.yaml"))
 }
+FIXTURES = ROOT / "tests/fixtures"
 GPUYARD = [sys.executable, "-m", "gpuyard"]
 
 BASE = {
@@ -72,10 +74,19 @@ def make_project(folder, **stacks):
     return Project.find(folder)
 
 
+def commit_all(folder):
+    git = "git init -q && git add -A && git -c user.name=t -c user.email=t@example.com commit -qm base"
+    subprocess.run(git, shell=True, cwd=folder, check=True)
+
+
 def gpuyard(*args, cwd=ROOT, **options):
     done = subprocess.run([*GPUYARD, *map(str, args)], cwd=cwd, capture_output=True, text=True, check=False, **options)
     assert "Traceback (most recent call last):\n  File" not in done.stderr, done.stderr
     return done
+
+
+def at_a_terminal(*args, **options):
+    return pexpect.spawn(GPUYARD[0], [*GPUYARD[1:], *map(str, args)], encoding="utf-8", timeout=120, **options)
 
 
 def until(condition, seconds=180):
@@ -114,6 +125,9 @@ class Deployment:
         argv = [*GPUYARD, command, "-s", self.name, *args]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         return subprocess.Popen(argv, cwd=self.copy.root, env=self.copy.env, text=True, **pipes)
+
+    def at_a_terminal(self, command, *args):
+        return at_a_terminal(command, "-s", self.name, *args, cwd=self.copy.root, env=self.copy.env)
 
     def json(self, command, *args):
         return json.loads(self.gpuyard(command, "--json", *args).stdout)

@@ -1,4 +1,5 @@
 import re
+import shutil
 import subprocess
 
 import jsonschema
@@ -8,7 +9,7 @@ import yaml
 from gpuyard.sandbox.tools import conda_prefix
 from gpuyard.schema import json_schema
 from tests.generated import generated
-from tests.support import BASE, ROOT, STACKS, checked, edited, gpuyard, write_stack
+from tests.support import BASE, ROOT, STACKS, checked, commit_all, edited, gpuyard, make_project, write_stack
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 SNIPPETS = [text for page in PAGES for text in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)]
@@ -38,10 +39,25 @@ def test_the_readme_shows_the_real_stack_and_a_real_refusal(tmp_path):
     assert gpuyard("check", "Pulumi.gpu-dev.yaml", cwd=tmp_path).stdout in readme
 
 
+def test_the_readme_shows_a_real_comment(tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    project, stack = make_project(tmp_path), STACKS["gpu-dev"].read_text()
+    (file := project.root / "Pulumi.gpu-dev.yaml").write_text(stack)
+    commit_all(tmp_path)
+    file.write_text(stack.replace("maxNodes: 2", "maxNodes: 3\n      diskSize: 300Gi").replace("nodes: 2", "nodes: 3"))
+    comment = gpuyard("diff", "--base", "HEAD", "--markdown", cwd=tmp_path).stdout
+    assert "WARNING" in comment
+    assert comment.strip() in (ROOT / "README.md").read_text()
+
+
 def test_links_lead_somewhere():
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
-    assert links
-    assert [link for page, link in links if not (page.parent / link).exists()] == []
+    links = [(page, *link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text())]
+    assert any(anchor for _, _, anchor in links)
+    for page, path, anchor in links:
+        target = page.parent / path if path else page
+        assert target.exists(), (page, path)
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^-\w]", "", each.lower().replace(" ", "-")) for each in headings], (page, anchor)
 
 
 def test_the_schema_accepts_the_examples_and_refuses_a_typo(tmp_path):

@@ -1,11 +1,13 @@
 """gpuyard installed as a user would, in a new environment outside the checkout."""
 
 import json
+import shutil
 import subprocess
 import sys
 
 import pytest
 
+from gpuyard.scaffold import TEMPLATES
 from tests.support import ROOT, gpuyard
 
 
@@ -15,6 +17,12 @@ def test_init_makes_a_project_that_passes_and_overwrites_nothing(tmp_path):
         json.loads(gpuyard("show", "--json", cwd=tmp_path / "my demo").stdout)["cluster"]["project"] == "their-project"
     )
     assert "nothing was written" in gpuyard("init", tmp_path / "my demo").stderr
+
+
+def test_init_s_stack_is_the_readme_s():
+    """It is a copy, since following the README writes a project and a salt into the one in stacks/."""
+    template = (TEMPLATES / "Pulumi.gpu-dev.yaml").read_text()
+    assert template.replace("code: train", "code: examples/train") in (ROOT / "README.md").read_text()
 
 
 @pytest.mark.e2e
@@ -28,12 +36,16 @@ def test_a_fresh_installation_checks_previews_and_rehearses(tmp_path, source):
     run(sys.executable, "-m", "venv", "env")
     pip, command = tmp_path / "env/bin/pip", tmp_path / "env/bin/gpuyard"
     if source == "wheel":
-        run(pip, "wheel", "--no-deps", ROOT)
+        run(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT)  # by way of the source distribution
     run(pip, "install", next(tmp_path.glob("*.whl")) if source == "wheel" else f"git+file://{ROOT}")
     (site,) = tmp_path.glob("env/lib/*/site-packages")
     assert all((site / package / "py.typed").exists() for package in ("gpuyard", "pulumi_gpuyard"))
     assert not (site / "infra").exists()
     run(command, "init", "demo")
     run(command, "check", cwd=tmp_path / "demo")
-    assert "RayJob" in run(command, "sandbox", "--", "pulumi", "preview", "-s", "gpu-dev", cwd=tmp_path / "demo")
+    assert f"gpuyard @ {'git+' * (source == 'git')}file://" in (tmp_path / "demo/requirements.txt").read_text()
+    # In the project as init wrote it, where Pulumi finds Python and the plugins' versions for itself.
+    preview = 'unset PULUMI_PYTHON_CMD; cp stacks/* "$0/stacks" && pulumi preview -s gpu-dev -C "$0"'
+    shutil.copytree(tmp_path / "demo", tmp_path / "same")
+    assert "RayJob" in run(command, "sandbox", "--", "sh", "-c", preview, tmp_path / "same", cwd=tmp_path / "demo")
     assert json.loads(run(command, "rehearse", "--json", cwd=tmp_path / "demo"))["ok"]

@@ -31,7 +31,7 @@ def create_project(folder: Path, gcp_project: str) -> list[str]:
 
 def _files(folder: Path, gcp_project: str) -> dict[str, str]:
     name = re.sub(r"[^A-Za-z0-9_.-]+", "-", folder.name).strip("-.")[:100] or "gpus"
-    stack = (TEMPLATES / "Pulumi.gpu-dev.yaml").read_text().replace("examples/train", "train")
+    stack = (TEMPLATES / "Pulumi.gpu-dev.yaml").read_text().replace("my-project", gcp_project)
     runtime = "runtime: python\n"
     if Path(sys.prefix).resolve().parent == folder:
         runtime = f"runtime:\n  name: python\n  options:\n    virtualenv: {json.dumps(Path(sys.prefix).name)}\n"
@@ -42,8 +42,7 @@ def _files(folder: Path, gcp_project: str) -> dict[str, str]:
         "requirements.txt": f"{_requirement()}\n",
         ".gitignore": ".venv/\n__pycache__/\ngpuyard-logs/\n",
         SCHEMA_FILE: json.dumps(json_schema(), indent=1) + "\n",
-        "stacks/Pulumi.gpu-dev.yaml": f"# yaml-language-server: $schema=../{SCHEMA_FILE}\n"
-        + stack.replace("my-project", gcp_project),
+        "stacks/Pulumi.gpu-dev.yaml": f"# yaml-language-server: $schema=../{SCHEMA_FILE}\n{stack}",
         **{
             f"{to}/{file.name}": file.read_text()
             for to, glob in copied.items()

@@ -1,12 +1,13 @@
+import json
+
 import pytest
 
 from gpuyard.catalog.allocatable import allocatable
 from gpuyard.catalog.hardware import Machine, find_machine, gpus, takes
-from gpuyard.catalog.tables import rows
 from gpuyard.plan.cost import estimate
-from gpuyard.plan.names import digest
 from gpuyard.units import GIB, MIB
-from tests.support import BASE, checked, edited
+from tests.fixtures.save_state import frozen_tables
+from tests.support import BASE, FIXTURES, checked, edited
 
 
 @pytest.mark.parametrize(
@@ -31,9 +32,11 @@ def test_every_default_machine_takes_its_gpus():
 
 
 def test_what_live_pools_depend_on_is_frozen():
-    """A new GPU or region only adds rows. Then confirm with git diff that none changed, and update the hash."""
-    machines = {name: gpu.default_machines for name, gpu in gpus().items()}
-    assert digest(rows("default-zones"), [row["home"] for row in rows("regions")], machines) == "b537a7"
+    """A new GPU or region only adds entries."""
+    released = sorted(FIXTURES.glob("state-*/frozen.json"))
+    assert released
+    for file in released:
+        assert json.loads(file.read_text()).items() <= frozen_tables().items()
 
 
 def cost_of(edits):

@@ -104,14 +104,9 @@ def test_check_imports_no_pulumi():
     assert not [name for name in ("pulumi", "kubernetes", "rich") if f" {name}" in imported]
 
 
-def test_the_command_line_behaves_when_piped():
-    assert gpuyard("--version").stdout.startswith("gpuyard 0.")
-    assert "\x1b" not in gpuyard("show", "-s", "gpu-dev").stdout
-    words = {"_GPUYARD_COMPLETE": "complete_bash", "COMP_WORDS": "gpuyard show -s gp", "COMP_CWORD": "3"}
-    assert gpuyard(env=os.environ | words).stdout.split() == ["gpu-dev"]
-    offers = json.loads(gpuyard("gpus", "l4", "--region", "europe-west4", "--max-price", "0.5", "--json").stdout)[
-        "offers"
-    ]
+def test_gpus_are_found_by_region_and_price():
+    done = gpuyard("gpus", "l4", "--region", "europe-west4", "--max-price", "0.5", "--json")
+    offers = json.loads(done.stdout)["offers"]
     assert offers
     assert all(each["region"] == "europe-west4" and each["spotPerHour"] <= 0.5 for each in offers)
 

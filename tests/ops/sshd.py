@@ -8,6 +8,9 @@ from pathlib import Path
 
 from gpuyard.sandbox.tools import conda_prefix
 
+PASSWORD = "it's $ecret"
+_HASH = "$5$gpuyard$yS8lob75Zac5CjLk7NaIrDQNhYgtc1OO3DREmrcTWAA"
+
 
 class Servers:
     """`options` are for `gpuyard hosts`, and keep it away from the user's own keys and known hosts."""
@@ -25,7 +28,7 @@ class Servers:
             [scratch.free_port() for _ in range(count)],
             [scratch.folder(f"home-{n}") for n in range(count)],
         )
-        (accounts := self.folder / "passwd").write_text(f"gpuyard:*:1:1::{scratch.folder('home')}:/bin/sh\n")
+        (accounts := self.folder / "passwd").write_text(f"gpuyard:{_HASH}:1:1::{scratch.folder('home')}:/bin/sh\n")
         own_accounts = ["unshare", "--mount", "sh", "-ec", f'mount --bind {accounts} /etc/passwd; exec "$@"', "sh"]
         started = []
         for port, home in zip(self.ports, self.homes, strict=True):

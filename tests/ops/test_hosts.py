@@ -8,10 +8,10 @@ import pytest
 from gpuyard.errors import GpuyardError
 from gpuyard.hosts.hostfile import Host, read_hostfile
 from gpuyard.sandbox.scratch import Scratch
-from tests.ops.sshd import Servers
+from tests.ops.sshd import PASSWORD, Servers
 from tests.realpods import software
 from tests.realpods.test_torch import TRICKY, assert_learned
-from tests.support import ROOT, gpuyard
+from tests.support import ROOT, at_a_terminal, gpuyard
 
 
 def test_a_hostfile_as_people_write_it(tmp_path):
@@ -55,6 +55,18 @@ def test_an_unknown_host_key_is_refused(servers):
     servers.known_hosts.write_text("")
     assert "pass --accept-new" in hosts(servers, "exec", "--", "true").stdout
     assert hosts(servers, "exec", "--accept-new", "--", "true").returncode == 0
+
+
+@pytest.mark.e2e
+@pytest.mark.parametrize(("password", "said"), [(PASSWORD, "rank 0-1: exit 0"), ("wrong", "Permission denied")])
+def test_a_password_is_asked_for_once_and_not_shown(servers, password, said):
+    options = ["-H", servers.hostfile(servers.ports), "-o", "PubkeyAuthentication=no", *servers.options]
+    with at_a_terminal("hosts", "exec", *options, "--ask-password", "--", "true") as child:
+        child.expect("SSH password: ")
+        child.sendline(password)
+        output = child.read()
+    assert said in output
+    assert password not in output
 
 
 @pytest.mark.e2e

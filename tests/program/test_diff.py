@@ -1,13 +1,12 @@
 """`gpuyard diff` in a real git repository."""
 
 import json
-import subprocess
 
 import pytest
 
 from gpuyard.review.compare import compare
 from gpuyard.review.report import COMMENT_LIMIT, MARKER, as_markdown, code
-from tests.support import BASE, edited, gpuyard, make_project, write_stack
+from tests.support import BASE, commit_all, edited, gpuyard, make_project, write_stack
 
 START = edited(
     BASE, {"workloads.train.code": "src", "workloads.train.timeLimit": "1h", "secrets.hf": {"secure": "v1:old"}}
@@ -19,8 +18,7 @@ def project(tmp_path):
     made = make_project(tmp_path / "infra", dev=START, old=BASE, same=BASE)
     (made.root / "src").mkdir()
     (made.root / "src/a.py").write_text("1")
-    git = "git init -q && git add -A && git -c user.name=t -c user.email=t@example.com commit -qm base"
-    subprocess.run(git, shell=True, cwd=tmp_path, check=True)
+    commit_all(tmp_path)
     return made
 
 

@@ -1,14 +1,20 @@
 """What the program registers, read under mocks. The sandbox and real-pod tests show that it works."""
 
+import re
+import subprocess
+import sys
+
 import pytest
 
 from gpuyard.engine import token_of
+from gpuyard.errors import GpuyardError
 from gpuyard.manifests.merge import merge
-from gpuyard.plan import plan_stack
+from gpuyard.plan import check_file, plan_stack
 from gpuyard.review.dangers import dangers
 from gpuyard.review.steps import steps_between
-from pulumi_gpuyard.inventory import inventory
-from tests.support import BASE, checked, edited
+from pulumi_gpuyard import KubeTarget, RayJob, TorchJob, Workload
+from pulumi_gpuyard.inventory import inventory, record
+from tests.support import BASE, ROOT, STACKS, checked, edited
 
 RAY = edited(BASE, {"workloads.train.kind": "ray-job", "workloads.train.image": "rayproject/ray:2.53.0"})
 OTHER = {"kind": "job", "image": "x", "gpus": 0}
@@ -119,6 +125,31 @@ def test_a_renamed_key_keeps_its_bucket_and_a_removed_one_is_announced():
     assert dangers(steps_between(registered(before), registered(removed))) == [
         "Deletes the bucket `mine` and all its data."
     ]
+
+
+@pytest.mark.parametrize(
+    ("stack", "used", "unused"),
+    [
+        ("local", "gpuyard.kinds.torch_job", "pulumi_gcp gpuyard.kinds.ray_job pulumi_kubernetes.helm.v3"),
+        ("gpu-dev", "pulumi_gcp.storage.bucket", "pulumi_gcp.lustre.instance pulumi_kubernetes.core.v1.outputs"),
+    ],
+)
+def test_a_program_imports_only_what_its_stack_uses(stack, used, unused):
+    argv = [sys.executable, "-v", "-m", "pulumi_gpuyard.inventory", ROOT, STACKS[stack]]
+    imported = set(re.findall(r"^import '([\w.]+)'", subprocess.run(argv, capture_output=True, text=True).stderr, re.M))
+    assert used in imported
+    assert not imported & set(unused.split())
+
+
+def test_a_component_for_one_kind_refuses_another():
+    plan = check_file(STACKS["local"]).plan()
+
+    def program(component):
+        return record("p", "dev", lambda: component("w", plan.workloads["train"], target=KubeTarget("t", plan)))
+
+    assert program(TorchJob).keys() == program(Workload).keys()
+    with pytest.raises(GpuyardError, match="train is a torch-job"):
+        program(RayJob)
 
 
 def test_strategic_merge():

@@ -93,6 +93,11 @@ def test_a_killed_rank_restarts_the_group_and_every_rank_can_be_reached(deploy):
     assert (differing.returncode, differing.stdout) == (1, "== rank 0: exit 0\n0\n== rank 1: exit 1\n1\n")
     one = stack.gpuyard("exec", "train", "--rank", "1", input="echo rank $RANK; exit 7\n")
     assert (one.returncode, one.stdout) == (7, "rank 1\n")
+    with stack.at_a_terminal("exec", "train") as shell:
+        shell.sendline("test -t 0 && echo rank $RANK on $(stty size); exit 5")
+        shell.expect("rank 0 on \\d+ \\d+")
+        shell.read()
+        assert shell.wait() == 5
     probe = stack.json("probe")
     assert probe["problems"] == []
     assert probe["all_reduce"]["bytes_per_second"] > 0

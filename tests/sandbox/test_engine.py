@@ -11,9 +11,8 @@ from gpuyard.plan import check_file
 from gpuyard.review.steps import steps_between
 from gpuyard.spec.project import Project
 from pulumi_gpuyard.inventory import inventory
-from tests.support import BASE, ROOT, checked, edited, until
+from tests.support import BASE, FIXTURES, ROOT, checked, edited, until
 
-FIXTURES = ROOT / "tests/fixtures"
 RAY = edited(BASE, {"workloads.train.kind": "ray-job", "cluster.enableApis": False})
 """A second stack, for which the sandbox provides KubeRay."""
 

@@ -9,7 +9,7 @@ from gpuyard import google_types
 from gpuyard.engine import is_up
 from gpuyard.errors import GpuyardError
 from gpuyard.plan import check_file
-from tests.support import BASE, edited, until
+from tests.support import BASE, commit_all, edited, until
 
 pytestmark = pytest.mark.e2e
 
@@ -159,3 +159,28 @@ def test_run_does_not_take_a_later_deployment_for_the_one_that_it_left(sandboxed
     assert is_up(stack.engine.resources())
     assert stack.gpuyard("run", "--yes").returncode == 0
     assert stack.engine.resources() == []
+
+
+def test_a_day_at_the_terminal(sandboxed):
+    sections = {
+        "cluster": {"kind": "existing", "context": "c"},
+        "volumes": {"disk": {"kind": "claim", "size": "1Gi", "onDestroy": "delete"}},
+        "workloads": {"train": {"kind": "job", "image": "x"}},
+    }
+    stack = sandboxed(sections)
+    stack.up()
+    commit_all(stack.copy.root)
+    stack.write(edited(sections, {"workloads.train.image": "y"}))
+    (change,) = stack.json("diff", "--preview")["stacks"]
+    assert "from pulumi preview" in change["note"]
+    assert change["dangers"] == ["Ends the job `train` if it is running, and starts it again."]
+    with stack.at_a_terminal("status", "--watch") as watch:
+        watch.expect("train +job +running")
+        stack.box.cluster.kubelet.endings["train"] = 0
+        watch.expect("train +job +succeeded")
+    for answer, stays in (("n", True), ("y", False)):
+        with stack.at_a_terminal("down") as down:
+            down.expect_exact("deleting the claim disk?")
+            down.sendline(answer)
+            down.read()
+        assert is_up(stack.engine.resources()) == stays

@@ -55,7 +55,8 @@ def load_draft(stack: str | None) -> Plan:
 
 
 def paint(text: str, colour: str) -> str:
-    return typer.style(text, fg=colour, bold=True) if sys.stdout.isatty() and not os.environ.get("NO_COLOR") else text
+    wanted = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return typer.style(text, fg=colour, bold=True) if wanted else text
 
 
 def progress(text: str) -> None:

@@ -7,7 +7,6 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -90,36 +89,8 @@ def conda_prefix(name: str, *specs: str) -> Path:
 
 def go_program(program: GoProgram) -> Path:
     """The folder that holds the program and its files."""
-
-    def install(target: Path) -> None:
-        go = _go()
-        with tempfile.TemporaryDirectory(prefix="gpuyard-go-") as work:
-
-            def run(*args: str) -> str:
-                env = {**os.environ, "CGO_ENABLED": "0", "GOFLAGS": "-mod=mod -buildvcs=false", "GOWORK": "off"}
-                done = subprocess.run(
-                    [go, *args], cwd=work, env=env | {"GOTMPDIR": work}, capture_output=True, text=True
-                )
-                if done.returncode:
-                    raise GpuyardError(f"Cannot build {program.name}:\n{done.stderr[-2000:]}")
-                return done.stdout.strip()
-
-            # One module per program: in a shared one, Kueue's requirements would lift the others' libraries.
-            Path(work, "go.mod").write_text(
-                f"module sandbox\n\ngo 1.26\n\nrequire {program.module} {program.version}\n"
-            )
-            if program.package.endswith(".go"):
-                shutil.copy(Path(__file__).with_name(program.package), work)
-            flags = f"-ldflags=-s -w -X main.version={PROVIDER_VERSION}"
-            run("build", "-trimpath", flags, "-o", str(target / program.name), program.package)
-            for name, (module, path) in program.files.items():
-                source = Path(run("list", "-m", "-f", "{{.Dir}}", module), path)
-                for file in filter(Path.is_file, source.rglob("*")):
-                    (copy := target / name / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
-                    copy.write_bytes(file.read_bytes())
-
-    message = f"Building {program.name} from {program.module}, which takes some minutes"
-    return install_once(f"{program.name}-{digest(program)}", message, install)
+    message = f"Building {program.name} from {program.module}, which can take a quarter of an hour on two cores"
+    return install_once(f"{program.name}-{digest(program)}", message, lambda target: _build(program, target))
 
 
 def install_once(name: str, message: str, install: Callable[[Path], None]) -> Path:
@@ -138,7 +109,7 @@ def install_once(name: str, message: str, install: Callable[[Path], None]) -> Pa
     finished, started = threading.Event(), time.monotonic()
 
     def heartbeat() -> None:
-        while not finished.wait(20):
+        while not finished.wait(30):
             print(f"  still working, {duration(time.monotonic() - started)} so far", file=sys.stderr)
 
     print(f"{message} (once, into {cache_dir()})", file=sys.stderr)
@@ -156,10 +127,40 @@ def install_once(name: str, message: str, install: Callable[[Path], None]) -> Pa
     return target
 
 
-def _go() -> str:
-    """The user's Go if it is new enough, since its caches may be warm."""
+def _build(program: GoProgram, target: Path) -> None:
+    """Works in a folder beside the target, which an interrupted build leaves for the next one to go on with."""
+    (work := target.with_name(f"{target.name}.build")).mkdir(exist_ok=True)
+    env = {"CGO_ENABLED": "0", "GOFLAGS": "-mod=mod -buildvcs=false", "GOWORK": "off", "GOTMPDIR": str(work)}
+    if not (go := _users_go()):
+        go = str(conda_prefix("go", "go-nocgo=1.26") / "bin" / "go")
+        # Go's caches take gigabytes, and someone who has no Go should not be left with them.
+        env |= {"GOMODCACHE": str(work / "_modules"), "GOCACHE": str(work / "_objects"), "GOPATH": str(work / "_path")}
+        env["GOFLAGS"] += " -modcacherw"
+
+    def run(*args: str) -> str:
+        done = subprocess.run([go, *args], cwd=work, env={**os.environ, **env}, capture_output=True, text=True)
+        if done.returncode:
+            raise GpuyardError(f"Cannot build {program.name}:\n{done.stderr[-2000:]}")
+        return done.stdout.strip()
+
+    # One module per program: in a shared one, Kueue's requirements would lift the others' libraries.
+    (work / "go.mod").write_text(f"module sandbox\n\ngo 1.26\n\nrequire {program.module} {program.version}\n")
+    if program.package.endswith(".go"):
+        shutil.copy(Path(__file__).with_name(program.package), work)
+    flags = f"-ldflags=-s -w -X main.version={PROVIDER_VERSION}"
+    run("build", "-trimpath", flags, "-o", str(target / program.name), program.package)
+    for name, (module, path) in program.files.items():
+        source = Path(run("list", "-m", "-f", "{{.Dir}}", module), path)
+        for file in filter(Path.is_file, source.rglob("*")):  # not copytree, which would keep them read-only
+            (copy := target / name / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(file.read_bytes())
+    shutil.rmtree(work)
+
+
+def _users_go() -> str | None:
+    """If it is new enough. Its caches may be warm."""
     if go := shutil.which("go"):
         version = subprocess.run([go, "version"], capture_output=True, text=True).stdout
         if (match := re.search(r"go(\d+)\.(\d+)", version)) and (int(match[1]), int(match[2])) >= _GO:
             return go
-    return str(conda_prefix("go", "go-nocgo=1.26") / "bin" / "go")
+    return None

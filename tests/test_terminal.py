@@ -1,0 +1,69 @@
+"""The command line in a real shell, on a terminal and off it."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pexpect
+import pytest
+
+from gpuyard import __version__
+from tests.support import GPUYARD, ROOT, at_a_terminal, gpuyard
+
+COLOUR = re.compile(r"\x1b\[(\d+;)*[349]\d")
+ENV = {"PATH": f"{Path(sys.executable).parent}:{os.defpath}", "TERM": "xterm-256color", "LANG": "C.UTF-8"}
+COLOURED = [["show", "-s", "gpu-dev"], ["check", "-s", "gpu-dev"], ["--help"], ["check", "--no-such-flag"]]
+
+
+def on_a_terminal(args, **env):
+    with at_a_terminal(*args, cwd=ROOT, env=ENV | env) as child:
+        return child.read()
+
+
+def test_the_version():
+    done = gpuyard("--version")
+    assert (done.returncode, done.stdout) == (0, f"gpuyard {__version__}\n")
+
+
+@pytest.mark.parametrize("args", COLOURED, ids=" ".join)
+def test_colour_is_only_for_a_terminal_that_wants_it(args):
+    assert COLOUR.search(on_a_terminal(args))
+    assert not COLOUR.search(on_a_terminal(args, NO_COLOR="1"))
+    assert not COLOUR.search(on_a_terminal(args, TERM="dumb"))
+    piped = gpuyard(*args, env=ENV)
+    assert "\x1b" not in piped.stdout + piped.stderr
+
+
+@pytest.mark.parametrize("args", [["gpus", "--json"], ["show", "-s", "gpu-dev"], ["hosts", "--help"]], ids=" ".join)
+def test_a_reader_that_leaves_early_causes_no_noise(args):
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run([*GPUYARD, *args], cwd=ROOT, stdout=writing, stderr=subprocess.PIPE, text=True)
+    os.close(writing)
+    assert done.stderr == ""
+
+
+def test_completion_installs_into_bash_and_completes(tmp_path):
+    env = ENV | {"HOME": str(tmp_path), "PS1": "ready> ", "TERM": "dumb"}
+    with pexpect.spawn("bash", ["--norc"], cwd=ROOT, env=env, encoding="utf-8", timeout=60) as shell:
+        shell.sendline("gpuyard --install-completion && . ~/.bashrc && echo loaded $?")
+        shell.expect("loaded 0")
+        for typed, completed in (
+            ("gpuyard rehe", "rehearse"),
+            ("gpuyard show -s gpu", "gpu-dev"),
+            ("gpuyard logs -s team fine", "finetune"),
+            ("gpuyard hosts exec --ask", "--ask-password"),
+        ):
+            shell.expect("ready> ")
+            shell.send(f"{typed}\t")
+            shell.expect_exact(completed)
+            shell.sendline("\x15")  # clears the line
+
+
+def test_completion_is_silent_in_a_broken_project(tmp_path):
+    (tmp_path / "Pulumi.yaml").write_text("name: [")
+    words = {"_GPUYARD_COMPLETE": "complete_bash", "COMP_WORDS": "gpuyard show -s ", "COMP_CWORD": "3"}
+    done = gpuyard(cwd=tmp_path, env=ENV | words)
+    assert (done.stdout.strip(), done.stderr) == ("", "")
