@@ -43,10 +43,11 @@ def doctor(
     ok = not any(each.state in ("broken", "unknown") for each in reports)
     if as_json:
         print_json({"ok": ok, "findings": [each._asdict() for each in reports]})
-    elif not reports:
+    elif reports:
+        for report in reports:
+            print_report(report)
+    else:
         print(nothing)
-    for report in [] if as_json else reports:
-        print_report(report)
     raise typer.Exit(0 if ok else 1)
 
 

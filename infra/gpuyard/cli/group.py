@@ -47,18 +47,15 @@ def print_results(members: Sequence[Member], results: Sequence[Result], as_json:
     """Identical outputs are folded. Exits with 1 if any rank failed."""
     ok = not any(result.code for result in results)
     if as_json:
-        each = zip(members, results, strict=True)
-        print_json(
-            {
-                "ok": ok,
-                "ranks": [
-                    {"rank": m.name, "address": m.address, "exitCode": r.code, "output": r.output} for m, r in each
-                ],
-            }
-        )
-    for names, result in [] if as_json else fold(members, results):
-        print(paint(f"== rank {ranges(names)}: exit {result.code}", "red" if result.code else "green"))
-        print(result.output, end="\n" if result.output and not result.output.endswith("\n") else "")
+        ranks = [
+            {"rank": member.name, "address": member.address, "exitCode": result.code, "output": result.output}
+            for member, result in zip(members, results, strict=True)
+        ]
+        print_json({"ok": ok, "ranks": ranks})
+    else:
+        for names, result in fold(members, results):
+            print(paint(f"== rank {ranges(names)}: exit {result.code}", "red" if result.code else "green"))
+            print(result.output, end="\n" if result.output and not result.output.endswith("\n") else "")
     raise typer.Exit(0 if ok else 1)
 
 
@@ -80,12 +77,10 @@ def print_line(line: Line) -> None:
 
 
 def _print_oddities(found: logs.Oddities) -> None:
-    first = found.first_failure
-    print(
-        f"Rank {first.member} failed first, at {first.time}: {first.text.strip()}"
-        if first
-        else "No rank logged a failure."
-    )
+    if first := found.first_failure:
+        print(f"Rank {first.member} failed first, at {first.time}: {first.text.strip()}")
+    else:
+        print("No rank logged a failure.")
     print("Lines that only a few ranks print:" if found.rare else "No line stands out.")
     for names, text in found.rare[:_MOST_RARE]:
         print(f"  [{ranges(names)}] {text}")
@@ -97,19 +92,10 @@ def print_probe(report: probe.Probe, as_json: bool) -> None:
     if as_json:
         print_json({"ok": not report.problems, **dataclasses.asdict(report)})
     else:
-        measured = report.all_reduce
-        rate = (
-            f"{measured['bytes_per_second'] / 1e9:.2f} GB/s bus bandwidth, over {measured['backend']}"
-            if measured
-            else None
-        )
-        print_table(
-            [
-                *report.facts.items(),
-                ("all-reduce", rate or "not measured: it needs PyTorch on two or more connected ranks"),
-            ]
-        )
-        print(
-            "\n".join(paint(problem, "red") for problem in report.problems) or "All ranks match and reach each other."
-        )
+        rate = "not measured: it needs PyTorch on two or more connected ranks"
+        if measured := report.all_reduce:
+            rate = f"{measured['bytes_per_second'] / 1e9:.2f} GB/s bus bandwidth, over {measured['backend']}"
+        print_table([*report.facts.items(), ("all-reduce", rate)])
+        problems = [paint(problem, "red") for problem in report.problems]
+        print("\n".join(problems) or "All ranks match and reach each other.")
     raise typer.Exit(1 if report.problems else 0)

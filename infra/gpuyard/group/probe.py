@@ -37,12 +37,8 @@ def probe(members: Sequence[Member], python: str = "python3", port: int = PORT) 
         addresses = [member.address for member in group]
 
         def argv(member: Member) -> list[str]:
-            return [
-                python,
-                "-c",
-                script,
-                json.dumps([step] if step == "facts" else [step, group.index(member), addresses, port]),
-            ]
+            arguments = [] if step == "facts" else [group.index(member), addresses, port]
+            return [python, "-c", script, json.dumps([step, *arguments])]
 
         answers = {}
         for member, result in zip(group, on_all(group, lambda each: each.run(argv(each), _TIMEOUT)), strict=True):

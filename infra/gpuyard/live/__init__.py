@@ -1,6 +1,7 @@
 """What only Google can tell: today's zones, and a project's quotas."""
 
 from gpuyard.errors import GpuyardError
+from gpuyard.findings import Finding
 from gpuyard.live.google import GoogleApis
 from gpuyard.live.quota import quota_findings
 from gpuyard.live.zones import fetch_availability
@@ -17,20 +18,21 @@ def check_live(checked: Checked) -> Checked:
     try:
         google = GoogleApis(plan.cluster.project)
         today = plan._replace(availability=fetch_availability(google))
-        still = list(zones.check(today))
-        stale = {rule.name for rule in (zones.LOCATION, zones.OFFERED, zones.DISPUTED)}
-        # `pulumi up` goes by the catalog, so its refusal stands even if Google now offers the machine.
-        outdated = {each.path for each in findings if each.rule in stale} - {each.path for each in still}
-        findings = [
-            each._replace(fix="Google offers it today: run gpuyard catalog refresh", edit={})
-            if each.rule in stale and each.path in outdated
-            else each
-            for each in findings
-            if each.rule != zones.DISPUTED.name
-        ] + still
+        findings = _judged_again(findings, list(zones.check(today)))
         if plan.cluster.region in today.availability.regions:
             findings += quota_findings(plan, google)
     except GpuyardError as error:
         cause, _, fix = str(error).partition("\n")
         findings = [*findings, zones.LIVE.error(("gcp:project",), cause, fix)]
     return Checked(plan, reported(plan, findings))
+
+
+def _judged_again(offline: list[Finding], today: list[Finding]) -> list[Finding]:
+    """`pulumi up` goes by the catalog, so its refusal stands even if Google now offers the machine."""
+    still, findings = {each.path for each in today}, []
+    for finding in offline:
+        if finding.rule in (zones.LOCATION.name, zones.OFFERED.name) and finding.path not in still:
+            findings.append(finding._replace(fix="Google offers it today: run gpuyard catalog refresh", edit={}))
+        elif finding.rule != zones.DISPUTED.name:
+            findings.append(finding)
+    return findings + today

@@ -23,10 +23,8 @@ def fetch_availability(google: GoogleApis) -> Availability:
         for page in google.pages(getattr(compute, kind)(), "aggregatedList", project=project, **query):
             for scope, listed in page.get("items", {}).items():
                 for item in listed.get(kind, []):
-                    if item["name"] in wanted and item.get("deprecated", {}).get("state") not in (
-                        "OBSOLETE",
-                        "DELETED",
-                    ):
+                    gone = item.get("deprecated", {}).get("state") in ("OBSOLETE", "DELETED")
+                    if item["name"] in wanted and not gone:
                         offers[item["name"]].append(scope.removeprefix("zones/"))
     if not regions or not offers:
         raise GpuyardError(f"Google lists no GPU in any zone for {project}\ntry again, or with another project")

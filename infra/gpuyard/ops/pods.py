@@ -54,12 +54,10 @@ class PodMember:
         while True:
             seen = last
             for raw in self.kube.lines(self._url("log"), **query, **start):
-                stamp, _, text = raw.decode(errors="replace").partition(" ")
-                stamp, text = (
-                    (stamp, text)
-                    if stamp[10:11] == "T" and stamp.endswith("Z")
-                    else (last, raw.decode(errors="replace"))
-                )
+                line = raw.decode(errors="replace")
+                stamp, _, text = line.partition(" ")
+                if stamp[10:11] != "T" or not stamp.endswith("Z"):  # the rest of a long line
+                    stamp, text = last, line
                 if stamp > seen or not seen:
                     yield Line(last := stamp, self.name, text.rstrip("\r"))
             if not follow or not self._still_running():

@@ -19,16 +19,10 @@ def gpus_of(plan: Plan, pod: Object) -> int:
 
 
 def nodes_of(snapshot: Snapshot, pool: PoolPlan) -> list[Object]:
-    return [
-        node
-        for node in snapshot.all("nodes")
-        if pool.node_selector.items() <= node["metadata"].get("labels", {}).items()
-        and (
-            snapshot.live.plan.cluster.on_gke
-            or not pool.gpus
-            or pool.spec.gpu_resource in node["status"]["allocatable"]
-        )
-    ]
+    nodes = snapshot.all("nodes")
+    if pool.gpus and not snapshot.live.plan.cluster.on_gke:  # such a pool may have no selector
+        nodes = [node for node in nodes if pool.spec.gpu_resource in node["status"]["allocatable"]]
+    return [node for node in nodes if pool.node_selector.items() <= node["metadata"].get("labels", {}).items()]
 
 
 def cost_now(snapshot: Snapshot) -> Money:

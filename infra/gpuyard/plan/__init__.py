@@ -57,9 +57,8 @@ def reported(plan: Plan, findings: list[Finding]) -> list[Finding]:
     kept = [finding for finding in findings if finding.rule not in plan.spec.ignored or RULES[finding.rule].fatal]
     unique: dict[object, Finding] = {}
     for finding in kept:
-        unique.setdefault(
-            (finding.rule, finding.severity, finding.path or finding.message), plan.config.locate(finding)
-        )
+        identity = (finding.rule, finding.severity, finding.path or finding.message)
+        unique.setdefault(identity, plan.config.locate(finding))
     return sorted(unique.values(), key=lambda finding: (finding.file or "", finding.line or 0))
 
 

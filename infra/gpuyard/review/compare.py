@@ -34,16 +34,14 @@ class StackChange(NamedTuple):
     note: str = ""
 
     def to_json(self) -> dict[str, Any]:
+        before, after = (cost and cost.to_json() for cost in self.costs)
+        steps = [{"op": step.op, "type": step.token, "name": step.name} for step in self.steps or []]
         return {
             **self._asdict(),
             "edits": [edit._asdict() for edit in self.edits],
             "findings": [finding.to_json() for finding in self.findings],
-            "costs": {
-                when: cost and cost.to_json() for when, cost in zip(("before", "after"), self.costs, strict=True)
-            },
-            "steps": None
-            if self.steps is None
-            else [{"op": s.op, "type": s.token, "name": s.name} for s in self.steps],
+            "costs": {"before": before, "after": after},
+            "steps": None if self.steps is None else steps,
         }
 
 

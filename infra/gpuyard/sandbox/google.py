@@ -137,16 +137,11 @@ class Google:
             raise Refusal(f"Error 403: SERVICE_DISABLED: {api}.googleapis.com has not been used in project {project}")
         if id_ in self.records and token != types.SERVICE and "member" not in inputs:
             raise Refusal(f"Error 409: {id_} already exists")
-        for needed in (
-            *types.needs(token, inputs),
-            *filter(None, [inputs.get("bucket"), inputs.get("serviceAccountId")]),
-        ):
-            if needed not in self.records:
+        for needed in (*types.needs(token, inputs), inputs.get("bucket"), inputs.get("serviceAccountId")):
+            if needed and needed not in self.records:
                 raise Refusal(f"Error 404: {needed} was not found")
-        if (
-            token == types.BINDING
-            and (pool := inputs["member"].partition(":")[2].partition("[")[0]) not in self._identity_pools
-        ):
+        pool = inputs.get("member", "").partition(":")[2].partition("[")[0]
+        if token == types.BINDING and pool not in self._identity_pools:
             raise Refusal(f"Error 400: Identity Pool does not exist ({pool})")
         if token == NODE_POOL and self.records[types.needs(token, inputs)[-1]].inputs.get("enableAutopilot"):
             raise Refusal("Error 400: Autopilot node pools cannot be accessed or modified")

@@ -50,21 +50,13 @@ def place_all(plan: Plan, sandbox: Sandbox, placed: list[Placement]) -> None:
 
 def _record(kube: Kube, pods: list[Object], placed: list[Placement]) -> None:
     known = {each.pod for each in placed}
-    new = [
-        pod
-        for pod in pods
-        if pod["spec"].get("nodeName") and name_of(pod) not in known and label(pod, ROLE_LABEL) != "after"
-    ]
-    machines = (
-        {name_of(node): label(node, "node.kubernetes.io/instance-type") for node in kube.list("nodes")} if new else {}
-    )
+    new = [pod for pod in pods if pod["spec"].get("nodeName") and name_of(pod) not in known]
+    nodes = kube.list("nodes") if new else []
+    machines = {name_of(node): label(node, "node.kubernetes.io/instance-type") for node in nodes}
     for pod in new:
-        node = pod["spec"]["nodeName"]
-        placed.append(
-            Placement(
-                label(pod, WORKLOAD_LABEL) or "", label(pod, ROLE_LABEL) or "", name_of(pod), node, machines.get(node)
-            )
-        )
+        workload, role, node = label(pod, WORKLOAD_LABEL) or "", label(pod, ROLE_LABEL) or "", pod["spec"]["nodeName"]
+        if role != "after":
+            placed.append(Placement(workload, role, name_of(pod), node, machines.get(node)))
 
 
 def _refusals(pods: list[Object]) -> str:

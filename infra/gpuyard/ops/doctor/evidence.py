@@ -177,18 +177,16 @@ def _held_gpus(snapshot: Snapshot, standing: Standing, members: list[PodMember])
 
 def _stuck_deletions(snapshot: Snapshot) -> Iterator[Evidence]:
     for plural in ("rayjobs", "rayclusters", "workloads", "clusterqueues"):
-        for item in snapshot.all(plural):
-            metadata = item["metadata"]
-            if (
-                metadata.get("deletionTimestamp")
-                and (waited := age(item, "deletionTimestamp")) > _STUCK_DELETING_SECONDS
-            ):
-                holders = " ".join(metadata.get("finalizers", []))
-                selector = f"app.kubernetes.io/name={'kueue' if 'kueue' in holders else 'kuberay-operator'}"
-                controller = "is not running"
-                with contextlib.suppress(GpuyardError):
-                    if any(holds(pod, "Ready") for pod in snapshot.live.kube.list("pods", labelSelector=selector)):
-                        controller = "is running"
-                text = f"{plural}/{name_of(item)} has waited {duration(waited)} for {holders}, "
-                text += f"whose controller {controller}"
-                yield Evidence("status", None, "", text)
+        for item in (each for each in snapshot.all(plural) if each["metadata"].get("deletionTimestamp")):
+            if (waited := age(item, "deletionTimestamp")) > _STUCK_DELETING_SECONDS:
+                holders = " ".join(item["metadata"].get("finalizers", []))
+                running = _is_running(snapshot, "kueue" if "kueue" in holders else "kuberay-operator")
+                text = f"{plural}/{name_of(item)} has waited {duration(waited)} for {holders}, whose controller "
+                yield Evidence("status", None, "", text + ("is running" if running else "is not running"))
+
+
+def _is_running(snapshot: Snapshot, operator: str) -> bool:
+    with contextlib.suppress(GpuyardError):
+        pods = snapshot.live.kube.list("pods", labelSelector=f"app.kubernetes.io/name={operator}")
+        return any(holds(pod, "Ready") for pod in pods)
+    return False

@@ -1,5 +1,6 @@
 """How a pool obtains its nodes must suit the machine, the pool's other keys and the workloads on it."""
 
+import re
 from collections.abc import Iterator
 
 from gpuyard.findings import Finding, Rule, listing
@@ -14,6 +15,7 @@ RUN_TIME = Rule("run-time", "Flex-start and queued nodes live seven days at most
 SPOT_HEAD = Rule("spot-head", "Losing a Ray head loses the whole cluster, so it stays off Spot.")
 
 MAX_RUN_SECONDS = 7 * 86400
+_RESERVED_LABEL = re.compile(r"[^/]*(kubernetes|k8s|gpuyard)\.io/")
 _TEMPORARY = {"flex-start", "queued"}
 
 
@@ -74,12 +76,7 @@ def _conflicts(pool: PoolPlan) -> Iterator[Finding]:
     if any(taint.key == "nvidia.com/gpu" for taint in spec.taints):
         rest_taints = [taint.written() for taint in spec.taints if taint.key != "nvidia.com/gpu"]
         yield conflict("taints", "GKE adds the nvidia.com/gpu taint itself, and refuses a second", rest_taints or None)
-    own = [
-        key
-        for key in spec.labels
-        if key.split("/")[0].endswith(("kubernetes.io", "k8s.io", "gpuyard.io")) and "/" in key
-    ]
-    if own:
+    if own := [key for key in spec.labels if _RESERVED_LABEL.match(key)]:
         labels = {key: value for key, value in spec.labels.items() if key not in own}
         yield conflict("labels", f"{listing(own, 'and')}: that prefix is reserved", labels or None)
     elif (length := sum(len(key) + len(value) for key, value in spec.labels.items())) > 900:

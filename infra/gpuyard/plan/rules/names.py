@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from gpuyard.findings import Edit, Finding, KeyPath, Rule
-from gpuyard.plan.model import Plan, VolumePlan, WorkloadPlan
+from gpuyard.findings import Finding, KeyPath, Rule
+from gpuyard.plan.model import Plan, PoolPlan, VolumePlan, WorkloadPlan
 from gpuyard.plan.names import RESERVED_PREFIX
 from gpuyard.spec.base import DNS_LABEL
 
@@ -24,28 +24,20 @@ def check(plan: Plan) -> Iterator[Finding]:
                 yield NAME.error((section, key), "this name is reserved", "rename it")
     taken: dict[str, KeyPath] = {}
     for pool in plan.own_pools():
-        for name in dict.fromkeys(map(pool.node_pool_name, pool.capacities)):
-            yield from _length(pool.path, pool.key, name, 39, "a node pool's name")
-            yield from _unique(taken, f"node pool {name}", pool.path)
-        if pool.compute_class and re.match("gke|autopilot", pool.key):
-            yield NAME.error(
-                pool.path, "with a fallback this names a ComputeClass, and GKE reserves the prefix", "rename it"
-            )
+        yield from _pool(pool, taken)
     for volume in plan.volumes.values():
         yield from _volume(volume, taken)
     for workload in plan.workloads.values():
         yield from _workload(workload, taken)
     for queue in plan.queues.values():
-        yield from _length(
-            ("queues", queue.key.split(".")[0]), queue.key.split(".")[0], queue.name, 63, "a queue's name"
-        )
+        written = queue.key.split(".")[0]
+        yield from _length(("queues", written), written, queue.name, 63, "a queue's name")
     for key, registry in plan.registries.items():
         yield from _length(("registries", key), key, registry.name, 63, "its name")
     for name in plan.spec.declared("secrets"):
         if not re.fullmatch(r"[-._a-zA-Z0-9]{1,253}", name):
-            yield NAME.error(
-                ("secrets", name), "a secret's name has only letters, digits, '-', '_' and '.'", "rename it"
-            )
+            message = "a secret's name has only letters, digits, '-', '_' and '.'"
+            yield NAME.error(("secrets", name), message, "rename it")
 
 
 def _length(path: KeyPath, written: str, final: str, limit: int, what: str) -> Iterator[Finding]:
@@ -60,43 +52,42 @@ def _unique(taken: dict[str, KeyPath], thing: str, path: KeyPath) -> Iterator[Fi
         yield NAME.error(path, f"{'.'.join(map(str, taken[thing]))} also makes the {thing}", "rename one of them")
 
 
+def _pool(pool: PoolPlan, taken: dict[str, KeyPath]) -> Iterator[Finding]:
+    for name in dict.fromkeys(map(pool.node_pool_name, pool.capacities)):
+        yield from _length(pool.path, pool.key, name, 39, "a node pool's name")
+        yield from _unique(taken, f"node pool {name}", pool.path)
+    if pool.compute_class and re.match("gke|autopilot", pool.key):
+        message = "with a fallback this names a ComputeClass, and GKE reserves the prefix"
+        yield NAME.error(pool.path, message, "rename it")
+
+
 def _volume(volume: VolumePlan, taken: dict[str, KeyPath]) -> Iterator[Finding]:
     path, name, kind = ("volumes", volume.key), volume.name, volume.spec.kind
     yield from _length(path, volume.key, f"volume-{volume.key}", 63, "a pod's name for a volume")
     if not volume.spec.existing:
         yield from _unique(taken, f"{kind} {name}", path)
-    if not volume.spec.name:
-        return
-    if kind == "bucket":
-        problem = _bucket_problem(name, volume.spec.existing)
-    elif kind == "claim":
-        problem = (
-            None
-            if re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?", name)
-            else "lower-case letters, digits, '-', '.'"
-        )
-    else:
-        problem = (
-            None if re.fullmatch(DNS_LABEL, name) and len(name) <= 63 else "up to 63 lower-case letters, digits, '-'"
-        )
-    if problem:
-        bare = name.removeprefix("gs://").rstrip("/").lower()
-        edit: Edit | None = (
-            {(*path, "name"): bare} if kind == "bucket" and not _bucket_problem(bare, True) and bare != name else None
-        )
-        yield NAME.error((*path, "name"), f"{name} is not a {kind} name: {problem}", "" if edit else "rename it", edit)
+    if volume.spec.name and (problem := _name_problem(kind, name, volume.spec.existing)):
+        at, bare = (*path, "name"), name.removeprefix("gs://").rstrip("/").lower()
+        message = f"{name} is not a {kind} name: {problem}"
+        if kind == "bucket" and bare != name and not _name_problem(kind, bare, existing=True):
+            yield NAME.error(at, message, edit={at: bare})
+        else:
+            yield NAME.error(at, message, "rename it")
 
 
-def _bucket_problem(name: str, existing: bool) -> str | None:
+def _name_problem(kind: str, name: str, existing: bool) -> str | None:
+    if kind == "claim":
+        valid = re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?", name)
+        return None if valid else "lower-case letters, digits, '-', '.'"
+    if kind != "bucket":
+        return None if re.fullmatch(DNS_LABEL, name) and len(name) <= 63 else "up to 63 lower-case letters, digits, '-'"
     if not re.fullmatch(r"[a-z0-9][-a-z0-9_.]{1,220}[a-z0-9]", name) or any(len(part) > 63 for part in name.split(".")):
         return "3 to 63 lower-case letters, digits and inner '-', '_' or '.'"
     if re.fullmatch(r"(\d+\.){3}\d+", name):
         return "it may not look like an IP address"
-    return (
-        "it may not start with goog or spell google"
-        if re.search(r"^goog|g[o0]{2}g[l1]e", name) and not existing
-        else None
-    )
+    if re.search(r"^goog|g[o0]{2}g[l1]e", name) and not existing:
+        return "it may not start with goog or spell google"
+    return None
 
 
 def _workload(workload: WorkloadPlan, taken: dict[str, KeyPath]) -> Iterator[Finding]:

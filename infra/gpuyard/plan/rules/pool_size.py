@@ -52,17 +52,14 @@ def _rivals(plan: Plan, key: str, by_workload: dict[str, list[PodPlan]]) -> Iter
     free = {
         name: pods
         for name, pods in by_workload.items()
-        if (each := plan.workloads[name]).ends
-        and not each.queue
-        and not each.after
-        and sum(p.min_replicas for p in pods if p.gpus) > 1
+        if _starts_at_once(plan.workloads[name]) and sum(pod.min_replicas for pod in pods if pod.gpus) > 1
     }
-    pool = plan.pools[key]
-    if (
-        len(free) > 1
-        and nodes_needed(pool, [(pod, pod.min_replicas) for pods in free.values() for pod in pods]) > pool.max_nodes
-    ):
-        message = (
-            f"{listing(list(free)[:5], 'and')} do not fit {key} together, so each may get a part and wait for the rest"
-        )
+    pool, together = plan.pools[key], [(pod, pod.min_replicas) for pods in free.values() for pod in pods]
+    if len(free) > 1 and nodes_needed(pool, together) > pool.max_nodes:
+        names = listing(list(free)[:5], "and")
+        message = f"{names} do not fit {key} together, so each may get a part and wait for the rest"
         yield HALF_PLACED.warning(("workloads", max(free)), message, "put them in a queue, or order them with after")
+
+
+def _starts_at_once(workload: WorkloadPlan) -> bool:
+    return workload.ends and not workload.queue and not workload.after

@@ -64,12 +64,8 @@ def _pod(plan: Plan, names: _Declared, workload: WorkloadPlan, pod: PodPlan) -> 
         yield from names.need("volumes", mount.name, pod.at("volumes"), editable=False)
     if not spec.image:
         yield MISSING_KEY.error((*workload.path, "image"), "a workload needs an image", "add one")
-    if (
-        not spec.pool
-        and not pod.pool.sound
-        and pod.pool.built_in
-        and len(plan.spec.declared("pools")) == len(plan.spec.pools)
-    ):
+    all_pools_valid = len(plan.spec.declared("pools")) == len(plan.spec.pools)
+    if not spec.pool and pod.pool.built_in and not pod.pool.sound and all_pools_valid:  # no default could be chosen
         at = pod.at("pool")
         if pools := [pool.key for pool in plan.own_pools() if pool.gpus]:
             yield REFERENCE.error(at, f"say which pool: {listing(pools[:12])}", "or gpus: 0", {at: pools[0]})
@@ -83,9 +79,8 @@ def _workload(plan: Plan, names: _Declared, workload: WorkloadPlan) -> Iterator[
         yield from names.need("secrets", secret, (*path, "secretEnv", variable))
     yield from names.need("secrets", getattr(spec, "password_secret", None), (*path, "passwordSecret"))
     if isinstance(spec, Ray) and spec.fault_tolerance:
-        yield from names.need(
-            "secrets", spec.fault_tolerance.password_secret, (*path, "faultTolerance", "passwordSecret")
-        )
+        password = spec.fault_tolerance.password_secret
+        yield from names.need("secrets", password, (*path, "faultTolerance", "passwordSecret"))
     if workload.ray_cluster:
         at, target = (*path, "rayCluster"), plan.spec.workloads.get(workload.ray_cluster)
         yield from names.need("workloads", workload.ray_cluster, at)

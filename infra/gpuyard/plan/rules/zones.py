@@ -6,6 +6,7 @@ from gpuyard.catalog.prices import sold_in
 from gpuyard.catalog.zones import default_zones, is_zone, item_of, region_of
 from gpuyard.findings import Finding, KeyPath, Rule, listing, nearest
 from gpuyard.plan.model import Plan, PoolPlan
+from gpuyard.plan.rules.hardware import UNKNOWN_MACHINE
 from gpuyard.spec.entries import MISSING_KEY
 
 LOCATION = Rule("location", "A region or zone must exist.")
@@ -36,16 +37,20 @@ def check(plan: Plan) -> Iterator[Finding]:
     for pool in plan.pools.values():
         refusals = list(_pool(plan, pool)) if known and pool.sound and (pool.machine or pool.zones) else []
         yield from refusals
-        explained = any(each.rule not in plan.spec.ignored for each in refusals) or not (
-            known or LOCATION.name in plan.spec.ignored
-        )
-        explained |= not pool.sound or not (pool.machine or "unknown-machine" in plan.spec.ignored)
-        if not pool.zones and cluster.kind == "standard" and not explained:
+        if not pool.zones and cluster.kind == "standard" and not _explained(plan, pool, refusals, known):
             yield MISSING_KEY.error((*pool.path, "zones"), "the catalog has no zone for this pool", "add them")
     for key, volume in plan.volumes.items():
         if known and volume.spec.zone and volume.spec.zone not in (cluster.region, *regions[cluster.region]):
             at = ("volumes", key, "zone")
             yield LOCATION.error(at, f"{volume.spec.zone} is not in {cluster.region}", edit={at: cluster.zone})
+
+
+def _explained(plan: Plan, pool: PoolPlan, refusals: list[Finding], location_known: bool) -> bool:
+    """Whether the user already hears why this pool has no zone, from a rule that they do not ignore."""
+    causes = {each.rule for each in refusals}
+    causes |= set() if location_known else {LOCATION.name}
+    causes |= set() if pool.machine else {UNKNOWN_MACHINE.name}
+    return not pool.sound or bool(causes - set(plan.spec.ignored))
 
 
 def _pool(plan: Plan, pool: PoolPlan) -> Iterator[Finding]:
@@ -67,15 +72,13 @@ def _pool(plan: Plan, pool: PoolPlan) -> Iterator[Finding]:
         message = f"{what} is not offered in {listing(lacking)}; in {region}, only in {listing(offered, 'and')}"
         yield OFFERED.error(at, f"{message} (catalog of {plan.availability.date})", _REFRESH, edit)
     elif not pool.zones:
-        yield OFFERED.error(
-            at, f"{what} has no default zone in {region}, but is listed in {listing(offered)}", edit=edit
-        )
+        message = f"{what} has no default zone in {region}, but is listed in {listing(offered)}"
+        yield OFFERED.error(at, message, edit=edit)
     elif len(pool.zones) > 1 and single and plan.cluster.kind == "standard":
         report = ONE_ZONE.error if pool.compact or pool.fast_network or not pool.spec.zones else ONE_ZONE.warning
         reason = "these nodes must share one zone" if pool.compact or pool.fast_network else "a reservation is zonal"
-        yield report(
-            at, f"{reason}, and the pool has {listing(pool.zones, 'and')}", "or another", {at: [pool.zones[0]]}
-        )
+        message = f"{reason}, and the pool has {listing(pool.zones, 'and')}"
+        yield report(at, message, "or another", {at: [pool.zones[0]]})
     elif doubtful := [zone for zone in pool.spec.zones if zone in plan.availability.disputed.get(item or "", [])]:
         message = f"the catalog's sources disagree on {what} in {listing(doubtful, 'and')}"
         yield DISPUTED.warning(at, message, "confirm it with gpuyard check --live")
