@@ -29,9 +29,14 @@ def test_each_snippet_passes_check(snippet):
     ] == []
 
 
-def test_the_readme_shows_the_real_stack_and_a_real_refusal(tmp_path):
-    readme, stack = (ROOT / "README.md").read_text(), STACKS["gpu-dev"].read_text()
-    assert stack in readme
+def test_the_readme_shows_the_real_stack():
+    """Whoever follows the README sets its project and gives it a salt."""
+    shown, real = (yaml.safe_load(text)["config"] for text in (SNIPPETS[0], STACKS["gpu-dev"].read_text()))
+    assert shown == real | {"gcp:project": "my-project"}
+
+
+def test_the_readme_shows_a_real_refusal(tmp_path):
+    readme, stack = (ROOT / "README.md").read_text(), SNIPPETS[0]
     wrong = stack.replace("maxNodes: 2", "maxNodes: 2\n      zones: [europe-west4-c]").replace(
         "code: examples/train", "memory: 340Gi"
     )
@@ -41,7 +46,7 @@ def test_the_readme_shows_the_real_stack_and_a_real_refusal(tmp_path):
 
 def test_the_readme_shows_a_real_comment(tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    project, stack = make_project(tmp_path), STACKS["gpu-dev"].read_text()
+    project, stack = make_project(tmp_path), SNIPPETS[0]
     (file := project.root / "Pulumi.gpu-dev.yaml").write_text(stack)
     commit_all(tmp_path)
     file.write_text(stack.replace("maxNodes: 2", "maxNodes: 3\n      diskSize: 300Gi").replace("nodes: 2", "nodes: 3"))

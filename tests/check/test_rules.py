@@ -123,7 +123,7 @@ ACCEPTED = [
         P + "zones": ["europe-west4-a"],
         "checks.ignore": ["unknown-gpu", "unknown-machine"],
     },
-    AUTOPILOT | {W + "podPatch": {"spec": {"hostNetwork": False}}},
+    AUTOPILOT | {W + "podPatch": {"spec": {"hostNetwork": False, "nodeSelector": {"privileged": "no"}}}},
     {"operators": "", "budget": {}},
 ]
 

@@ -28,6 +28,11 @@ def test_a_bad_hostfile_is_refused(tmp_path, text):
         read_hostfile(file)
 
 
+def test_wrong_usage_is_told_before_the_hostfile_is_read(tmp_path):
+    assert gpuyard("hosts", "exec", cwd=tmp_path).returncode == 2
+    assert "Cannot read the hostfile" in gpuyard("hosts", "exec", "--", "true", cwd=tmp_path).stderr
+
+
 @pytest.fixture(scope="module")
 def servers():
     with closing(Scratch()) as scratch:

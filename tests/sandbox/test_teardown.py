@@ -9,9 +9,11 @@ from gpuyard import google_types
 from gpuyard.engine import is_up
 from gpuyard.errors import GpuyardError
 from gpuyard.plan import check_file
-from tests.support import BASE, commit_all, edited, until
+from tests.support import BASE, ROOT, at_a_terminal, commit_all, edited, gpuyard, until
 
 pytestmark = pytest.mark.e2e
+
+ONE_JOB = {"cluster": {"kind": "existing", "context": "c"}, "workloads": {"train": {"kind": "job", "image": "x"}}}
 
 
 def left(stack):
@@ -137,6 +139,10 @@ def test_reap_waits_out_a_stockout_and_a_running_job(sandboxed):
     assert all(name.startswith("a100-on-demand") for name in status["pools"]["a100"]["nodeNames"])
     assert status["costPerHour"] == pytest.approx(22.64, abs=0.05)
     assert stack.json("reap", "--yes")["stacks"][0]["outcome"] == "left"
+    for unapplied in ({"cluster.namespace": "other"}, {"gcp:project": "other-project"}):
+        stack.write(edited(sections, unapplied))
+        assert "has changed since" in stack.json("reap", "--yes")["stacks"][0]["reason"]
+    stack.write(sections)
     stack.box.finish(check_file(stack.project.stack_file("dev")).plan(), "train")
     until(lambda: stack.json("reap")["stacks"][0]["outcome"] == "due")
     assert "Cluster" in left(stack)
@@ -145,8 +151,7 @@ def test_reap_waits_out_a_stockout_and_a_running_job(sandboxed):
 
 
 def test_run_does_not_take_a_later_deployment_for_the_one_that_it_left(sandboxed):
-    job = {"kind": "job", "image": "x"}
-    stack = sandboxed({"cluster": {"kind": "existing", "context": "c"}, "workloads": {"train": job}})
+    stack = sandboxed(ONE_JOB)
     first = stack.start("run")
     next(line for line in first.stdout if "train: running" in line)
     first.send_signal(signal.SIGINT)
@@ -161,12 +166,36 @@ def test_run_does_not_take_a_later_deployment_for_the_one_that_it_left(sandboxed
     assert stack.engine.resources() == []
 
 
+def test_a_run_that_made_nothing_has_no_claim_on_the_next_deployment(sandboxed):
+    stack = sandboxed(ONE_JOB)
+    (program := stack.copy.root / "__main__.py").unlink()
+    program.write_text("raise SystemExit(1)")
+    assert "pulumi up failed" in stack.gpuyard("run").stderr
+    program.write_text((ROOT / "__main__.py").read_text())
+    stack.up()
+    stack.box.cluster.kubelet.endings["train"] = 0
+    assert "will be left up" in stack.gpuyard("run").stderr
+
+
+def test_down_goes_by_the_full_name_and_asks_for_the_passphrase(sandboxed):
+    stack = sandboxed(ONE_JOB)
+    stack.up()
+    assert stack.gpuyard("down", "-s", "organization/another/dev").returncode == 1
+    env = {name: value for name, value in stack.copy.env.items() if name != "PULUMI_CONFIG_PASSPHRASE"}
+    assert "train" in gpuyard("status", cwd=stack.copy.root, env=env).stdout
+    assert "Set PULUMI_CONFIG_PASSPHRASE" in gpuyard("down", cwd=stack.copy.root, env=env, input="").stderr
+    assert is_up(stack.engine.resources())
+    with at_a_terminal("down", "-s", "organization/tests/dev", cwd=stack.copy.root, env=env) as down:
+        down.expect_exact("No data is deleted.")
+        down.sendline("y")
+        down.expect_exact("The passphrase of dev: ")
+        down.sendline(stack.copy.env["PULUMI_CONFIG_PASSPHRASE"])
+        down.expect_exact("dev is down.")
+    assert stack.engine.resources() == []
+
+
 def test_a_day_at_the_terminal(sandboxed):
-    sections = {
-        "cluster": {"kind": "existing", "context": "c"},
-        "volumes": {"disk": {"kind": "claim", "size": "1Gi", "onDestroy": "delete"}},
-        "workloads": {"train": {"kind": "job", "image": "x"}},
-    }
+    sections = edited(ONE_JOB, {"volumes.disk": {"kind": "claim", "size": "1Gi", "onDestroy": "delete"}})
     stack = sandboxed(sections)
     stack.up()
     commit_all(stack.copy.root)

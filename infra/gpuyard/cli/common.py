@@ -11,8 +11,10 @@ import typer
 
 from gpuyard.errors import GpuyardError
 from gpuyard.findings import Finding
-from gpuyard.plan import Plan, check_file
+from gpuyard.plan import Checked, Plan, check_file
 from gpuyard.spec.project import Project
+
+_PASSPHRASE = "PULUMI_CONFIG_PASSPHRASE"
 
 
 def _stack_names() -> list[str]:
@@ -42,16 +44,32 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 
 
 def load_plan(stack: str | None) -> Plan:
-    project = Project.here()
-    return check_file(project.stack_file(stack), project).plan()
+    return _checked(stack).plan()
 
 
 def load_draft(stack: str | None) -> Plan:
     """Errors or not: a stack that is up must stay within reach while its file is being edited."""
-    project = Project.here()
-    checked = check_file(project.stack_file(stack), project)
+    checked = _checked(stack)
     lost = any(each.severity == "error" and each.rule in ("after", "file") for each in checked.findings)
     return checked.draft if checked.draft and not lost else checked.plan()
+
+
+def _checked(stack: str | None) -> Checked:
+    project = Project.here()
+    checked = check_file(project.stack_file(stack), project)
+    if checked.draft and stack:
+        checked.draft.config.address = stack
+    return checked
+
+
+def need_passphrase(plan: Plan) -> None:
+    """Pulumi cannot ask for it while gpuyard reads its output."""
+    if not plan.config.has_passphrase or {_PASSPHRASE, f"{_PASSPHRASE}_FILE"} & os.environ.keys():
+        return
+    if not sys.stdin.isatty():
+        raise GpuyardError(f"{plan.config.stack} has a passphrase. Set {_PASSPHRASE}, or {_PASSPHRASE}_FILE.")
+    question = f"The passphrase of {plan.config.stack}"
+    os.environ[_PASSPHRASE] = typer.prompt(question, default="", show_default=False, hide_input=True, err=True)
 
 
 def paint(text: str, colour: str) -> str:

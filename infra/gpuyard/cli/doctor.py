@@ -37,7 +37,7 @@ def doctor(
             snapshot, wanted = Snapshot(live), workload and live.workload(workload).key
             reports = [each for each in examine(snapshot) if wanted in (None, each.workload)]
             if absent := [key for key, each in snapshot.workloads.items() if each.phase == ABSENT]:
-                nothing = f"Not in the cluster: {', '.join(absent)}. Run pulumi up -s {plan.config.stack}."
+                nothing = f"Not in the cluster: {', '.join(absent)}. Run pulumi up -s {plan.config.address}."
         except Unreachable as error:
             reports = diagnose_output(plan, str(error))
     ok = not any(each.state in ("broken", "unknown") for each in reports)

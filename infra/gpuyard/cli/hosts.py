@@ -5,6 +5,7 @@ import getpass
 import inspect
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,7 +19,7 @@ from gpuyard.group.member import Line, on_all, select
 from gpuyard.group.ranks import MASTER_PORT
 from gpuyard.hosts import launch as launching
 from gpuyard.hosts.hostfile import read_hostfile
-from gpuyard.hosts.ssh import Access, Machine, within
+from gpuyard.hosts.ssh import DEFAULT_LAUNCH, Access, Machine
 
 app = typer.Typer()
 hosts = typer.Typer(name="hosts", help="The same fan-out on plain machines over SSH.", no_args_is_help=True)
@@ -36,35 +37,39 @@ Name = Annotated[str, typer.Option(callback=_word, help="The launch's name, to r
 Container = Annotated[str | None, typer.Option(callback=_word, help="Work inside this Docker container.")]
 
 
-def _connect(
-    hostfile: Hostfile = Path("hostfile"),
-    ssh: Annotated[list[str] | None, typer.Option("--ssh-option", "-o", help="As for ssh -o. Can be repeated.")] = None,
-    ask_password: Annotated[bool, typer.Option("--ask-password", help="Prompt for one. It is never stored.")] = False,
-    accept_new: Annotated[bool, typer.Option("--accept-new", help="Trust, and remember, new host keys.")] = False,
-) -> list[Machine]:
-    """Its parameters are the options that every command here has."""
-    listed = read_hostfile(hostfile)
-    access = Access(ssh or (), getpass.getpass("SSH password: ") if ask_password else None, accept_new)
-    return [Machine(host, rank, access) for rank, host in enumerate(listed)]
+@dataclass
+class _Hosts:
+    """Its fields are the options that every command here has."""
+
+    hostfile: Hostfile = Path("hostfile")
+    ssh: Annotated[list[str] | None, typer.Option("--ssh-option", "-o", help="As for ssh -o. Can be repeated.")] = None
+    ask_password: Annotated[bool, typer.Option("--ask-password", help="Prompt for one. It is never stored.")] = False
+    accept_new: Annotated[bool, typer.Option("--accept-new", help="Trust, and remember, new host keys.")] = False
+
+    def machines(self, container: str | None = None, launch: str = DEFAULT_LAUNCH) -> list[Machine]:
+        listed = read_hostfile(self.hostfile)
+        password = getpass.getpass("SSH password: ") if self.ask_password else None
+        access = Access(self.ssh or (), password, self.accept_new, container, launch)
+        return [Machine(host, rank, access) for rank, host in enumerate(listed)]
 
 
-def _on_machines(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command `_connect`'s options in place of its first parameter, which gets the machines."""
-    shared, own = (inspect.signature(each).parameters for each in (_connect, command))
+def _on_hosts(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the options of `_Hosts` in place of its first parameter, which then gets them as one."""
+    shared, own = (inspect.signature(each).parameters for each in (_Hosts, command))
 
     @functools.wraps(command)
     def wrapper(**given: Any) -> None:
-        command(_connect(**{name: given.pop(name) for name in shared}), **given)
+        command(_Hosts(**{name: given.pop(name) for name in shared}), **given)
 
     wrapper.__signature__ = inspect.Signature([*list(own.values())[1:], *shared.values()])  # type: ignore[attr-defined]
-    wrapper.__annotations__ = command.__annotations__ | _connect.__annotations__
+    wrapper.__annotations__ = command.__annotations__ | _Hosts.__annotations__
     return wrapper
 
 
 @hosts.command("exec")
-@_on_machines
+@_on_hosts
 def exec_(
-    machines: list[Machine],
+    where: _Hosts,
     command: group.Command = None,
     script: group.Script = None,
     rank: group.Ranks = None,
@@ -74,31 +79,31 @@ def exec_(
     _all: Annotated[bool, typer.Option("--all", help="On every machine, which is the default.")] = False,
 ) -> None:
     """Run a command or script on every machine at once."""
-    argv, chosen = group.argv_of(command, script), select(within(machines, container), rank or [])
+    argv, chosen = group.argv_of(command, script), select(where.machines(container), rank or [])
     group.print_results(chosen, on_all(chosen, lambda each: each.run(argv, timeout)), as_json)
 
 
 @hosts.command()
-@_on_machines
+@_on_hosts
 def launch(
-    machines: list[Machine],
+    where: _Hosts,
     command: group.Command = None,
     script: group.Script = None,
-    name: Name = "job",
+    name: Name = DEFAULT_LAUNCH,
     port: Annotated[int, typer.Option(min=1, max=65535, help="MASTER_PORT.")] = MASTER_PORT,
     container: Container = None,
     as_json: Json = False,
 ) -> None:
     """Start a command on every machine, with a torch-job's rank variables. It survives a disconnect."""
-    argv = group.argv_of(command, script)
-    group.print_results(machines, launching.launch(within(machines, container, name), argv, port), as_json)
+    argv, machines = group.argv_of(command, script), where.machines(container, name)
+    group.print_results(machines, launching.launch(machines, argv, port), as_json)
 
 
 @hosts.command()
-@_on_machines
+@_on_hosts
 def logs(
-    machines: list[Machine],
-    name: Name = "job",
+    where: _Hosts,
+    name: Name = DEFAULT_LAUNCH,
     follow: group.Follow = False,
     rank: group.Ranks = None,
     tail: group.Tail = None,
@@ -107,40 +112,42 @@ def logs(
     container: Container = None,
 ) -> None:
     """Show a launch's logs, merged."""
-    chosen = select(within(machines, container, name), rank or [])
+    chosen = select(where.machines(container, name), rank or [])
     group.print_lines(_followed(chosen, tail) if follow else group_logs.merged(chosen, tail), save, odd)
 
 
 @hosts.command()
-@_on_machines
-def stop(machines: list[Machine], name: Name = "job", container: Container = None, as_json: Json = False) -> None:
+@_on_hosts
+def stop(where: _Hosts, name: Name = DEFAULT_LAUNCH, container: Container = None, as_json: Json = False) -> None:
     """End what launch started, and nothing else."""
-    group.print_results(machines, launching.stop(within(machines, container, name)), as_json)
+    machines = where.machines(container, name)
+    group.print_results(machines, launching.stop(machines), as_json)
 
 
 @hosts.command()
-@_on_machines
+@_on_hosts
 def probe(
-    machines: list[Machine],
+    where: _Hosts,
     python: group.Python = "python3",
     port: Annotated[int, typer.Option(min=1024, max=60000, help="The first of one port per rank.")] = group_probe.PORT,
     container: Container = None,
     as_json: Json = False,
 ) -> None:
     """Check that the machines match and reach each other, and measure all-reduce."""
-    group.print_probe(group_probe.probe(within(machines, container), python, port), as_json)
+    group.print_probe(group_probe.probe(where.machines(container), python, port), as_json)
 
 
 @hosts.command()
-@_on_machines
+@_on_hosts
 def start(
-    machines: list[Machine],
+    where: _Hosts,
     container: Annotated[str, typer.Option(callback=_word, help="The container's name.")],
     image: Annotated[str, typer.Option(help="Its image.")],
     options: Annotated[list[str] | None, typer.Argument(help="After --: more options for docker run.")] = None,
     as_json: Json = False,
 ) -> None:
     """Start a named Docker container on every machine, for the other commands' --container."""
+    machines = where.machines()
     group.print_results(machines, launching.start_container(machines, container, image, options or []), as_json)
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gpuyard.cli.common import Stack, load_draft, load_plan, progress
+from gpuyard.cli.common import Stack, load_draft, load_plan, need_passphrase, progress
 from gpuyard.cli.doctor import explain, print_report
 from gpuyard.cli.group import print_line
 from gpuyard.cli.teardown import take_down
@@ -39,10 +39,11 @@ def run(
 ) -> None:
     """Bring the stack up, follow its jobs, save their logs, destroy it, and exit with the jobs' result."""
     plan, started = load_plan(stack), time.monotonic()
-    name, engine, ownership, cost = plan.config.stack, engine_of(plan), Ownership(plan), estimate(plan)
+    name, engine, ownership, cost = plan.config.address, engine_of(plan), Ownership(plan), estimate(plan)
     if not any(workload.ends for workload in plan.workloads.values()):
         raise GpuyardError(f"{name} has no job to follow. Bring it up with pulumi up -s {name}.")
     folder = logs or shown(logs_folder(plan) / datetime.datetime.now().strftime("%Y%m%d-%H%M%S"))
+    need_passphrase(plan)
     engine.output("stack", "select", "--create")
     resources = recovery.repair(engine, progress)
     destroy = not keep and (yes or ownership.holds(resources) or _may_destroy(name, resources))
@@ -63,8 +64,7 @@ def run(
         raise typer.Exit(130 if isinstance(error, KeyboardInterrupt) else 1) from None
     print(f"\n{', '.join(f'{key}: {job.phase}' for key, job in watch.jobs.items())}. Logs are in {folder}")
     if destroy:
-        take_down(load_draft(name))  # read again, since onDestroy may have been edited meanwhile
-        ownership.release()
+        take_down(load_draft(stack))  # read again, since onDestroy may have been edited meanwhile
     else:
         print(f"{name} is still up. End it with gpuyard down -s {name}.")
     _print_outputs(plan, destroy)
@@ -89,7 +89,7 @@ def _up(plan: Plan, ownership: Ownership | None) -> None:
             ownership.take()
     if code:
         explain(plan, output)
-        fix = f"run this again, or gpuyard down -s {plan.config.stack}"
+        fix = f"run this again, or gpuyard down -s {plan.config.address}"
         raise GpuyardError(f"pulumi up failed. What it made still bills: {fix}.")
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gpuyard.cli.common import AnyStack, Json, Stack, Yes, load_draft, print_json, progress
+from gpuyard.cli.common import AnyStack, Json, Stack, Yes, load_draft, need_passphrase, print_json, progress
 from gpuyard.cli.doctor import explain
 from gpuyard.errors import GpuyardError
 from gpuyard.ops import down as destroying
@@ -39,20 +39,9 @@ def reap(
     as_json: Json = False,
 ) -> None:
     """Destroy the stacks with a teardown section whose jobs have ended or whose time is up."""
-    project, entries = Project.here(), []
-    for file in project.chosen(stack):
-        plan = check_file(file, project).draft
-        if not plan or not (plan.spec.teardown or stack):
-            continue
-        name = plan.config.stack
-        try:
-            due, reason = reaping.judge(plan)
-            if due and yes:
-                take_down(plan, quiet=as_json)
-            outcome = "destroyed" if due and yes else "due" if due else "left"
-        except GpuyardError as error:
-            outcome, reason = "failed", str(error)
-        entries.append({"stack": name, "outcome": outcome, "reason": reason})
+    project = Project.here()
+    names = [stack] if stack else [name for name in project.stack_files() if _may_have_opted_in(project, name)]
+    entries = [{"stack": name, **_reap(name, yes, as_json)} for name in names]
     ok = all(each["outcome"] != "failed" for each in entries)
     if as_json:
         print_json({"ok": ok, "stacks": entries})
@@ -67,11 +56,13 @@ def reap(
 @app.command()
 def repair(stack: Stack = None) -> None:
     """Mend the state after Pulumi was killed in mid-update, so that pulumi up can go on."""
-    recovery.repair(engine_of(load_draft(stack)), progress)
+    need_passphrase(plan := load_draft(stack))
+    recovery.repair(engine_of(plan), progress)
     print("The state records no unfinished operation.")
 
 
 def take_down(plan: Plan, cluster_gone: bool = False, quiet: bool = False) -> None:
+    need_passphrase(plan)
     try:
         kept = destroying.down(plan, progress, cluster_gone)
     except destroying.DestroyFailed as failure:
@@ -89,3 +80,20 @@ def _question(plan: Plan) -> str:
     destroying.refuse_disagreement(plan, resources)
     doomed = [f"the {each.kind} {each.name}" for each in destroying.stored(plan, resources) if not each.kept]
     return f"Destroy {plan.config.stack}" + (f", deleting {', '.join(doomed)}?" if doomed else "? No data is deleted.")
+
+
+def _may_have_opted_in(project: Project, name: str) -> bool:
+    """A file that cannot be read may have, and must not bill on unnoticed."""
+    plan = check_file(project.stack_file(name), project).draft
+    return plan is None or bool(plan.config.sections.get("teardown"))
+
+
+def _reap(name: str, yes: bool, quiet: bool) -> dict[str, str]:
+    try:
+        plan = load_draft(name)
+        due, reason = reaping.judge(plan)
+        if due and yes:
+            take_down(plan, quiet=quiet)
+    except GpuyardError as error:
+        return {"outcome": "failed", "reason": str(error)}
+    return {"outcome": "destroyed" if due and yes else "due" if due else "left", "reason": reason}

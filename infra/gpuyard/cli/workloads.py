@@ -108,4 +108,4 @@ def _chosen(live: LiveStack, workload: str | None) -> str:
 
 
 def _running(live: LiveStack, workload: str | None) -> list[PodMember]:
-    return running_members(live.kube, Snapshot(live).workloads[_chosen(live, workload)], live.plan.config.stack)
+    return running_members(live.kube, Snapshot(live).workloads[_chosen(live, workload)], live.plan.config.address)

@@ -14,6 +14,7 @@ from gpuyard.hosts.hostfile import Host
 
 RUNS = ".gpuyard/runs"
 """Under the home folder on each machine."""
+DEFAULT_LAUNCH = "job"
 _CONNECT_SECONDS = 10
 
 
@@ -23,7 +24,7 @@ class Access(NamedTuple):
     password: str | None = None
     accept_new: bool = False
     container: str | None = None
-    run: str = "job"
+    run: str = DEFAULT_LAUNCH
     """The name of the launch whose log is read."""
 
 
@@ -90,8 +91,3 @@ class Machine:
         if code == UNREACHED and "Permission denied" in output:
             return f"{output}Add your key to the machine or to ssh-agent, or pass --ask-password.\n"
         return output
-
-
-def within(machines: Sequence[Machine], container: str | None, run: str = "job") -> list[Machine]:
-    """The same machines, for work inside a container and on one launch."""
-    return [Machine(each.host, each.rank, each.access._replace(container=container, run=run)) for each in machines]

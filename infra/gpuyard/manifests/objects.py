@@ -1,4 +1,4 @@
-"""The objects of one workload. They are created in the order in which they were added, and deleted in reverse."""
+"""The objects of one workload."""
 
 from typing import NamedTuple
 
@@ -47,7 +47,10 @@ class Objects:
         annotations: dict[str, str] | None = None,
         outlives_cluster: bool | None = None,
     ) -> None:
-        """Adds an object, with its workload's labels and its run's hash."""
+        """Adds an object, with its workload's labels and its run's hash.
+
+        It is created after those that were added earlier, and deleted before them. A ConfigMap waits for nothing.
+        """
         workload, given = self.workload, body["metadata"]
         metadata = given | {
             "labels": workload_labels(self.cluster, workload) | given.get("labels", {}),
@@ -58,7 +61,7 @@ class Objects:
         self.parts.append(Part(role, pruned(body | {"metadata": metadata}), outlives_cluster))
 
     def generated_secret(self, role: str, key: str) -> Manifest:
-        """A random value that is made once and then stays, as a `valueFrom`."""
+        """A random value that is made once, before the objects, and then stays. Returns a `valueFrom`."""
         name = f"{self.workload.name}-{role}"
         self.secrets.append(GeneratedSecret(role, name, key))
         return from_secret(name, key)

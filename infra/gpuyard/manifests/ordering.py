@@ -9,9 +9,8 @@ from gpuyard.manifests.queues import KUEUE, QUEUE_LABEL, priority_class
 from gpuyard.plan.kind import KINDS, Ending
 from gpuyard.plan.model import ClusterPlan, WorkloadPlan
 from gpuyard.plan.names import POOL_LABEL, ROLE_LABEL, SYSTEM_POOL
+from gpuyard.plan.pools import MAX_RUN_SECONDS
 from gpuyard.spec.workloads import Run
-
-_WEEK = 7 * 86400
 
 
 def held(cluster: ClusterPlan, workload: WorkloadPlan, spec: Run) -> tuple[Manifest, Manifest]:
@@ -23,7 +22,7 @@ def held(cluster: ClusterPlan, workload: WorkloadPlan, spec: Run) -> tuple[Manif
         labels[f"{KUEUE}/priority-class"] = priority_class(cluster, spec.priority)
     if workload.queue and workload.queue.pool.spec.capacity == "queued" and spec.time_limit:
         # The nodes' clock starts before the job's, and covers every attempt.
-        seconds = min(spec.time_limit * (spec.retries + 1) + spec.start_timeout, _WEEK)
+        seconds = min(spec.time_limit * (spec.retries + 1) + spec.start_timeout, MAX_RUN_SECONDS)
         annotations[f"provreq.{KUEUE}/maxRunDurationSeconds"] = str(max(seconds, 600))
     return {"labels": labels, "annotations": annotations}, {"suspend": True} if workload.after else {}
 

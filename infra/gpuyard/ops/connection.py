@@ -30,7 +30,7 @@ class LiveStack(NamedTuple):
 
 
 def engine_of(plan: Plan) -> Engine:
-    return Engine(plan.config.project.root, plan.config.stack)
+    return Engine(plan.config.project.root, plan.config.address)
 
 
 def connect(plan: Plan) -> LiveStack:
@@ -39,7 +39,7 @@ def connect(plan: Plan) -> LiveStack:
         return LiveStack(plan, Kube(*plan.cluster.access(plan.config.project.root)))
     if kube := cluster_in(engine_of(plan).resources()):
         return LiveStack(plan, kube)
-    raise GpuyardError(f"{plan.config.stack} is not up. Start it: pulumi up -s {plan.config.stack}")
+    raise GpuyardError(f"{plan.config.stack} is not up. Start it: pulumi up -s {plan.config.address}")
 
 
 def cluster_in(resources: list[dict[str, Any]]) -> Kube | None:

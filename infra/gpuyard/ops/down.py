@@ -8,6 +8,7 @@ from gpuyard.errors import GpuyardError
 from gpuyard.google_types import DATA_TYPES
 from gpuyard.ops import recovery
 from gpuyard.ops.connection import engine_of
+from gpuyard.ops.ownership import Ownership
 from gpuyard.plan import Plan
 from gpuyard.plan.cost import Money, volume_per_month
 
@@ -36,19 +37,19 @@ def stored(plan: Plan, resources: list[dict[str, Any]]) -> list[Stored]:
 
 def refuse_disagreement(plan: Plan, resources: list[dict[str, Any]]) -> None:
     """`pulumi destroy` goes by the state, so an edit of `onDestroy` counts only after an `up`."""
-    wishes = {volume.name: (f"volumes.{key}", volume.keep) for key, volume in plan.volumes.items()}
-    wishes |= {
-        each.name: (f"registries.{key}", each.spec.on_destroy == "keep") for key, each in plan.registries.items()
-    }
+    wishes = {(str(each.spec.kind), each.name): (f"volumes.{key}", each.keep) for key, each in plan.volumes.items()}
+    for key, registry in plan.registries.items():
+        wishes["repository", registry.name] = (f"registries.{key}", registry.spec.on_destroy == "keep")
     for each in stored(plan, resources):
-        key, keep = wishes.get(each.name, ("the stack file", True))
+        named = wishes.get((each.kind, each.name))
+        key, keep = named or ("the stack file", True)
         if keep != each.kept:
-            wish = "no longer names it" if each.name not in wishes else f"says to {'keep' if keep else 'delete'} it"
+            wish = f"says to {'keep' if keep else 'delete'} it" if named else "no longer names it"
             raise GpuyardError(
                 "Nothing was destroyed. "
                 f"Destroy would {'keep' if each.kept else 'delete'} the {each.kind} {each.name}, "
                 f"as of the last update, but {key} {wish}. "
-                f"Run pulumi up -s {plan.config.stack} first, or undo the edit."
+                f"Run pulumi up -s {plan.config.address} first, or undo the edit."
             )
 
 
@@ -70,6 +71,7 @@ def down(plan: Plan, say: recovery.Say, cluster_gone: bool = False) -> list[Stor
         recovery.unlocked(engine, say, "destroy", "--yes", "--skip-preview")
     elif code:
         raise DestroyFailed(output)
+    Ownership(plan).release()
     return [each for each in stored(plan, resources) if each.kept]
 
 

@@ -4,6 +4,7 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
+from gpuyard.engine import is_up
 from gpuyard.errors import GpuyardError
 from gpuyard.ops.connection import engine_of
 from gpuyard.plan import Plan
@@ -37,4 +38,6 @@ class Ownership:
 
 
 def _created(resources: list[dict[str, Any]]) -> str | None:
-    return next((each.get("created") for each in resources if each["type"] == "pulumi:pulumi:Stack"), None)
+    """None if nothing is up. A failed `up` can leave the stack's own entry alone, for anyone's next `up` to use."""
+    roots = [each for each in resources if each["type"] == "pulumi:pulumi:Stack"]
+    return roots[0].get("created") if roots and is_up(resources) else None

@@ -15,7 +15,7 @@ from gpuyard.relay import relay
 
 
 def server_of(live: LiveStack, page: Page) -> PodMember:
-    return running_members(live.kube, Snapshot(live).workloads[page.workload], live.plan.config.stack)[0]
+    return running_members(live.kube, Snapshot(live).workloads[page.workload], live.plan.config.address)[0]
 
 
 def secret_of(live: LiveStack, page: Page, server: PodMember) -> str | None:

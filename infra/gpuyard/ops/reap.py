@@ -1,8 +1,10 @@
 """Which stacks have asked to be destroyed by now."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpuyard.engine import NoSuchStack, is_up
+from gpuyard.errors import GpuyardError
+from gpuyard.findings import StackRefused
 from gpuyard.kube import label, name_of
 from gpuyard.ops.connection import LiveStack, cluster_in, engine_of
 from gpuyard.ops.snapshot import ABSENT, ENDED, Snapshot, is_active, seconds_since
@@ -18,6 +20,8 @@ class Verdict(NamedTuple):
 
 def judge(plan: Plan) -> Verdict:
     """Raises GpuyardError if it cannot tell."""
+    if unreadable := [plan.config.locate(each) for each in plan.spec.findings if each.path[0] == "teardown"]:
+        raise StackRefused(unreadable)
     policy = plan.spec.teardown
     if not policy or not (policy.when_finished or policy.after):
         return Verdict(False, "it has not opted in")
@@ -27,6 +31,7 @@ def judge(plan: Plan) -> Verdict:
         resources = []
     if not is_up(resources):
         return Verdict(False, "it is not up")
+    _refuse_moved(plan, resources)
     jobs = []
     if kube := cluster_in(resources):
         snapshot = Snapshot(LiveStack(plan, kube))
@@ -42,6 +47,17 @@ def judge(plan: Plan) -> Verdict:
     if policy.after:
         return Verdict(False, f"its time is up in {duration(policy.after - up_for)}")
     return Verdict(False, "no job has run yet")
+
+
+def _refuse_moved(plan: Plan, resources: list[dict[str, Any]]) -> None:
+    """The jobs are looked for where the file says. After an edit that is not applied, none would be found."""
+    for metadata in (each.get("inputs", {}).get("metadata", {}) for each in resources):
+        stack = metadata.get("labels", {}).get(STACK_LABEL)
+        if stack and (stack, metadata["namespace"]) != (plan.cluster.names.prefix, plan.cluster.namespace):
+            raise GpuyardError(
+                f"its workloads are in the namespace {metadata['namespace']}, and the file's project or namespace has "
+                f"changed since. Undo that edit, or run gpuyard down -s {plan.config.address}."
+            )
 
 
 def _strangers(snapshot: Snapshot) -> list[str]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from gpuyard import kinds
 from gpuyard.discovery import modules_in
+from gpuyard.errors import GpuyardError
 from gpuyard.findings import Finding, KeyPath
 from gpuyard.plan.model import ClusterPlan, Plan, PodPlan, WorkloadPlan
 from gpuyard.plan.pods import PodResolver, inherit
@@ -36,7 +37,10 @@ class Page(NamedTuple):
 
 
 class Kind(Workload):
-    """A kind inherits from this and from the keys that it shares, such as `Run`. Only `build` must be written."""
+    """A kind inherits from this and from the keys that it shares, such as `Run`. Only `build` must be written.
+
+    Its name, its file's and its class's go together: `torch-job`, `torch_job.py` and `TorchJob`.
+    """
 
     name_limit: ClassVar[int | None] = None
     """The longest name that its operator takes."""
@@ -86,7 +90,9 @@ class _Kinds(Mapping[str, type[Kind]]):
         if name not in _names():
             raise KeyError(name)
         module = importlib.import_module(f"{kinds.__name__}.{name.replace('-', '_')}")
-        kind: type[Kind] = getattr(module, name.title().replace("-", ""))
+        if not hasattr(module, wanted := name.title().replace("-", "")):
+            raise GpuyardError(f"{module.__file__} has no class {wanted}. Give its kind that name.")
+        kind: type[Kind] = getattr(module, wanted)
         return kind
 
 

@@ -10,6 +10,8 @@ from gpuyard.spec.pools import Pool
 from gpuyard.units import GIB, Resources
 
 GKE = "cloud.google.com/"
+MAX_RUN_SECONDS = 7 * 86400
+"""How long a flex-start or queued node lives."""
 AUTOPILOT_GENERAL_POD = Resources(30_000, 110 * GIB, 10 * GIB)
 
 _CPU_MACHINES = {CPU_POOL: "e2-standard-8", f"{CPU_POOL}-16": "e2-standard-16", f"{CPU_POOL}-32": "e2-standard-32"}

@@ -70,7 +70,7 @@ def compare(project: Project, base: str, stack: str | None = None, preview: bool
                 steps=steps_between(*(listed.get(id(_valid(side)), {}) for side in (before, after)))
             )
         if preview and after and change.ok:
-            change = _previewed(change, Engine(project.root, change.name))
+            change = _previewed(change, Engine(project.root, stack or change.name))
         results.append(change._replace(dangers=[*change.dangers, *dangers(change.steps or [])]))
     return results
 

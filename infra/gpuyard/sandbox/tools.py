@@ -140,7 +140,8 @@ def _build(program: GoProgram, target: Path) -> None:
     def run(*args: str) -> str:
         done = subprocess.run([go, *args], cwd=work, env={**os.environ, **env}, capture_output=True, text=True)
         if done.returncode:
-            raise GpuyardError(f"Cannot build {program.name}:\n{done.stderr[-2000:]}")
+            advice = f"Run this again to go on where it stopped, or delete {work} to free its space."
+            raise GpuyardError(f"Cannot build {program.name}:\n{done.stderr[-2000:]}\n{advice}")
         return done.stdout.strip()
 
     # One module per program: in a shared one, Kueue's requirements would lift the others' libraries.

@@ -27,6 +27,9 @@ class StackConfig:
 
     def __init__(self, project: Project, stack: str, sections: dict[str, Any] | None = None) -> None:
         self.project, self.stack = project, stack
+        self.address = stack
+        """The stack as Pulumi is told it, which may be `org/project/stack`."""
+        self.has_passphrase = False
         self.sections: dict[str, Any] = sections or {}
         self.findings: list[Finding] = []
         self.file: str | None = None
@@ -75,7 +78,9 @@ class StackConfig:
         if (count := _delivered_bytes(delivered)) > MAX_DELIVERED_BYTES:
             message = f"the config takes {count:,} bytes, and Pulumi can deliver {MAX_DELIVERED_BYTES:,}"
             self.findings.append(TOO_LARGE.error((), message, "move long scripts into `code`, or split the stack"))
-        if isinstance(document.data, dict) and document.data.get("environment"):
+        top = document.data if isinstance(document.data, dict) else {}
+        self.has_passphrase = "encryptionsalt" in top and top.get("secretsprovider", "passphrase") == "passphrase"
+        if top.get("environment"):
             message = "values from the stack's ESC environments are not checked here"
             self.findings.append(UNSEEN.warning((), message, "`pulumi preview` checks them"))
 

@@ -52,7 +52,7 @@ def examine(snapshot: Snapshot) -> list[Report]:
             continue
         if standing.phase == FAILED or age(standing.owner) > _SETTLING_SECONDS:
             clues = [each.text for each in evidence if each.workload == key and each.source != "log"]
-            look = f"gpuyard logs -s {snapshot.live.plan.config.stack} {key} --odd, and kubectl describe on its pods"
+            look = f"gpuyard logs -s {snapshot.live.plan.config.address} {key} --odd, and kubectl describe on its pods"
             cause = f"It is {standing.phase}, and gpuyard does not know why."
             reports.append(
                 Report("unknown", "unknown", key, cause, "; ".join(clues[-3:]), None, f"Look further: {look}.")
@@ -91,7 +91,7 @@ def _report(plan: Plan, diagnosis: Diagnosis, piece: Evidence, match: re.Match[s
     pod = next((each for each in pods if each.role == piece.role), None) or max(
         pods, key=lambda p: p.gpus, default=None
     )
-    words = {name: value or "" for name, value in match.groupdict().items()} | {"stack": plan.config.stack}
+    words = {name: value or "" for name, value in match.groupdict().items()} | {"stack": plan.config.address}
     key = diagnosis.key and diagnosis.key.format_map(words)
     if key and pod:
         places = {"pod": pod.at(key.partition(".")[2])[:-1], "pool": pod.pool.path, "workload": pod.path[:2]}

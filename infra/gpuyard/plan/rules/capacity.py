@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from gpuyard.findings import Finding, Rule, listing
 from gpuyard.plan.model import Plan, PoolPlan
+from gpuyard.plan.pools import MAX_RUN_SECONDS
 from gpuyard.spec.entries import MISSING_KEY
 from gpuyard.spec.workloads import Run
 from gpuyard.units import duration
@@ -14,7 +15,6 @@ CONFLICT = Rule("pool-conflict", "A pool's keys must agree with each other and w
 RUN_TIME = Rule("run-time", "Flex-start and queued nodes live seven days at most.")
 SPOT_HEAD = Rule("spot-head", "Losing a Ray head loses the whole cluster, so it stays off Spot.")
 
-MAX_RUN_SECONDS = 7 * 86400
 _RESERVED_LABEL = re.compile(r"[^/]*(kubernetes|k8s|gpuyard)\.io/")
 _TEMPORARY = {"flex-start", "queued"}
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from gpuyard.findings import Finding, KeyPath, Rule, listing, walk
+from gpuyard.findings import Finding, KeyPath, Rule, dotted, listing, walk
 from gpuyard.plan.model import Plan
 from gpuyard.spec.base import Model
 from gpuyard.spec.entries import BAD_VALUE, MISSING_KEY
@@ -24,7 +24,9 @@ _POOL_KEYS = {
     _GKE: "zones capacity reservation fallback driver sharing",
     _EXISTING: "nodeSelector tolerations nodeCpu nodeMemory gpuResource extraResources",
 }
-_AUTOPILOT_BANNED_FIELDS = ("hostIPC", "hostNetwork", "hostPID", "hostPath", "privileged")
+_AUTOPILOT_BANNED_FIELDS = re.compile(
+    r"spec\.(host(IPC|Network|PID)|volumes\[\d+\]\.hostPath|\w+\[\d+\]\.securityContext\.privileged)"
+)
 _AUTOPILOT_CAPABILITIES = {
     *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE", "NET_RAW"),
     *("SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT", "SYS_PTRACE"),
@@ -77,8 +79,8 @@ def _autopilot_bans(plan: Plan) -> Iterator[Finding]:
         if banned := sorted(set(pod.spec.capabilities) - _AUTOPILOT_CAPABILITIES):
             at, allowed = pod.at("capabilities"), [name for name in pod.spec.capabilities if name not in banned]
             yield AUTOPILOT.error(at, f"Autopilot does not allow {listing(banned)}", edit={at: allowed or None})
-        patched = {path[-1] for path, value in walk(pod.spec.pod_patch) if path and value and path[0] == "spec"}
-        if used := [key for key in _AUTOPILOT_BANNED_FIELDS if key in patched]:
+        patched = (path for path, value in walk(pod.spec.pod_patch) if value)
+        if used := sorted({str(path[-1]) for path in patched if _AUTOPILOT_BANNED_FIELDS.fullmatch(dotted(path))}):
             message = f"Autopilot does not allow {listing(used)}"
             yield AUTOPILOT.error(pod.at("podPatch"), message, "remove it, or use cluster.kind: standard")
 
