@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,6 +14,7 @@ from gpuyard.plan import check_file, plan_stack
 from gpuyard.review.dangers import dangers
 from gpuyard.review.steps import steps_between
 from pulumi_gpuyard import KubeTarget, RayJob, TorchJob, Workload
+from pulumi_gpuyard.gcp import state
 from pulumi_gpuyard.inventory import inventory, record
 from tests.support import BASE, ROOT, STACKS, checked, edited
 
@@ -150,6 +152,21 @@ def test_a_component_for_one_kind_refuses_another():
     assert program(TorchJob).keys() == program(Workload).keys()
     with pytest.raises(GpuyardError, match="train is a torch-job"):
         program(RayJob)
+
+
+def test_a_state_that_is_being_written_is_read_again(monkeypatch):
+    answers = [None, SimpleNamespace(value={"outputs": {"a": 1}})]
+
+    def invoke(*_):
+        if answers and (answer := answers.pop(0)):
+            return answer
+        raise Exception("failed to load checkpoint: EOF")
+
+    monkeypatch.setattr("pulumi.runtime.invoke", invoke)
+    monkeypatch.setattr(state, "_PAUSES", (0, 0))
+    assert state._read("readStackOutputs") == {"a": 1}
+    with pytest.raises(GpuyardError, match="EOF"):
+        state._read("readStackOutputs")
 
 
 def test_strategic_merge():
