@@ -1,7 +1,10 @@
 """The Pulumi program: config in, a `GpuStack` and its outputs out."""
 
+import contextlib
+import gc
 import json
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,20 @@ from pulumi_gpuyard.component import under_mocks
 from pulumi_gpuyard.stack import GpuStack
 
 
+@contextlib.contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Google's SDK defines thousands of classes as it loads. Searching them for garbage is a tenth of a preview."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if was_on:
+            gc.enable()
+
+
+@_without_garbage_collection()
 def main() -> GpuStack:
     """Checks the stack's config as `gpuyard check` does, and registers it. A refusal registers nothing."""
     try:
