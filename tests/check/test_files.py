@@ -101,7 +101,7 @@ def test_check_imports_no_pulumi():
     argv = [sys.executable, "-X", "importtime", "-m", "gpuyard", "check", "-s", "gpu-dev"]
     imported = subprocess.run(argv, cwd=ROOT, capture_output=True, text=True, check=True).stderr
     assert "pydantic" in imported
-    assert not [name for name in ("pulumi", "kubernetes", "rich") if f" {name}" in imported]
+    assert not [name for name in ("pulumi", "kubernetes", "rich", "zipfile") if f" {name}" in imported]
 
 
 def test_gpus_are_found_by_region_and_price():

@@ -6,6 +6,7 @@ import importlib
 import os
 import signal
 import sys
+import types
 from typing import Annotated
 
 import typer
@@ -51,6 +52,15 @@ def build(command: str | None = None) -> typer.Typer:
     return app
 
 
+def _hurry() -> None:
+    """For a command that is over in a moment, of which looking for garbage and for plugins would be a good part."""
+    gc.disable()
+    # PYDANTIC_DISABLE_PLUGINS would still import importlib.metadata, and with it email, zipfile and socket.
+    loader = types.ModuleType("pydantic.plugin._loader")
+    vars(loader)["get_plugins"] = tuple
+    sys.modules[loader.__name__] = loader
+
+
 def main() -> None:
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
@@ -58,10 +68,7 @@ def main() -> None:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     quick = sys.argv[1:2] in (["check"], ["show"], ["gpus"]) and "--live" not in sys.argv
     if quick:
-        # These are over in a moment. Looking for garbage and for pydantic's plugins, and tearing the interpreter
-        # down, would be a good part of it.
-        gc.disable()
-        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+        _hurry()
     try:
         build(sys.argv[1] if sys.argv[1:] else None)(prog_name="gpuyard")
     except SystemExit as ending:
@@ -69,7 +76,7 @@ def main() -> None:
             raise
         with contextlib.suppress(BrokenPipeError):
             sys.stdout.flush()
-        os._exit(int(ending.code or 0))
+        os._exit(int(ending.code or 0))  # without tearing the interpreter down
     except GpuyardError as error:
         print(error, file=sys.stderr)
         sys.exit(1)

@@ -23,10 +23,10 @@ MAX_VALUES = 200_000
 _TOO_DEEP = f"the file is nested more than {MAX_DEPTH} levels deep"
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _CONSTANTS = {spelling: value for word, value in _WORDS.items() for spelling in (word, word.title(), word.upper())}
-_INTEGER = re.compile(r"[-+]?(0x[0-9a-f]+|0o?[0-7]+|0b[01]+|0|[1-9]\d*)", re.IGNORECASE)
-_FLOAT = re.compile(r"[-+]?(\.\d+|\d+(\.\d*)?)([eE][-+]?\d+)?")
-_NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
-_DATE = re.compile(r"\d{4}-\d\d?-\d\d?([Tt]\d\d?:\d\d?:\d\d?(\.\d+)?(Z|[-+]\d\d:\d\d)| \d\d?:\d\d?:\d\d?(\.\d+)?)?")
+_INTEGER = r"(?i)[-+]?(0x[0-9a-f]+|0o?[0-7]+|0b[01]+|0|[1-9]\d*)"
+_FLOAT = r"[-+]?(\.\d+|\d+(\.\d*)?)([eE][-+]?\d+)?"
+_NOT_FINITE = r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)"
+_DATE = r"\d{4}-\d\d?-\d\d?([Tt]\d\d?:\d\d?:\d\d?(\.\d+)?(Z|[-+]\d\d:\d\d)| \d\d?:\d\d?:\d\d?(\.\d+)?)?"
 
 
 class Mark(NamedTuple):
@@ -172,15 +172,17 @@ def _scalar(event: yaml.ScalarEvent, line: int) -> tuple[Any, Mark]:
         return _CONSTANTS[text], Mark(line, text)
     if text[0] not in "0123456789+-.":
         return text, Mark(line)
-    if _DATE.fullmatch(text):
+    if text.isascii() and text.isdigit() and text[0] != "0" and len(text) <= 18:  # most numbers are this plain
+        return int(text), Mark(line, text)
+    if re.fullmatch(_DATE, text):
         return text, Mark(line, text, "a time stamp, with the time of day and zone added")
     digits = text.replace("_", "")
-    numeric = _INTEGER.fullmatch(digits) or _FLOAT.fullmatch(digits)
-    if _NOT_FINITE.fullmatch(text) or (numeric and len(digits) > 18):
+    numeric = re.fullmatch(_INTEGER, digits) or re.fullmatch(_FLOAT, digits)
+    if re.fullmatch(_NOT_FINITE, text) or (numeric and len(digits) > 18):
         return text, Mark(line, text, "a number that it cannot hold")
     if not numeric:
         return text, Mark(line)
     octal = re.fullmatch(r"[-+]?0[0-7]+", digits)
-    number = int(digits, 8 if octal else 0) if _INTEGER.fullmatch(digits) else float(digits)
+    number = int(digits, 8 if octal else 0) if re.fullmatch(_INTEGER, digits) else float(digits)
     number = int(number) if abs(number) < 2**53 and number == int(number) else number
     return number, Mark(line, text, f"the octal number {number}" if octal and number != int(digits) else None)

@@ -15,7 +15,7 @@ CONFLICT = Rule("pool-conflict", "A pool's keys must agree with each other and w
 RUN_TIME = Rule("run-time", "Flex-start and queued nodes live seven days at most.")
 SPOT_HEAD = Rule("spot-head", "Losing a Ray head loses the whole cluster, so it stays off Spot.")
 
-_RESERVED_LABEL = re.compile(r"[^/]*(kubernetes|k8s|gpuyard)\.io/")
+_RESERVED_LABEL = r"[^/]*(kubernetes|k8s|gpuyard)\.io/"
 _TEMPORARY = {"flex-start", "queued"}
 
 
@@ -76,7 +76,7 @@ def _conflicts(pool: PoolPlan) -> Iterator[Finding]:
     if any(taint.key == "nvidia.com/gpu" for taint in spec.taints):
         rest_taints = [taint.written() for taint in spec.taints if taint.key != "nvidia.com/gpu"]
         yield conflict("taints", "GKE adds the nvidia.com/gpu taint itself, and refuses a second", rest_taints or None)
-    if own := [key for key in spec.labels if _RESERVED_LABEL.match(key)]:
+    if own := [key for key in spec.labels if re.match(_RESERVED_LABEL, key)]:
         labels = {key: value for key, value in spec.labels.items() if key not in own}
         yield conflict("labels", f"{listing(own, 'and')}: that prefix is reserved", labels or None)
     elif (length := sum(len(key) + len(value) for key, value in spec.labels.items())) > 900:

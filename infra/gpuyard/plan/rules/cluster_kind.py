@@ -24,7 +24,7 @@ _POOL_KEYS = {
     _GKE: "zones capacity reservation fallback driver sharing",
     _EXISTING: "nodeSelector tolerations nodeCpu nodeMemory gpuResource extraResources",
 }
-_AUTOPILOT_BANNED_FIELDS = re.compile(
+_AUTOPILOT_BANNED_FIELDS = (
     r"spec\.(host(IPC|Network|PID)|volumes\[\d+\]\.hostPath|\w+\[\d+\]\.securityContext\.privileged)"
 )
 _AUTOPILOT_CAPABILITIES = {
@@ -80,7 +80,7 @@ def _autopilot_bans(plan: Plan) -> Iterator[Finding]:
             at, allowed = pod.at("capabilities"), [name for name in pod.spec.capabilities if name not in banned]
             yield AUTOPILOT.error(at, f"Autopilot does not allow {listing(banned)}", edit={at: allowed or None})
         patched = (path for path, value in walk(pod.spec.pod_patch) if value)
-        if used := sorted({str(path[-1]) for path in patched if _AUTOPILOT_BANNED_FIELDS.fullmatch(dotted(path))}):
+        if used := sorted({str(path[-1]) for path in patched if re.fullmatch(_AUTOPILOT_BANNED_FIELDS, dotted(path))}):
             message = f"Autopilot does not allow {listing(used)}"
             yield AUTOPILOT.error(pod.at("podPatch"), message, "remove it, or use cluster.kind: standard")
 

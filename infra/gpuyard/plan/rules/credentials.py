@@ -13,9 +13,9 @@ _TOKEN = re.compile(
     r"|AIza[-\w]{35}|ya29\.[-\w]{20}|sk-(ant-|proj-)?[A-Za-z0-9_]{24}|xox[abp]-[-\w]{10})"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY|://[^/\s:@$]+:[^/\s@$]+@"
 )
-_SECRET_NAME = re.compile(r"(.*_)?(TOKEN|PASSWORD|PASSWD|SECRET|API_?KEY|SECRET_KEY|SECRET_ACCESS_KEY)", re.IGNORECASE)
-_TOKENIZER_NAME = re.compile(r"(.*_)?(BOS|EOS|PAD|UNK|SEP|CLS|MASK|STOP|START|END|PER|IMAGE)_TOKEN", re.IGNORECASE)
-_HARMLESS_VALUE = re.compile(r"|true|false|none|empty|\d{1,5}|[/<\[$].*", re.IGNORECASE)
+_SECRET_NAME = r"(?i)(.*_)?(TOKEN|PASSWORD|PASSWD|SECRET|API_?KEY|SECRET_KEY|SECRET_ACCESS_KEY)"
+_TOKENIZER_NAME = r"(?i)(.*_)?(BOS|EOS|PAD|UNK|SEP|CLS|MASK|STOP|START|END|PER|IMAGE)_TOKEN"
+_HARMLESS_VALUE = r"(?i)|true|false|none|empty|\d{1,5}|[/<\[$].*"
 
 
 def check(plan: Plan) -> Iterator[Finding]:
@@ -31,6 +31,6 @@ def credential_paths(value: Any, root: KeyPath) -> Iterator[KeyPath]:
     for path, text in walk(value, root):
         if isinstance(text, str) and len(path) > 1:
             name = str(path[-1])
-            named = path[-2] == "env" and _SECRET_NAME.fullmatch(name) and not _TOKENIZER_NAME.fullmatch(name)
-            if _TOKEN.search(text) or (named and not _HARMLESS_VALUE.fullmatch(text)):
+            named = path[-2] == "env" and re.fullmatch(_SECRET_NAME, name) and not re.fullmatch(_TOKENIZER_NAME, name)
+            if _TOKEN.search(text) or (named and not re.fullmatch(_HARMLESS_VALUE, text)):
                 yield path
