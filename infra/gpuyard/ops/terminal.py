@@ -48,7 +48,7 @@ def attach(member: PodMember, argv: Sequence[str]) -> int:
 @contextlib.contextmanager
 def _raw_terminal() -> Iterator[None]:
     before = termios.tcgetattr(0)
-    tty.setraw(0)
+    tty.setraw(0, termios.TCSANOW)  # the default would drop what was typed while it connected
     try:
         yield
     finally:
