@@ -27,7 +27,8 @@ class _Google(pulumi.runtime.Mocks):
     def new_resource(self, args: pulumi.runtime.MockResourceArgs) -> tuple[str, dict[str, Any]]:
         if not args.typ.startswith("gcp:"):
             return args.name, args.inputs
-        outputs = args.inputs | computed(args.typ, args.inputs)
+        named = {"name": args.name} | args.inputs  # a user's own resource may leave its name to the provider
+        outputs = named | computed(args.typ, named)
         if args.typ == CLUSTER:  # the endpoint is new exactly when the cluster is
             identity = {
                 key: value for key, value in args.inputs.items() if key not in ("nodeConfig", "initialNodeCount")

@@ -1,0 +1,16 @@
+"""Never edit a fixture: each holds what a release gave its users. tests/fixtures/save_names.py adds one."""
+
+import json
+
+import pytest
+
+from tests.fixtures.save_names import names_in
+from tests.support import FIXTURES
+
+
+@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("names-*")), ids=lambda folder: folder.name)
+def test_every_urn_name_and_run_hash_is_as_released(folder):
+    released, now = json.loads((folder / "names.json").read_text()), names_in(folder)
+    assert now.keys() == released.keys()
+    for stack, names in released.items():
+        assert now[stack] == names, stack
