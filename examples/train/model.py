@@ -18,6 +18,7 @@ def arguments() -> argparse.ArgumentParser:
     parser.add_argument("--out", type=Path, required=True, help="a folder that every rank sees")
     parser.add_argument("--steps", type=int, default=600)
     parser.add_argument("--pause", type=float, default=0, help="seconds between steps, to make a run last")
+    parser.add_argument("--cpu", action="store_true", help="train on the CPU, even in a pod that was given GPUs")
     return parser
 
 
@@ -29,7 +30,9 @@ def spirals(count: int, seed: int) -> tuple[torch.Tensor, torch.Tensor]:
 
 
 def train(options: argparse.Namespace, rank: int, world: int, rendezvous: str, local_rank: int = 0) -> dict:
-    cuda = torch.cuda.is_available()
+    cuda = torch.cuda.is_available() and not options.cpu
+    if (given := int(os.environ.get("GPUYARD_GPUS", "0"))) and not cuda and not options.cpu:
+        raise RuntimeError(f"This pod was given {given} GPUs, and PyTorch sees none. To use the CPU anyway, add --cpu.")
     device = torch.device("cuda", local_rank) if cuda else torch.device("cpu")
     if cuda:
         torch.cuda.set_device(device)

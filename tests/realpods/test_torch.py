@@ -34,12 +34,15 @@ def assert_learned(folder):
 
 
 def test_commands_order_secrets_and_changes(deploy):
+    resolve = "getent hosts ${GPUYARD_HOSTS//,/ } > /data/peers-$RANK; sleep 3"
     workloads = {
         "shell": JOB | writing("shell") | {"setup": ["until [ -e /data/go ]; do sleep 0.5; done"]},
         "argv": JOB | {"command": ["python", "-c", "import sys; open('/data/argv', 'w').write(sys.argv[1])", TRICKY]},
         "entry": JOB | {"args": [TRICKY]},
         "ranks": TORCH | writing("rank-$RANK") | {"after": ["shell"], "setup": ["test -e /data/shell"]},
         "kubeflow": TORCH | {"command": "echo $WORLD_SIZE $RANK $MASTER_PORT $MASTER_ADDR > /data/variables-$RANK"},
+        "peers": TORCH | {"command": f"cp $GPUYARD_HOSTFILE /data/hostfile-$RANK; {resolve}"},
+        "blind": TRAIN | {"command": "torchrun with_torchrun.py --out /data/blind", "nodes": 1},
         "secret": JOB | {"command": "echo $TOKEN > /data/secret", "secretEnv": {"TOKEN": "token"}},
         "off": JOB | {"command": "touch /data/off", "enabled": False},
     }
@@ -49,8 +52,14 @@ def test_commands_order_secrets_and_changes(deploy):
     stack.wait("argv", "succeeded")
     assert [pod["metadata"]["labels"]["gpuyard.io/role"] for pod in stack.standing("ranks").pods] == ["after"]
     (stack.data / "go").touch()
-    for key in workloads.keys() - {"off"}:
+    for key in workloads.keys() - {"off", "blind"}:
         stack.wait(key, "succeeded")
+    stack.wait("blind", "failed")
+    assert "was given 1 GPUs, and PyTorch sees none" in stack.gpuyard("logs", "blind").stdout
+    hosts = [f"peers-{rank}.peers.{stack.live.namespace}.svc" for rank in (0, 1)]
+    assert (stack.data / "hostfile-1").read_text() == f"{hosts[0]} slots=1\n{hosts[1]} slots=1\n"
+    addresses = {pod["status"]["podIP"] for pod in stack.standing("peers").pods}
+    assert {line.split()[0] for line in (stack.data / "peers-1").read_text().splitlines()} == addresses
     for name in ("shell", "rank-0", "rank-1"):
         assert (stack.data / name).read_text() == f"{TRICKY}\n" * 3
     assert (stack.data / "argv").read_text() == TRICKY
@@ -81,7 +90,8 @@ def test_commands_order_secrets_and_changes(deploy):
 
 
 def test_a_killed_rank_restarts_the_group_and_every_rank_can_be_reached(deploy):
-    command = "torchrun with_torchrun.py --out /data/run --steps 400 --pause $([ -e /data/fast ] && echo 0 || echo 0.3)"
+    command = "torchrun with_torchrun.py --cpu --out /data/run --steps 400"
+    command += " --pause $([ -e /data/fast ] && echo 0 || echo 0.3)"
     stack = deploy("training", workloads={"train": TRAIN | {"command": command, "retries": 1}})
     stack.up()
     until((stack.data / "run/checkpoint.pt").exists)
@@ -99,7 +109,7 @@ def test_a_killed_rank_restarts_the_group_and_every_rank_can_be_reached(deploy):
         shell.read()
         assert shell.wait() == 5
     probe = stack.json("probe")
-    assert probe["problems"] == []
+    assert [each.partition("): ")[2][:33] for each in probe["problems"]] == ["it has GPUs and PyTorch sees none"]
     assert probe["all_reduce"]["bytes_per_second"] > 0
 
     follower = stack.start("logs", "--follow")

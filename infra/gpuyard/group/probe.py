@@ -51,6 +51,8 @@ def probe(members: Sequence[Member], python: str = "python3", port: int = PORT) 
 
     facts = ask(members, "facts")
     _compare_facts(report, facts)
+    if blind := [member for member, each in facts.items() if _cannot_use_its_gpus(each)]:
+        report.blame(blind, "it has GPUs and PyTorch sees none, so training would run on the CPU")
     if len(alive := list(facts)) > 1:
         connected = judge_mesh(report, alive, ask(alive, "mesh"))
         if connected and all(each["torch"] != "none" for each in facts.values()):
@@ -59,6 +61,11 @@ def probe(members: Sequence[Member], python: str = "python3", port: int = PORT) 
                 report.blame(wrong, "the all-reduce gave a wrong sum")
             report.all_reduce = min(results.values(), key=lambda each: each["bytes_per_second"], default=None)
     return report
+
+
+def _cannot_use_its_gpus(facts: dict[str, str]) -> bool:
+    given = facts.get("gpus_given", facts.get("gpus", "none"))
+    return given not in ("0", "none") and facts.get("gpus_in_torch") == "0"
 
 
 def _compare_facts(report: Probe, facts: dict[Member, dict[str, str]]) -> None:

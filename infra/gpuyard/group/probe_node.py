@@ -22,6 +22,8 @@ CHUNK, CHUNKS = bytes(1 << 20), 32
 
 def facts() -> dict[str, str]:
     found = {"python": platform.python_version(), "gpus": "none", "driver": "none"}
+    if "GPUYARD_GPUS" in os.environ:
+        found["gpus_given"] = os.environ["GPUYARD_GPUS"]
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
         rows = [row.split(", ") for row in subprocess.check_output(query, timeout=60).decode().splitlines()]

@@ -29,15 +29,15 @@ class Job(Run, Kind):
         if self.nodes > 1:
             edit = {(*path, "kind"): "torch-job"}
             yield ONE_POD.error((*path, "nodes"), f"a job is one pod, not {self.nodes}", edit=edit)
-        if self.setup and not self.has_command:
-            message = "setup cannot run before the image's own entry point"
+        if (self.setup or self.pip) and not self.has_command:
+            message = f"{'setup' if self.setup else 'pip'} cannot run before the image's own entry point"
             yield MISSING_KEY.error((*path, "command"), message, "add the command")
 
     def build(self, objects: Objects) -> None:
         cluster, workload, pod = objects.cluster, objects.workload, objects.workload.pods[0]
         argv = user_argv(self, preamble(cluster, pod)) if self.command else []
         # Without a shell there may be no `timeout` either, and the pod's own deadline is the limit.
-        shelled = isinstance(self.command, str) or bool(self.setup)
+        shelled = isinstance(self.command, str) or bool(self.setup or self.pip)
         template = pod_template(
             cluster,
             workload,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpuyard.findings import Finding, Rule
-from gpuyard.manifests.command import python, shell
+from gpuyard.manifests.command import preamble, python, shell
 from gpuyard.manifests.objects import Objects
 from gpuyard.manifests.pod import pod_template
 from gpuyard.manifests.service import add_server
@@ -54,7 +54,7 @@ class Mlflow(Service, Kind):
             "MLFLOW_DISABLE_TELEMETRY": "true",
             "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         }
-        argv = shell(*self.setup, python("tracking.py", f"{pod.mounts[0].path}/{workload.key}", str(_PORT)))
+        argv = shell(*preamble(cluster, pod), python("tracking.py", f"{pod.mounts[0].path}/{workload.key}", str(_PORT)))
         probe = {"httpGet": {"path": "/health", "port": _PORT}, "periodSeconds": 2, "timeoutSeconds": 5}
         template = pod_template(cluster, workload, pod, argv, env=env, main={"readinessProbe": probe})
         add_server(objects, template, _PORT, expose=self.expose, awaited=True)

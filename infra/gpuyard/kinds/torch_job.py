@@ -3,9 +3,10 @@
 import shlex
 
 from gpuyard.group.ranks import MASTER_PORT, rank_variables
-from gpuyard.manifests import manifest
+from gpuyard.manifests import Manifest, manifest
 from gpuyard.manifests.batch import add_job, run_once
 from gpuyard.manifests.command import preamble, python, shell, time_limited, user_argv
+from gpuyard.manifests.merge import merge
 from gpuyard.manifests.objects import UNAWAITED, Objects
 from gpuyard.manifests.pod import pod_labels, pod_template
 from gpuyard.plan.kind import Kind
@@ -13,6 +14,9 @@ from gpuyard.spec.base import Count
 from gpuyard.spec.workloads import Run
 
 _INDEX = {"fieldRef": {"fieldPath": "metadata.annotations['batch.kubernetes.io/job-completion-index']"}}
+_HOSTFILE = "/etc/gpuyard/hostfile"
+_MOST_LISTED = 600
+"""Linux lets one variable hold 128 KiB, and a host's name can take 200 bytes."""
 
 
 class TorchJob(Run, Kind):
@@ -23,7 +27,8 @@ class TorchJob(Run, Kind):
 
     def build(self, objects: Objects) -> None:
         cluster, workload, pod = objects.cluster, objects.workload, objects.workload.pods[0]
-        master = f"{workload.name}-0.{workload.name}.{cluster.namespace}.svc"
+        domain = f"{workload.name}.{cluster.namespace}.svc"
+        master = f"{workload.name}-0.{domain}"
         argv = user_argv(self, preamble(cluster, pod))
         if self.nodes > 1:
             limits = (self.nodes, self.retries, self.start_timeout, self.time_limit or 0)
@@ -33,6 +38,10 @@ class TorchJob(Run, Kind):
             argv = time_limited(argv, self.time_limit)
         env = {**rank_variables(self.nodes, _INDEX, master, pod.gpus), "GPUYARD_RANK": _INDEX}
         patch = {"spec": {**run_once(self, grace=self.start_timeout), "subdomain": workload.name}}
+        if self.nodes <= _MOST_LISTED:
+            hosts = [f"{workload.name}-{rank}.{domain}" for rank in range(self.nodes)]
+            env |= {"GPUYARD_HOSTS": ",".join(hosts), "GPUYARD_HOSTFILE": _HOSTFILE}
+            patch = merge(patch, _hostfile(hosts, slots=pod.gpus or 1))
         template = pod_template(cluster, workload, pod, argv, env=env, patch=patch)
         service = {
             "clusterIP": "None",
@@ -42,6 +51,19 @@ class TorchJob(Run, Kind):
         }
         objects.add(manifest("v1", "Service", workload.name, spec=service), annotations=UNAWAITED)
         add_job(objects, self, template, completionMode="Indexed", completions=self.nodes, parallelism=self.nodes)
+
+
+def _hostfile(hosts: list[str], slots: int) -> Manifest:
+    """The file that Open MPI and DeepSpeed read. The pod carries its text, so it needs no object of its own."""
+    folder, _, name = _HOSTFILE.rpartition("/")
+    item = {"path": name, "fieldRef": {"fieldPath": "metadata.annotations['gpuyard.io/hostfile']"}}
+    return {
+        "metadata": {"annotations": {"gpuyard.io/hostfile": "".join(f"{host} slots={slots}\n" for host in hosts)}},
+        "spec": {
+            "volumes": [{"name": "hostfile", "downwardAPI": {"items": [item]}}],
+            "containers": [{"name": "main", "volumeMounts": [{"name": "hostfile", "mountPath": folder}]}],
+        },
+    }
 
 
 def _find_python(setup: list[str]) -> str:

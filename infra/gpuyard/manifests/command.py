@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpuyard.manifests import fast_network
+from gpuyard.manifests import driver, fast_network
 from gpuyard.plan.model import ClusterPlan, PodPlan
 from gpuyard.spec.workloads import Run
 
@@ -12,25 +12,39 @@ OUT_OF_TIME = 124
 """The exit code of `timeout`."""
 NEVER_WHOLE = 222
 
-# GKE mounts the driver here. Setting the variable on the pod would drop the image's own value.
-_FIND_DRIVER = 'export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/usr/local/nvidia/lib64"'
-
 
 def shell(*lines: str) -> list[str]:
     return ["bash", "-eo", "pipefail", "-c", "\n".join(lines)]
 
 
 def preamble(cluster: ClusterPlan, pod: PodPlan) -> list[str]:
-    """The shell lines before a pod's command: gpuyard's, then the user's `setup`."""
-    return [*([_FIND_DRIVER] if cluster.on_gke and pod.gpus else []), *fast_network.setup(pod), *pod.spec.setup]
+    """The shell lines before a pod's command: gpuyard's, then the user's `setup` and `pip`."""
+    find = [driver.FIND] if pod.gpus else []
+    # `setup` may assign the search paths afresh, so the driver is looked for after it too.
+    setup = [*pod.spec.setup, *find] if pod.spec.setup else []
+    return [*find, *fast_network.setup(pod), *setup, *_pip_install(pod.pip)]
+
+
+def _pip_install(entries: Sequence[str]) -> list[str]:
+    """An entry is one requirement, or an option with its value, such as `-r requirements.txt`."""
+    words = [word for entry in entries for word in (entry.split(maxsplit=1) if entry.startswith("-") else [entry])]
+    lines = [
+        "gpuyard_python=$(command -v python || command -v python3) ||"
+        " { echo 'gpuyard: pip needs Python on PATH' >&2; exit 127; }",
+        # The container is thrown away, so a system Python needs no protecting.
+        f'PIP_BREAK_SYSTEM_PACKAGES=1 "$gpuyard_python" -m pip install {shlex.join(words)}',
+        # Where pip puts programs for a user who is not root.
+        'export PATH="$PATH:$("$gpuyard_python" -m site --user-base || true)/bin"',
+    ]
+    return lines if words else []
 
 
 def user_argv(spec: Run, before: Sequence[str]) -> list[str]:
-    """A list command needs no shell in the image, unless something must run before it."""
+    """A list command needs no bash in the image, unless `setup` or the like must run before it."""
     if isinstance(spec.command, str):
         return shell(*before, f"{spec.command.rstrip()} {shlex.join(spec.args)}" if spec.args else spec.command)
     argv = [*(spec.command or []), *spec.args]
-    return argv if not set(before) - {_FIND_DRIVER} else [*shell(*before, 'exec "$@"'), "bash", *argv]
+    return argv if not set(before) - {driver.FIND} else [*shell(*before, 'exec "$@"'), "bash", *argv]
 
 
 def time_limited(argv: list[str], seconds: int | None) -> list[str]:

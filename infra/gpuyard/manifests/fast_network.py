@@ -3,13 +3,13 @@
 import json
 
 from gpuyard.manifests import Manifest
+from gpuyard.manifests.driver import LIBRARIES
 from gpuyard.manifests.gpudirect import HOST_BIN, host_volumes, mounts, network_names
 from gpuyard.plan.gpudirect import TRANSPORTS
 from gpuyard.plan.model import PodPlan
 
-_LIBRARIES = "/usr/local/nvidia/lib64"
 _SETUP = {
-    "tcpxo": [f"NCCL_LIB_DIR={_LIBRARIES} source {_LIBRARIES}/nccl-env-profile.sh"],
+    "tcpxo": [f"NCCL_LIB_DIR={LIBRARIES} source {LIBRARIES}/nccl-env-profile.sh"],
     "rdma": ["source /usr/local/gib/scripts/set_nccl_env.sh"],
 }
 _ENV = {
@@ -84,9 +84,9 @@ def patch(pod: PodPlan) -> Manifest:
                 "image": image,
                 "command": _DAEMONS[kind],
                 "restartPolicy": "Always",  # a sidecar, which does not keep a finished job alive
-                "env": [{"name": "LD_LIBRARY_PATH", "value": _LIBRARIES}],
+                "env": [{"name": "LD_LIBRARY_PATH", "value": LIBRARIES}],
                 "securityContext": {"capabilities": {"add": ["NET_ADMIN", "NET_BIND_SERVICE"]}},
-                "volumeMounts": mounts(nvidia=_LIBRARIES, sys="/hostsysfs", procsys="/hostprocsysfs", gpudirect=in_pod),
+                "volumeMounts": mounts(nvidia=LIBRARIES, sys="/hostsysfs", procsys="/hostprocsysfs", gpudirect=in_pod),
             }
         ]
     return {"metadata": {"annotations": annotations}, "spec": spec}

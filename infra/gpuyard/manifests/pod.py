@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Mapping, Sequence
 
-from gpuyard.manifests import Manifest, fast_network, manifest
+from gpuyard.manifests import Manifest, driver, fast_network, manifest
 from gpuyard.manifests.command import literal
 from gpuyard.manifests.merge import merge, pruned
 from gpuyard.plan.code import Code
@@ -49,7 +49,12 @@ def pod_template(
 ) -> Manifest:
     """`env` holds defaults that the user's variables override. `main` and `patch` are merged before `podPatch`."""
     secrets = {name: from_secret(cluster.secrets_name, key) for name, key in pod.spec.secret_env.items()}
-    variables = {"PYTHONUNBUFFERED": "1", **fast_network.env(pod), **(env or {}), **pod.env, **secrets}
+    own = {"PYTHONUNBUFFERED": "1", "GPUYARD_GPUS": str(pod.gpus)}
+    variables = {**own, **fast_network.env(pod), **(env or {}), **pod.env, **secrets}
+    if driver.is_mounted(cluster, pod):
+        if argv and driver.VARIABLE not in variables and not any(driver.FIND in word for word in argv):
+            argv = driver.through_shell(argv)
+        variables |= driver.variables(variables, has_command=bool(argv))
     capabilities = {*pod.spec.capabilities, *(["IPC_LOCK"] if fast_network.transport_of(pod) else [])}
     container = {
         "name": "main",

@@ -60,7 +60,6 @@ def _group(objects: Objects, spec: Ray, pod: PodPlan) -> Manifest:
     params |= {flag: literal(shlex.quote(value)) for flag, value in pod.spec.start_params.items()}
     start = [
         *preamble(objects.cluster, pod),
-        *([shlex.join(["python", "-m", "pip", "install", *spec.pip])] if spec.pip else []),
         'ulimit -n 65536 2>/dev/null || ulimit -n "$(ulimit -Hn)"',
         'eval "exec $KUBERAY_GEN_RAY_START_CMD"',
     ]

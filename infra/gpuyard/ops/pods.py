@@ -12,6 +12,7 @@ from kubernetes.stream import ws_client
 from gpuyard.errors import GpuyardError
 from gpuyard.group.member import MOST_OUTPUT, UNREACHED, Line, Result, clipped
 from gpuyard.kube import Kube, KubeError, Object, Unreachable, label, name_of, url
+from gpuyard.manifests import driver
 from gpuyard.ops.snapshot import Standing, container_states
 from gpuyard.plan.names import ROLE_LABEL
 
@@ -67,7 +68,8 @@ class PodMember:
 
     def execute(self, argv: Sequence[str], **flags: bool) -> Any:
         """The client library's stream for a command in the main container."""
-        query = [("container", "main"), ("stdout", "true"), *(("command", word) for word in argv)]
+        words = (("command", word) for word in driver.for_exec(self.pod, argv))
+        query = [("container", "main"), ("stdout", "true"), *words]
         query += [(flag, "true") for flag, on in {"stderr": not flags.get("tty"), **flags}.items() if on]
         return self._connect(
             "exec", query, lambda *request: ws_client.WSClient(*request, capture_all=False, binary=True)

@@ -163,6 +163,7 @@ class PodPlan(NamedTuple):
     env: dict[str, str]
     helper: bool = False
     """A pod that gpuyard adds, and that runs none of the user's work."""
+    pip: tuple[str, ...] = ()
 
     @property
     def total(self) -> Resources:

@@ -45,7 +45,10 @@ class WorkloadResolver:
     def _workload(self, key: str, spec: Kind, path: KeyPath) -> WorkloadPlan:
         cluster, ray_cluster, serves = self._plan.cluster, spec.attached_to(self._plan), key in self._servers
         given = ({} if serves else self._addresses) | spec.variables(cluster, ray_cluster)
-        pods = [pod._replace(env=given | pod.env) for pod in spec.pods(self._pods, path)]
+        pods = [
+            pod._replace(env=given | pod.env, pip=() if pod.helper else tuple(spec.pip))
+            for pod in spec.pods(self._pods, path)
+        ]
         grants: dict[str, bool] = {}
         for mount in (mount for pod in pods for mount in pod.mounts if mount.volume.spec.kind == "bucket"):
             grants[mount.volume.name] = grants.get(mount.volume.name, False) or not mount.read_only

@@ -85,6 +85,8 @@ class Workload(Pod):
     """A folder, relative to Pulumi.yaml, that becomes the working directory. It honours .gitignore."""
     working_dir: AbsolutePath | None = None
     """Default: `/code` if there is `code`, else the image's."""
+    pip: Annotated[list[str], OneOrMore] = []
+    """What every pod installs after `setup`: packages, or options such as `-r requirements.txt` and `-e .`."""
 
 
 class Run(Workload):
@@ -146,8 +148,6 @@ class Ray(Workload):
 
     ray_version: Annotated[str, matching(r"\d+\.\d+\.\d+\w*", 'a full version, such as "2.53.0"')] | None = None
     """Default: from an official image's tag. Required for any other image."""
-    pip: Annotated[list[str], OneOrMore] = []
-    """Packages that every Ray pod installs before it starts."""
     nodes: Number = 1
     """The number of worker pods, when there is no `workerGroups`. 0 is a head alone."""
     min_nodes: Number | None = None

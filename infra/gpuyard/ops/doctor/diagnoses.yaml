@@ -167,8 +167,8 @@ pulling:
 no-program:
   sources: [status]
   pattern: 'exec: "(?P<what>[^"]+)": (executable file not found|stat )'
-  cause: The image has no {what}. A string command needs bash, timeLimit needs timeout, and code needs tar.
-  fix: Use an image that has it, or write the command as a list.
+  cause: The image has no {what}. A string command needs bash, a list with GPUs sh, timeLimit timeout, and code tar.
+  fix: Use an image that has it, or write the command as a list; with GPUs, also set env.LD_LIBRARY_PATH.
   key: pod.image
 
 wget:
@@ -296,9 +296,9 @@ gpu-memory:
 
 no-driver:
   sources: [log]
-  pattern: 'Found no NVIDIA driver|libcuda\.so[.\d]*: cannot open'
+  pattern: 'Found no NVIDIA driver|libcuda\.so[.\d]*: cannot open|was given \d+ GPUs?, and PyTorch sees none'
   cause: The program cannot find the NVIDIA driver.
-  fix: Append /usr/local/nvidia/lib64 to LD_LIBRARY_PATH, as a string command does; then check the pool's driver.
+  fix: Use a CUDA build, keep /usr/local/nvidia/lib64 in LD_LIBRARY_PATH, and check the pool's driver.
   key: pool.driver
 
 ray-version:
