@@ -18,7 +18,7 @@ from gpuyard.engine import token_of
 from gpuyard.plan import check_file
 from gpuyard.sandbox.scratch import Scratch
 from gpuyard.sandbox.session import Sandbox
-from gpuyard.sandbox.tools import install_once
+from gpuyard.tool_cache import install_once
 from pulumi_gpuyard.inventory import inventory
 from tests.ops.sshd import Servers
 from tests.support import BASE, PROJECT, ROOT, STACKS, Deployment, edited, gpuyard, make_project

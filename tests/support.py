@@ -74,6 +74,13 @@ def make_project(folder, **stacks):
     return Project.find(folder)
 
 
+def write_files(folder, files):
+    """Text or bytes, by relative path."""
+    for name, content in files.items():
+        (file := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
 def commit_all(folder):
     git = "git init -q && git add -A && git -c user.name=t -c user.email=t@example.com commit -qm base"
     subprocess.run(git, shell=True, cwd=folder, check=True)

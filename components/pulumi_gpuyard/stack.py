@@ -42,6 +42,7 @@ class GpuStack(Component):
             self.cloud = cloud.Cloud(plan, self)
         cluster = self.cloud.cluster if self.cloud else None
         self.target = KubeTarget(name, plan, cluster=cluster, opts=self.child())
+        self.target.images.use(secrets or {}, self.cloud.repositories if self.cloud else {})
         self._secrets = Secrets(name, plan, target=self.target, values=secrets or {}, opts=self.child())
         self.claims = {key: self._claim(key) for key in plan.volumes}
         self._pool_parts = {key: self._pool_objects(key) for key in plan.pools}
@@ -73,7 +74,9 @@ class GpuStack(Component):
         if pool.fast_network and self.cloud:
             from pulumi_gpuyard.kube.gpudirect import GpuDirect
 
-            parts.append(GpuDirect(key, pool, target=self.target, links=self.cloud.links[key], opts=self.child()))
+            links, secrets = self.cloud.links[key], self._secrets.pull_secrets
+            opts = self.child(*self._way_out()) if self._plan.cluster.mirror else self.child()
+            parts.append(GpuDirect(key, pool, target=self.target, links=links, pull_secrets=secrets, opts=opts))
         return parts
 
     def _operators(self) -> dict[str, pulumi.Resource]:
@@ -94,6 +97,7 @@ class GpuStack(Component):
     def _workload(self, plan: WorkloadPlan) -> Workload:
         pools = {pod.pool.key for pod in plan.pods} | ({SYSTEM_POOL} if plan.after else set())
         volumes = {mount.volume.key for pod in plan.pods for mount in pod.mounts}
+        volumes |= {plan.code_store.volume.key} if plan.code_store and plan.code_store.volume else set()
         needs: list[pulumi.Resource | None] = [self.workloads[key] for key in plan.needs]
         needs += [*self._way_out(), self._secrets]
         needs += [part for key in sorted(pools) for part in self._pool_parts.get(key, [])]

@@ -11,7 +11,7 @@ from gpuyard.manifests import Manifest, manifest
 from gpuyard.manifests.objects import Objects, Part
 from gpuyard.plan.model import WorkloadPlan
 from gpuyard.plan.names import RUN_LABEL
-from pulumi_gpuyard.component import Component
+from pulumi_gpuyard.component import After, Component
 from pulumi_gpuyard.kube.secrets import secret
 from pulumi_gpuyard.kube.target import KubeTarget
 
@@ -45,15 +45,18 @@ class Workload(Component):
         self._name, self._target = name, target
         plan.spec.build(objects := Objects(target.plan, plan))
         metadata = {"annotations": {"iam.gke.io/gcp-service-account": identity.email}} if identity else {}
-        earlier: list[pulumi.Resource | None] = [*needs, identity]
+        # Nothing of a run is replaced until the next one's code and images are in place.
+        supplies = target.images.ready(objects.images)
+        supplies += target.code.ready(plan, identity, needs) if plan.code_store else []
+        earlier: list[After] = [*needs, identity, *supplies]
         earlier.append(self._add("", manifest("v1", "ServiceAccount", plan.account, metadata)))
         for role, own, key in objects.secrets:
             earlier.append(self._add(role, secret(own, {key: secrets.token_hex(24)}), ignore_changes=["data"]))
-        for part in objects.parts:  # each after the ones before it, but plain data need wait for nothing
-            earlier.append(self._add_part(part, [] if part.body["kind"] == "ConfigMap" else earlier))
+        for part in objects.parts:  # each after the ones before it, which plain data need not wait for
+            earlier.append(self._add_part(part, supplies if part.body["kind"] == "ConfigMap" else earlier))
         self.register_outputs({})
 
-    def _add_part(self, part: Part, after: Sequence[pulumi.Resource | None]) -> pulumi.Resource:
+    def _add_part(self, part: Part, after: Sequence[After]) -> pulumi.Resource:
         """It is never updated, only replaced when the run changes.
 
         So neither an upgrade of gpuyard nor what Kueue or an autoscaler wrote into it can disturb a running job.

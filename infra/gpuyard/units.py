@@ -62,3 +62,11 @@ def duration(seconds: float) -> str:
         if count:
             parts.append(f"{count}{suffix}")
     return "".join(parts) or "0s"
+
+
+def amount(count: int) -> str:
+    """A number of bytes as people read it, such as 17.4 MB."""
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= scale:
+            return f"{count / scale:.1f} {unit}"
+    return f"{count} B"

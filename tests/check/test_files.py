@@ -1,7 +1,6 @@
 """Files as people write them, and the commands that read them."""
 
 import json
-import os
 import subprocess
 import sys
 
@@ -10,7 +9,7 @@ import pytest
 from gpuyard.plan import check_file
 from gpuyard.plan.summary import summarise
 from gpuyard.spec.yamlfile import read_yaml
-from tests.support import BASE, ROOT, edited, gpuyard, make_project, write_stack
+from tests.support import BASE, ROOT, edited, gpuyard, write_stack
 
 CLEAN = """\
 config:
@@ -109,19 +108,3 @@ def test_gpus_are_found_by_region_and_price():
     offers = json.loads(done.stdout)["offers"]
     assert offers
     assert all(each["region"] == "europe-west4" and each["spotPerHour"] <= 0.5 for each in offers)
-
-
-def test_code_honours_gitignore_and_refuses_what_is_too_large(tmp_path):
-    project = make_project(tmp_path, dev=edited(BASE, {"workloads.train.code": "src"}))
-    (tmp_path / "src/data").mkdir(parents=True)
-    for name, content in {".gitignore": "*.bin\n", "src/.gitignore": "data/\n!keep.bin\n", "src/a.py": "1"}.items():
-        (tmp_path / name).write_text(content)
-    for name in ("big.bin", "data/big"):
-        (tmp_path / "src" / name).write_bytes(os.urandom(2_000_000))
-    before = check_file(project.stack_file("dev")).plan().workloads["train"]
-    assert list(before.code.sizes) == [".gitignore", "a.py"]
-    (tmp_path / "src/a.py").write_text("2")
-    assert check_file(project.stack_file("dev")).plan().workloads["train"].run != before.run
-    (tmp_path / "src/big.bin").rename(tmp_path / "src/keep.bin")
-    (finding,) = check_file(project.stack_file("dev")).findings
-    assert "keep.bin (2.0 MB)" in finding.fix

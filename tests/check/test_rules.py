@@ -17,6 +17,12 @@ EXISTING = {
 RAY = {W + "kind": "ray-job", W + "image": "rayproject/ray:2.53.0"}
 SHARE = {V + "kind": "filestore", V + "onDestroy": "keep"}
 H100 = {P + "gpu": "h100", P + "gpusPerNode": 8}
+R = "registries.harbor."
+PRIVATE = {
+    "registries.harbor": {"kind": "private", "server": "registry.example.com", "username": "u", "passwordSecret": "p"},
+    "secrets.p": Secure(),
+}
+BUILT = PRIVATE | {W + "image": {"build": "fixtures/image"}}
 MLFLOW = {"kind": "mlflow", "volumes": ["data"]}
 
 REFUSED = [
@@ -97,6 +103,21 @@ REFUSED = [
     ({"queues.q.gpus": {"a100": 8}}, "queue-quota", "queues.q.gpus.a100"),
     ({"operators.kueue.install": "addon"}, "operator", "operators.kueue.install"),
     ({W + "code": "no-such-folder"}, "code", W + "code"),
+    ({W + "code": {"exclude": ["data"]}}, "missing-key", W + "code.path"),
+    ({W + "code": {"path": "fixtures/image", "exlude": ["data"]}}, "unknown-key", W + "code.exlude"),
+    ({W + "code": ["stacks"]}, "bad-value", W + "code"),
+    ({"cluster.codeVolume": "data"}, "cluster-kind", "cluster.codeVolume"),
+    (EXISTING | {"cluster.codeVolume": "dta"}, "reference", "cluster.codeVolume"),
+    ({W + "image": {"build": "stacks"}, R + "kind": "artifact-registry"}, "image-build", W + "image.build"),
+    ({W + "image": {"build": "fixtures/image"}}, "image-build", W + "image.registry"),
+    (BUILT | {W + "image.registry": "hrbor"}, "reference", W + "image.registry"),
+    (BUILT | {R + "server": "https://registry.example.com/v2/"}, "bad-value", R + "server"),
+    (BUILT | {"registries.own.kind": "artifact-registry"}, "image-build", W + "image.registry"),
+    (
+        PRIVATE | {R + "mirror": True, "registries.own": {"kind": "artifact-registry", "mirror": True}},
+        "bad-value",
+        "registries.own.mirror",
+    ),
     ({"workloads.m": MLFLOW | {"expose": "public"}}, "exposed", "workloads.m.expose"),
     ({"workloads.m": MLFLOW, V + "readOnly": True}, "mlflow-data", "workloads.m.volumes"),
     ({"budget.maxPerHour": 10}, "budget", "budget.maxPerHour"),
@@ -150,6 +171,7 @@ def test_accepted(edits):
 
 def test_every_rule_has_a_case():
     elsewhere = {"file", "namespace", "config-size", "environment", "catalog-file", "live", "quota"}
+    elsewhere |= {"secret-file", "ray-upload"}  # these need files, and are with the tests of code
     assert all_rules().keys() - elsewhere == {rule for _, rule, *_ in (*REFUSED, *WARNED)}
 
 

@@ -5,7 +5,7 @@ import re
 import subprocess
 
 from gpuyard.engine import token_of
-from gpuyard.sandbox.tools import conda_prefix
+from gpuyard.tool_cache import conda_prefix
 
 _RENAMED = {
     "serviceaccount_account": "service_account",

@@ -13,6 +13,7 @@ from gpuyard.sandbox.claims import provision_claims
 from gpuyard.sandbox.control_plane import ControlPlane, new_token
 from gpuyard.sandbox.project_copy import ProjectCopy
 from gpuyard.sandbox.scratch import Scratch
+from gpuyard.tool_cache import cache_dir
 from tests.realpods import images, software
 from tests.realpods.isolation import NODE_IP, Machine
 
@@ -105,7 +106,7 @@ class RealCluster:
     def _containerd_config(self, debian):
         shared = [
             {"type": "bind", "source": str(path), "destination": str(path), "options": ["rbind", "ro"]}
-            for path in ("/usr", "/etc/alternatives", tools.cache_dir())
+            for path in ("/usr", "/etc/alternatives", cache_dir())
         ]
         special = [
             {"type": kind, "source": kind, "destination": path, "options": options.split()}

@@ -35,6 +35,7 @@ class Cloud:
             for each in plan.registries.values()
             if each.spec.kind == "artifact-registry"
         }
+        self.repositories = {name: each.id for (_, name), each in repositories.items()}
         account = NodeAccount("nodes", cluster, opts=child(api.get("iam"), api.get("cloudresourcemanager")))
         readers = [account.may_pull(*place, repositories.get(place)) for place in plan.repositories()]
         self.way_out = [*readers, *filter(None, [network.nat])]

@@ -54,7 +54,7 @@ def _departing_data(plan: Plan, kind: str, outputs: dict[str, Any]) -> None:
     name, labels = _last(outputs["id"]), outputs.get("effectiveLabels") or {}
     owned = {volume.name for volume in plan.volumes.values() if not volume.spec.existing}
     owned |= {registry.name for registry in plan.registries.values()}
-    if name in owned or owner_in(labels) != plan.cluster.names.owner:
+    if name in owned or owner_in(labels) != plan.cluster.names.owner or FATE_LABEL not in labels:
         return
     doomed = labels.get(FATE_LABEL) == "delete"
     if name not in {volume.name for volume in plan.volumes.values()}:

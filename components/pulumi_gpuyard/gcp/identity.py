@@ -95,5 +95,5 @@ class GoogleIdentity(Component):
                 member=account.member,
                 opts=self.child(),
             )
-        self.email = account.email
+        self.email, self.member = account.email, account.member
         self.register_outputs({"email": self.email})

@@ -18,7 +18,7 @@ class Repository(Component):
             plan.url, lambda: gcp.artifactregistry.get_repository(cluster.region, cluster.project, plan.name, invoke)
         )
         found = (live.id, owner_in(live.effective_labels)) if live else None
-        gcp.artifactregistry.Repository(
+        self.id = gcp.artifactregistry.Repository(
             name,
             repository_id=plan.name,
             project=cluster.project,
@@ -26,5 +26,5 @@ class Repository(Component):
             format="DOCKER",
             labels=cluster.storage_labels(keep),
             opts=self.child().merge(fate(cluster, keep, found, ["labels", "project"])),
-        )
+        ).id
         self.register_outputs({"url": plan.url})

@@ -7,6 +7,7 @@ import pulumi
 
 from gpuyard.manifests import Manifest, manifest
 from gpuyard.manifests.gpudirect import installer, network_names
+from gpuyard.manifests.images import images_in, mirrored
 from gpuyard.plan.model import PoolPlan
 from pulumi_gpuyard.component import Component
 from pulumi_gpuyard.kube.target import KubeTarget
@@ -28,6 +29,7 @@ class GpuDirect(Component):
         *,
         target: KubeTarget,
         links: Sequence[Link],
+        pull_secrets: Sequence[Manifest] = (),
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__(name, opts)
@@ -40,5 +42,12 @@ class GpuDirect(Component):
                 "parametersRef": {"group": "networking.gke.io", "kind": "GKENetworkParamSet", "name": own},
             }
             target.add(self, own, manifest(api, "Network", own, spec=spec), [parameters])
-        target.add(self, name, installer(plan))
+        body = installer(plan)
+        after = target.images.ready(images_in(body))
+        for secret in pull_secrets if target.plan.mirror else ():  # the installer has a namespace of its own
+            own = f"{secret['metadata']['name']}-{name}"
+            metadata = {"name": own, "namespace": body["metadata"]["namespace"]}
+            after.append(target.add(self, own, secret | {"metadata": metadata}))
+            body["spec"]["template"]["spec"].setdefault("imagePullSecrets", []).append({"name": own})
+        target.add(self, name, mirrored(target.plan, body), after)
         self.register_outputs({})

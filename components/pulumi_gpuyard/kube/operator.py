@@ -52,7 +52,7 @@ class Operator(Component):
             # Autopilot must first make a node for it.
             timeout=900,
             skip_await=kueue or None,
-            opts=target.options(self, namespace, *secrets, *roles),
+            opts=target.options(self, namespace, *secrets, *roles, *target.images.ready([plan.source_image])),
         )
         if kueue:  # a patch that changes nothing of substance, and that Pulumi awaits in the release's place
             metadata = {"namespace": plan.namespace, "annotations": {"pulumi.com/timeoutSeconds": "900"}}

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import pulumi
@@ -10,10 +11,12 @@ import pulumi_kubernetes as kubernetes
 from gpuyard.manifests import Manifest, manifest
 from gpuyard.plan import Plan
 from gpuyard.plan.names import OWNER_LABEL
-from pulumi_gpuyard.component import Component
+from pulumi_gpuyard.component import After, Component
+from pulumi_gpuyard.images import Images
 from pulumi_gpuyard.kube.survey import Survey
 
 if TYPE_CHECKING:
+    from pulumi_gpuyard.code import CodeArchives
     from pulumi_gpuyard.gcp.cluster import GkeCluster
 
 _CLUSTER_SCOPED = {
@@ -40,6 +43,7 @@ class KubeTarget(Component):
         home = self.plan = plan.cluster
         self._cluster = cluster.resource if cluster else None
         self._namespaces: dict[str, KubeObject | None] = {}
+        self._name, self._stack = name, plan
         self.survey = Survey(plan)
         kubeconfig: pulumi.Input[str]
         if cluster:
@@ -55,11 +59,19 @@ class KubeTarget(Component):
         self.provider = kubernetes.Provider(
             name, kubeconfig=kubeconfig, context=context, cluster_identifier=identifier, opts=self.child()
         )
+        self.images = Images(plan, self.provider)
         kept_claim = any(volume.keep and not volume.spec.existing for volume in plan.volumes.values())
         # Others may have moved into a namespace that has a chosen name, so that one stays too.
         stays = not cluster and (bool(home.spec.namespace) or kept_claim or self.survey.holds_kept_claim())
         self.namespace(home.namespace, stays=stays)
         self.register_outputs({})
+
+    @cached_property
+    def code(self) -> "CodeArchives":
+        """Made only for a stack that has large code."""
+        from pulumi_gpuyard.code import CodeArchives
+
+        return CodeArchives(self._name, self._stack, target=self, opts=self.child())
 
     def namespace(self, name: str, stays: bool = False) -> KubeObject | None:
         """Creates a namespace, unless someone else already has."""
@@ -74,7 +86,7 @@ class KubeTarget(Component):
         parent: Component,
         name: str,
         body: Manifest,
-        after: Iterable[pulumi.Resource | None] = (),
+        after: Iterable[After] = (),
         *,
         outlives_cluster: bool = False,
         **options: Any,
@@ -89,7 +101,7 @@ class KubeTarget(Component):
         )
 
     def options(
-        self, parent: Component, *after: pulumi.Resource | None, outlives_cluster: bool = False, **options: Any
+        self, parent: Component, *after: After, outlives_cluster: bool = False, **options: Any
     ) -> pulumi.ResourceOptions:
         """What vanishes with the stack's cluster is not deleted first, so destroy waits on no finalizer.
 

@@ -18,6 +18,7 @@ _MODULES = {
     "init": "init",
     "check": "check",
     "show": "show",
+    "images": "images",
     "gpus catalog": "catalog",
     "sandbox rehearse": "sandbox",
     "diff": "diff",
@@ -25,6 +26,7 @@ _MODULES = {
     "down reap repair": "teardown",
     "status": "status",
     "logs exec open probe": "workloads",
+    "cp": "cp",
     "doctor": "doctor",
     "hosts": "hosts",
 }

@@ -1,6 +1,8 @@
 """`gpuyard run`."""
 
 import datetime
+import posixpath
+import shlex
 import sys
 import time
 from pathlib import Path
@@ -67,8 +69,8 @@ def run(
         take_down(load_draft(stack))  # read again, since onDestroy may have been edited meanwhile
     else:
         print(f"{name} is still up. End it with gpuyard down -s {name}.")
-    _print_outputs(plan, destroy)
     print(f"It took {duration(time.monotonic() - started)}. Estimated cost: {total([setting_up, watch.spent])}")
+    _print_outputs(plan, destroy)
     raise typer.Exit(0 if all(job.phase == SUCCEEDED for job in watch.jobs.values()) else 1)
 
 
@@ -94,9 +96,24 @@ def _up(plan: Plan, ownership: Ownership | None) -> None:
 
 
 def _print_outputs(plan: Plan, destroyed: bool) -> None:
-    """Where the data is that the jobs could write."""
-    mounts = (mount for _, pod in plan.pods() for mount in pod.mounts if not mount.read_only)
-    for mount in {each.volume.key: each for each in mounts if each.volume.keep or not destroyed}.values():
+    """Where the data is that the jobs could write, and the command that fetches it."""
+    stack = plan.config.address
+    own = (workload for workload in plan.workloads.values() if workload.path[0] == "workloads")
+    mounts = (mount for workload in own for pod in workload.pods for mount in pod.mounts if not mount.read_only)
+    kept = {(each.volume.key, each.sub_path): each for each in mounts if each.volume.keep or not destroyed}
+    for mount in kept.values():
         volume = mount.volume
         place = f"gs://{volume.name}" if volume.spec.kind == "bucket" else f"the {volume.spec.kind} {volume.name}"
         print(f"What was written to {mount.path} is in {place}{f'/{mount.sub_path}' if mount.sub_path else ''}")
+        inside = posixpath.relpath(f"/{mount.sub_path or ''}", f"/{volume.spec.sub_path or ''}")
+        source = f"{'volume/' * (volume.key in plan.workloads)}{volume.key}:{'' if inside == '.' else inside}"
+        if inside.split("/")[0] == "..":  # this mount's subPath lies outside the volume's own
+            if volume.spec.kind != "bucket":
+                continue
+            source = f"{place}/{mount.sub_path}"
+        target = posixpath.normpath(f"gpuyard-results/{plan.config.stack}/{volume.key}/{mount.sub_path or ''}")
+        needs_cluster = destroyed and plan.cluster.on_gke and volume.spec.kind != "bucket"
+        print(
+            f"Only a pod can read it. After the next pulumi up -s {stack}, fetch it:" if needs_cluster else "Fetch it:"
+        )
+        print(f"  {shlex.join(['gpuyard', 'cp', '-s', stack, source, target])}")

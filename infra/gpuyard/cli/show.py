@@ -1,5 +1,6 @@
 """`gpuyard show`."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,8 +11,11 @@ from gpuyard.findings import StackRefused, listing
 from gpuyard.plan import Plan, check_file
 from gpuyard.plan.cost import estimate, total
 from gpuyard.plan.summary import summarise
+from gpuyard.units import amount
 
 app = typer.Typer()
+
+_MOST_FILES = 40
 
 
 @app.command()
@@ -19,6 +23,7 @@ def show(
     file: Annotated[Path | None, typer.Argument(help="A stack file, instead of --stack.")] = None,
     stack: Stack = None,
     as_json: Json = False,
+    files: Annotated[bool, typer.Option("--files", help="Name every file of the code, however many.")] = False,
 ) -> None:
     """Print the resolved plan and what it costs."""
     try:
@@ -42,10 +47,28 @@ def show(
     _section("Queues", summary["queues"], "pool gpus")
     _section("Operators", summary["operators"], "install version")
     workloads = summary["workloads"]
-    _section("Workloads", workloads, "kind rayVersion tokenAuth googleAccount buckets after queue timeLimit code")
+    _section("Workloads", workloads, "kind rayVersion tokenAuth googleAccount buckets after queue timeLimit")
     pods = {f"{key}/{role}": pod for key, workload in workloads.items() for role, pod in workload["pods"].items()}
     _section("Pods", pods, "nodes pool gpus cpu memory shm disk mounts")
+    _code({key: workload["code"] for key, workload in workloads.items() if workload["code"]}, files)
     return _cost(plan)
+
+
+def _code(workloads: dict[str, dict[str, Any]], everything: bool) -> None:
+    for code in {each["hash"]: each for each in workloads.values()}.values():
+        users = [key for key, each in workloads.items() if each["hash"] == code["hash"]]
+        print(paint(f"Code of {listing(users, 'and')}", "cyan"))
+        print(f"  {code['files']:,} files, {amount(code['bytes'])}, hash {code['hash']}, kept in {code['archive']}")
+        lines = [f"SENT, though it is {what}: {name}" for name, what in code["credentials"].items()]
+        lines += [f"left out, as {what}: {name}" for name, what in code["leftOut"].items()]
+        names = code["paths"]
+        if len(names) > _MOST_FILES and not everything:
+            tops = Counter("".join(name.partition("/")[:2]) for name in names)
+            names = [f"{top} ({count:,} files)" if top.endswith("/") else top for top, count in tops.items()]
+            names = [*names[:_MOST_FILES], "To see every file, add --files."]
+        for line in (*lines, *names):
+            print(f"  {line if line.isprintable() else repr(line)}")
+        print()
 
 
 def _section(title: str, entries: dict[str, dict[str, Any]], columns: str) -> None:
@@ -69,8 +92,8 @@ def _cost(plan: Plan) -> None:
     cost = estimate(plan)
     print(paint("Cost in US dollars, at list prices", "cyan"))
     print_table([("per hour", "idle", "at peak"), *cost.lines, ("total", cost.idle, cost.peak)], "  ")
-    for name, amount in cost.per_run.items():
-        print(f"  One run of {name}, to its timeLimit: {amount}")
+    for name, price in cost.per_run.items():
+        print(f"  One run of {name}, to its timeLimit: {price}")
     if cost.peak.unknown:
         print(f"  The totals are lower bounds. Unknown: the price of {listing(sorted(cost.peak.unknown), 'and')}.")
     if cost.kept:

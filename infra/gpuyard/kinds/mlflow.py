@@ -10,7 +10,7 @@ from gpuyard.manifests.service import add_server
 from gpuyard.plan.kind import Kind, Page
 from gpuyard.plan.model import Plan, WorkloadPlan
 from gpuyard.spec.entries import MISSING_KEY
-from gpuyard.spec.workloads import Image, Service
+from gpuyard.spec.workloads import ImageOrBuild, Service
 
 EXPOSED = Rule("exposed", "Nothing without a password is put on the internet.")
 DATA = Rule("mlflow-data", "MLflow needs a volume that it can write and that outlives the stack.")
@@ -22,7 +22,7 @@ _NEARBY = ("localhost", "127.0.0.1", "10.*", "172.*", "192.168.*")
 class Mlflow(Service, Kind):
     """A tracking server. Its data is kept on the first volume that it mounts."""
 
-    image: Image | None = "ghcr.io/mlflow/mlflow:v3.10.1"
+    image: ImageOrBuild | None = "ghcr.io/mlflow/mlflow:v3.10.1"
     """The server's image."""
 
     def addresses(self, name: str) -> dict[str, str]:

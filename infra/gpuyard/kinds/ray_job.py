@@ -122,5 +122,7 @@ class RayJob(Run, Ray, Kind):
         }
         argv = shell(*submitter.spec.setup, python("submit.py", json.dumps(request)))
         patch = {"spec": {"restartPolicy": "Never", "initContainers": waiters}}
-        template = pod_template(objects.cluster, workload, submitter, argv, env=auth_off(workload), patch=patch)
+        # The code has been sifted already, and Ray would drop what `exclude` brought back.
+        env = auth_off(workload) | {"RAY_RUNTIME_ENV_IGNORE_GITIGNORE": "1"}
+        template = pod_template(objects.cluster, workload, submitter, argv, env=env, patch=patch)
         return {"entrypoint": entrypoint, "submitterPodTemplate": template}

@@ -3,8 +3,10 @@
 from typing import NamedTuple
 
 from gpuyard.manifests import Manifest
+from gpuyard.manifests.code import code_map
+from gpuyard.manifests.images import images_in, mirrored
 from gpuyard.manifests.merge import pruned
-from gpuyard.manifests.pod import code_map, from_secret, workload_labels
+from gpuyard.manifests.pod import from_secret, workload_labels
 from gpuyard.plan.model import ClusterPlan, WorkloadPlan
 from gpuyard.plan.names import RUN_LABEL
 
@@ -31,13 +33,15 @@ class GeneratedSecret(NamedTuple):
 
 
 class Objects:
-    """What a kind's `build` adds to. It starts with the workload's code."""
+    """What a kind's `build` adds to. It starts with the workload's code, if that fits in a ConfigMap."""
 
     def __init__(self, cluster: ClusterPlan, workload: WorkloadPlan) -> None:
         self.cluster, self.workload = cluster, workload
         self.parts: list[Part] = []
         self.secrets: list[GeneratedSecret] = []
-        if workload.code:
+        self.images: list[str] = []
+        """What its pods run, by the names that these have outside a mirror."""
+        if workload.code and not workload.code.large:
             self.add(code_map(workload.name, workload.code))
 
     def add(
@@ -58,7 +62,8 @@ class Objects:
         }
         if outlives_cluster is None:  # a disk is released only when its claim is deleted, and no pod uses it
             outlives_cluster = any(mount.volume.spec.kind == "claim" for pod in workload.pods for mount in pod.mounts)
-        self.parts.append(Part(role, pruned(body | {"metadata": metadata}), outlives_cluster))
+        self.images += [image for image in images_in(body) if image not in self.images]
+        self.parts.append(Part(role, pruned(mirrored(self.cluster, body) | {"metadata": metadata}), outlives_cluster))
 
     def generated_secret(self, role: str, key: str) -> Manifest:
         """A random value that is made once, before the objects, and then stays. Returns a `valueFrom`."""

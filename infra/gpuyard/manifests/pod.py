@@ -1,20 +1,16 @@
 """The one pod builder: pure functions from a pod's plan to its template."""
 
-import base64
 from collections.abc import Mapping, Sequence
 
-from gpuyard.manifests import Manifest, driver, fast_network, manifest
+from gpuyard.manifests import Manifest, code, driver, fast_network
 from gpuyard.manifests.command import literal
 from gpuyard.manifests.merge import merge, pruned
-from gpuyard.plan.code import Code
 from gpuyard.plan.model import ClusterPlan, PodPlan, WorkloadPlan
 from gpuyard.plan.names import ROLE_LABEL, RUN_LABEL, STACK_LABEL, WORKLOAD_LABEL
 from gpuyard.plan.pods import AUTOPILOT_FUSE_SIDECAR, FUSE_SIDECAR
 from gpuyard.units import size
 
-_CODE_ARCHIVE = "code.tar.gz"
 _ZONE = "topology.kubernetes.io/zone"
-_SMALL = {"requests": {"cpu": "100m", "memory": "64Mi"}}
 
 Env = Mapping[str, str | Manifest]
 """Each value is text, or a `valueFrom`."""
@@ -30,11 +26,6 @@ def pod_labels(cluster: ClusterPlan, workload: WorkloadPlan, role: str) -> dict[
 
 def from_secret(name: str, key: str) -> Manifest:
     return {"secretKeyRef": {"name": name, "key": key}}
-
-
-def code_map(workload: str, code: Code) -> Manifest:
-    archive = {_CODE_ARCHIVE: base64.b64encode(code.archive()).decode()}
-    return manifest("v1", "ConfigMap", f"{workload}-code", binaryData=archive)
 
 
 def pod_template(
@@ -60,7 +51,7 @@ def pod_template(
         "name": "main",
         "image": pod.spec.image,
         "command": [literal(word) for word in argv],
-        "workingDir": workload.working_dir if not pod.helper or _has_code(workload, pod) else None,
+        "workingDir": workload.working_dir if not pod.helper or code.has_code(workload, pod) else None,
         "env": [
             {"name": name, "value": literal(value) or None}
             if isinstance(value, str)
@@ -73,7 +64,10 @@ def pod_template(
         **(main or {}),
     }
     template = {
-        "metadata": {"labels": pod_labels(cluster, workload, pod.role), "annotations": _annotations(cluster, pod)},
+        "metadata": {
+            "labels": pod_labels(cluster, workload, pod.role),
+            "annotations": _annotations(cluster, workload, pod),
+        },
         "spec": {
             "serviceAccountName": workload.account,
             # Else a Service called `mlflow` or `ray` would set MLFLOW_PORT or RAY_PORT to an address.
@@ -87,7 +81,7 @@ def pod_template(
         },
     }
     template = pruned(template)
-    for part in (_storage(pod), _code(workload, pod), fast_network.patch(pod), patch or {}):
+    for part in (_storage(pod), code.patch(workload, pod), fast_network.patch(pod), patch or {}):
         template = merge(template, pruned(part))
     return dict(merge(template, pod.spec.pod_patch))
 
@@ -102,12 +96,12 @@ def _resources(pod: PodPlan) -> Manifest:
     return {"requests": requests, "limits": {name: requests[name] for name in ("memory", *devices) if name in requests}}
 
 
-def _annotations(cluster: ClusterPlan, pod: PodPlan) -> dict[str, str]:
+def _annotations(cluster: ClusterPlan, workload: WorkloadPlan, pod: PodPlan) -> dict[str, str]:
     annotations = {"kubectl.kubernetes.io/default-container": "main"}
     # Autopilot takes this as a request for an extended-duration pod, which Spot does not offer.
     if cluster.kind != "autopilot" or pod.pool.capacities == ["on-demand"]:
         annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"] = "false"
-    if pod.mounts_bucket:
+    if pod.mounts_bucket or code.reads_bucket(workload, pod):
         annotations["gke-gcsfuse/volumes"] = "true"
         autopilot = cluster.kind == "autopilot"
         for name, amount in (AUTOPILOT_FUSE_SIDECAR if autopilot else FUSE_SIDECAR).quantities().items():
@@ -154,37 +148,6 @@ def _storage(pod: PodPlan) -> Manifest:
     ]
     if fresh:  # a new file system belongs to root, and many images do not run as root
         command = ["chmod", "a+rwx", *(mount["mountPath"] for mount in fresh)]
-        opener = _step("open-volumes", pod, command, fresh)
+        opener = code.step("open-volumes", pod.spec.reference, command, fresh)
         spec["initContainers"] = [opener | {"securityContext": {"runAsUser": 0}}]
     return {"spec": spec}
-
-
-def _has_code(workload: WorkloadPlan, pod: PodPlan) -> bool:
-    """Of Ray's helpers, only a submitter that uploads the code to a standing cluster needs it."""
-    return bool(workload.code) and (not pod.helper or bool(workload.ray_cluster))
-
-
-def _code(workload: WorkloadPlan, pod: PodPlan) -> Manifest:
-    if not _has_code(workload, pod):
-        return {}
-    mounts = [{"name": "code", "mountPath": "/gpuyard/code"}, {"name": "code-archive", "mountPath": "/gpuyard/archive"}]
-    command = ["tar", "-xmzf", f"/gpuyard/archive/{_CODE_ARCHIVE}", "-C", "/gpuyard/code"]
-    archive = {"name": "code-archive", "configMap": {"name": f"{workload.name}-code"}}
-    return {
-        "spec": {
-            "volumes": [{"name": "code", "emptyDir": {}}, archive],
-            "initContainers": [_step("unpack-code", pod, command, mounts)],
-            "containers": [{"name": "main", "volumeMounts": [{"name": "code", "mountPath": workload.working_dir}]}],
-        }
-    }
-
-
-def _step(name: str, pod: PodPlan, command: Sequence[object], mounts: Sequence[Mapping[str, object]]) -> Manifest:
-    """An init container, on the pod's own image so that nothing more is pulled."""
-    return {
-        "name": name,
-        "image": pod.spec.image,
-        "command": list(command),
-        "volumeMounts": list(mounts),
-        "resources": _SMALL,
-    }

@@ -75,6 +75,11 @@ class PodMember:
             "exec", query, lambda *request: ws_client.WSClient(*request, capture_all=False, binary=True)
         )
 
+    def open_socket(self, argv: Sequence[str]) -> Any:
+        """The bare socket of a command with all three streams, for more data than the library's stream moves well."""
+        query = [("container", "main"), *((name, "true") for name in ("stdin", "stdout", "stderr"))]
+        return self._connect("exec", [*query, *(("command", word) for word in argv)], ws_client.create_websocket)
+
     def connect_to(self, port: int) -> Any:
         """A socket to one of the pod's ports."""
         stream = self._connect("portforward", [("ports", str(port))], ws_client.create_websocket)

@@ -1,17 +1,21 @@
-"""A `code` folder: which files it ships, their hash, and their archive."""
+"""A folder that is sent to the cluster or to an image builder: its files, their hash, and their archive."""
 
 import hashlib
+import io
 import os
-import re
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
+
+from gpuyard.errors import GpuyardError
+from gpuyard.plan.folder import File, TooLarge, describe, list_files
+from gpuyard.plan.ignore import DockerRules, GitRules, Rules
+from gpuyard.plan.private_files import credential
 
 MAX_ARCHIVE_BYTES = 1_000_000
 """A ConfigMap holds 1 MiB."""
 _HOPELESS_BYTES = 64_000_000
-_NEVER_SHIPPED = [".git", "__pycache__/", ".venv/", "/gpuyard-logs/", "Pulumi.*.yaml", "Pulumi.*.yml"]
+_CHUNK = 1 << 20
 
 
 class Code(NamedTuple):
@@ -20,98 +24,138 @@ class Code(NamedTuple):
     """Bytes per file, by relative path."""
     digest: str = ""
     problem: str | None = None
+    largest: str | None = None
+    """If the problem is its size: the largest folders, in words."""
+    credentials: dict[str, str] = {}
+    """The files that hold a credential and that no `!` line names, each with its kind. Those in `sizes` are sent."""
+    left_out: dict[str, str] = {}
+    """What gpuyard holds back although no ignore file does, and why."""
+    large: bool = False
+    """Its archive does not fit in a ConfigMap."""
 
     def archive(self) -> bytes:
         """A .tar.gz with no times or owners."""
-        import gzip
-        import io
-        import tarfile
-
-        buffer = io.BytesIO()
-        with tarfile.open(fileobj=buffer, mode="w") as tar:
-            for name in self.sizes:
-                mode, content = _read(self.folder / name)
-                entry = tarfile.TarInfo(name)
-                if mode is None:
-                    entry.type, entry.linkname = tarfile.SYMTYPE, os.fsdecode(content)
-                else:
-                    entry.mode, entry.size = mode, len(content)
-                tar.addfile(entry, io.BytesIO(content))
-        return gzip.compress(buffer.getvalue(), mtime=0)
+        self.pack(buffer := io.BytesIO())
+        return buffer.getvalue()
 
     def excess(self) -> int | None:
-        """Its size in bytes, if that is more than fits."""
-        raw = sum(self.sizes.values())
-        if raw + 200 * len(self.sizes) < MAX_ARCHIVE_BYTES:
-            return None
-        packed = raw if raw > _HOPELESS_BYTES else len(self.archive())
-        return packed if packed > MAX_ARCHIVE_BYTES else None
+        """Its size in bytes, if that is more than fits in a ConfigMap."""
+        return sum(self.sizes.values()) if self.large else None
+
+    def pack(self, sink: BinaryIO) -> None:
+        import gzip
+        import tarfile
+
+        level = 1 if self.large else 9
+        with gzip.GzipFile("", "wb", level, sink, mtime=0) as packed, tarfile.open(fileobj=packed, mode="w") as tar:
+            for name, file in self._files().items():
+                entry = tarfile.TarInfo(name)
+                if file.mode is None:
+                    entry.type, entry.linkname = tarfile.SYMTYPE, os.readlink(self.folder / name)
+                    tar.addfile(entry)
+                else:
+                    entry.mode, entry.size = file.mode, file.size
+                    with (self.folder / name).open("rb") as content:
+                        tar.addfile(entry, content)
+
+    def confirm(self) -> None:
+        """Refuses a folder that was edited since it was read, so that nothing is stored under the wrong hash."""
+        if _hash(self.folder, self._files(), wanted=self.sizes)[0] != self.digest:
+            raise GpuyardError(f"A file in {self.folder} changed during the update. Run it again.")
+
+    def _files(self) -> dict[str, File]:
+        return {name: file for name in self.sizes if (file := describe(os.lstat(self.folder / name)))}
 
 
-def read_code(folder: Path, project_root: Path) -> Code:
+def read_code(folder: Path, project_root: Path, exclude: Sequence[str] | None = None) -> Code:
+    """A workload's `code`. `exclude` is None if the stack gives a plain folder, not `{path, exclude}`.
+
+    A plain folder that fits in a ConfigMap keeps its credentials, since a job may read its .env. Others lose them.
+    """
+
+    def read(folder: Path) -> Code:
+        code, files = _read(folder, GitRules(folder, project_root.resolve(), exclude or ()))
+        if exclude is None and code.credentials:
+            kept = {name: what for name, what in code.left_out.items() if name not in files}
+            whole = code._replace(sizes={name: file.size for name, file in files.items()}, left_out=kept)
+            if _fits(whole):
+                return whole._replace(digest=_hash(folder, files, wanted=files)[0])
+        if not code.sizes:
+            return code._replace(problem="has no file that .gitignore and exclude let through")
+        return code._replace(large=not _fits(code))
+
+    return _or_problem(folder, read)
+
+
+def read_context(folder: Path, ignore_file: Path | None) -> Code:
+    """The folder that an image is built from."""
+    return _or_problem(folder, lambda folder: _read(folder, DockerRules(ignore_file))[0])
+
+
+def _or_problem(folder: Path, read: Callable[[Path], Code]) -> Code:
     try:
-        folder = folder.resolve()
-        if not folder.is_dir():
-            return Code(folder, problem="is not a folder")
-        rules = [(folder, _Patterns(_NEVER_SHIPPED)), *_inherited_rules(folder, project_root.resolve())]
-        sizes = {file.relative_to(folder).as_posix(): file.lstat().st_size for file in _walk(folder, rules)}
-        if sum(sizes.values()) > _HOPELESS_BYTES:
-            return Code(folder, sizes)
-        digest = hashlib.sha256()
-        for name in sizes:
-            mode, content = _read(folder / name)
-            digest.update(repr((name, mode, len(content))).encode() + content)
+        folder = Path(os.path.realpath(folder, strict=True))
+        return read(folder) if folder.is_dir() else Code(folder, problem="is not a folder")
+    except TooLarge as error:
+        return Code(folder, problem=str(error), largest=error.largest)
     except (OSError, ValueError) as error:
-        return Code(folder, problem=f"cannot be read: {error}")
-    return Code(folder, sizes, digest.hexdigest(), None if sizes else "has no file that .gitignore lets through")
+        missing = isinstance(error, FileNotFoundError) and not folder.exists()
+        return Code(folder, problem="is not a folder" if missing else f"cannot be read: {error}")
 
 
-def _read(file: Path) -> tuple[int | None, bytes]:
-    """A link stays a link, so that nothing outside the folder is shipped by accident."""
-    if file.is_symlink():
-        return None, os.fsencode(os.readlink(file))
-    return 0o755 if file.stat().st_mode & 0o100 else 0o644, file.read_bytes()
+def _read(folder: Path, rules: Rules) -> tuple[Code, dict[str, File]]:
+    """The folder without its credentials, and all of its files."""
+    files, left_out = list_files(folder, rules)
+    digest, credentials = _hash(folder, files, wanted=rules.named)
+    sizes = {name: file.size for name, file in files.items() if name not in credentials}
+    return Code(folder, sizes, digest, credentials=credentials, left_out=left_out | credentials), files
 
 
-class _Patterns:
-    """Lines of a .gitignore. Importing the matcher is slow, so it waits for a path that some line could match."""
+def _hash(folder: Path, files: Mapping[str, File], wanted: Collection[str]) -> tuple[str, dict[str, str]]:
+    """The hash of the files, and the credentials that it leaves out: all that are not `wanted`.
 
-    def __init__(self, lines: list[str]) -> None:
-        self._lines = [line for line in lines if line.strip() and not line.startswith("#")]
-        self._literals = [max(re.split(r"\[.*\]|[*?/!\\]", line.strip()), key=len) for line in self._lines]
-
-    def ignores(self, path: str) -> bool | None:
-        """None if no line speaks of this path."""
-        return self._matcher.check_file(path).include if any(text in path for text in self._literals) else None
-
-    @cached_property
-    def _matcher(self) -> Any:
-        from pathspec import GitIgnoreSpec
-
-        return GitIgnoreSpec.from_lines(self._lines)
-
-
-def _own_rules(folder: Path) -> list[tuple[Path, _Patterns]]:
-    file = folder / ".gitignore"
-    return [(folder, _Patterns(file.read_text("utf-8-sig", "replace").splitlines()))] if file.is_file() else []
-
-
-def _inherited_rules(folder: Path, project_root: Path) -> list[tuple[Path, _Patterns]]:
-    """From the folders above, up to the repository's top, or the project's where there is no repository."""
-    top = next((above for above in (folder, *folder.parents) if (above / ".git").exists()), project_root)
-    return [rule for above in reversed(folder.parents) if above.is_relative_to(top) for rule in _own_rules(above)]
-
-
-def _walk(folder: Path, rules: list[tuple[Path, _Patterns]]) -> Iterator[Path]:
-    rules = [*rules, *_own_rules(folder)]
-    for entry in sorted(folder.iterdir()):
-        is_folder = entry.is_dir() and not entry.is_symlink()
-        verdicts = (
-            patterns.ignores(entry.relative_to(base).as_posix() + "/" * is_folder) for base, patterns in reversed(rules)
-        )
-        if next((verdict for verdict in verdicts if verdict is not None), False):
+    The hash is part of each run's hash, so a change in how it is made would restart every job.
+    """
+    digest, credentials, top = hashlib.sha256(), {}, f"{folder}/"
+    for name, (size, mode) in files.items():
+        if mode is None:
+            target = os.fsencode(os.readlink(top + name))
+            digest.update(repr((name, None, len(target))).encode() + target)
             continue
-        if is_folder:
-            yield from _walk(entry, rules)
-        elif entry.is_symlink() or entry.is_file():
-            yield entry
+        descriptor = os.open(top + name, os.O_RDONLY)
+        try:
+            chunk = os.read(descriptor, min(size, _CHUNK))
+            if name not in wanted and (what := credential(name.rpartition("/")[2], chunk)):
+                credentials[name] = what
+                continue
+            digest.update(repr((name, mode, size)).encode())
+            while chunk:
+                digest.update(chunk)
+                size -= len(chunk)
+                chunk = os.read(descriptor, min(size, _CHUNK)) if size else b""
+        finally:
+            os.close(descriptor)
+    return digest.hexdigest(), credentials
+
+
+class _Overflow(Exception):
+    pass
+
+
+class _ConfigMapBuffer(io.BytesIO):
+    def write(self, data: Any) -> int:
+        if self.tell() + len(data) > MAX_ARCHIVE_BYTES:
+            raise _Overflow
+        return super().write(data)
+
+
+def _fits(code: Code) -> bool:
+    """Packs only as much as it takes to know."""
+    raw = sum(code.sizes.values())
+    if raw + 200 * len(code.sizes) < MAX_ARCHIVE_BYTES or raw > _HOPELESS_BYTES:
+        return raw <= _HOPELESS_BYTES
+    try:
+        code.pack(_ConfigMapBuffer())
+    except _Overflow:
+        return False
+    return True

@@ -15,13 +15,51 @@ from gpuyard.spec.policies import Registry
 from gpuyard.spec.pools import Pool
 from gpuyard.spec.stack import StackSpec
 from gpuyard.spec.volumes import Volume
-from gpuyard.spec.workloads import RayHead, Run
+from gpuyard.spec.workloads import Build, RayHead, Run
 from gpuyard.units import Resources
 
 if TYPE_CHECKING:
     from gpuyard.plan.kind import Kind
 
 _GCR_LOCATIONS = {"gcr.io": "us", "us.gcr.io": "us", "eu.gcr.io": "europe", "asia.gcr.io": "asia"}
+
+
+class RegistryPlan(NamedTuple):
+    key: str
+    spec: Registry
+    name: str
+    """The repository's name, or the pull secret's."""
+    url: str
+
+    @property
+    def host(self) -> str:
+        return self.url.partition("/")[0]
+
+
+class Mirror(NamedTuple):
+    registry: RegistryPlan
+    inside: tuple[str, ...]
+    """How the names of the images begin that need no copy."""
+
+    def of(self, image: str) -> str:
+        """The copy's name keeps the whole of the original's, so that no two images share one."""
+        if image.startswith(self.inside):
+            return image
+        host, slash, path = image.partition("/")
+        if not slash or not ("." in host or ":" in host or host == "localhost"):
+            host, path = "docker.io", image
+        library = "library/" if host == "docker.io" and "/" not in path else ""
+        return f"{self.registry.url}/{host.lower().replace(':', '-')}/{library}{path}"
+
+
+class BuildPlan(NamedTuple):
+    spec: Build
+    reference: str
+    registry: RegistryPlan | None
+    context: Code
+    dockerfile: Path
+    recipe: bytes | None
+    """The Dockerfile's content, if it can be read."""
 
 
 class ClusterPlan(NamedTuple):
@@ -39,6 +77,7 @@ class ClusterPlan(NamedTuple):
     node_account: str
     features: frozenset[str] = frozenset()
     """What the rest of the plan needs of it: `filestore`, `lustre`, `ray`, `multi-network`, `registry`."""
+    mirror: Mirror | None = None
 
     @property
     def kind(self) -> str:
@@ -52,6 +91,10 @@ class ClusterPlan(NamedTuple):
     def secrets_name(self) -> str:
         """The Kubernetes Secret that holds the stack's `secrets`."""
         return self.object_name("gpuyard-secrets")
+
+    def pulled(self, image: str) -> str:
+        """The name by which nodes pull an image."""
+        return self.mirror.of(image) if self.mirror else image
 
     def storage_labels(self, keep: bool) -> dict[str, str]:
         return {**self.labels, FATE_LABEL: "keep" if keep else "delete"}
@@ -187,6 +230,30 @@ class QueuePlan(NamedTuple):
     gpus: int
 
 
+class CodeStore(NamedTuple):
+    """Where code that is too large for a ConfigMap is kept: on a volume, in a registry, or else in a bucket."""
+
+    place: str
+    """The folder on the volume, the repository in the registry, or the bucket's name."""
+    volume: VolumePlan | None = None
+    registry: RegistryPlan | None = None
+
+    @property
+    def bucket(self) -> str | None:
+        return None if self.volume or self.registry else self.place
+
+    def address(self, code: Code) -> str:
+        """The archive's path on the volume, its image, or its gs:// address."""
+        if self.registry:
+            return f"{self.place}:{code.digest}"
+        return f"{'gs://' if self.bucket else ''}{self.place}/{code.digest}.tar.gz"
+
+    @property
+    def identity(self) -> list[str | None]:
+        """Changes when the archives move."""
+        return [self.place, *((self.volume.claim, self.volume.spec.sub_path) if self.volume else ())]
+
+
 class WorkloadPlan(NamedTuple):
     key: str
     spec: "Kind"
@@ -212,6 +279,8 @@ class WorkloadPlan(NamedTuple):
     pull_secrets: tuple[str, ...] = ()
     ray_cluster: str | None = None
     """The key of the standing Ray cluster that it uses."""
+    code_store: CodeStore | None = None
+    """Only if its code is large."""
 
     @property
     def ends(self) -> bool:
@@ -226,14 +295,6 @@ class WorkloadPlan(NamedTuple):
         return self.pods[0].path[:2]
 
 
-class RegistryPlan(NamedTuple):
-    key: str
-    spec: Registry
-    name: str
-    """The repository's name, or the pull secret's."""
-    url: str
-
-
 class OperatorPlan(NamedTuple):
     key: str
     install: str
@@ -243,6 +304,8 @@ class OperatorPlan(NamedTuple):
     repository: str | None
     image: str | None
     values: dict[str, Any]
+    source_image: str = ""
+    """The image that the chart would pull without a mirror."""
 
 
 class Plan(NamedTuple):
@@ -257,14 +320,20 @@ class Plan(NamedTuple):
     registries: dict[str, RegistryPlan]
     queues: dict[str, QueuePlan]
     operators: dict[str, OperatorPlan]
+    builds: dict[KeyPath, BuildPlan] = {}
+    """The images to build, by the key that asks for each."""
+
+    def code_stores(self) -> list[CodeStore]:
+        return [workload.code_store for workload in self.workloads.values() if workload.code_store]
 
     def pods(self) -> list[tuple[WorkloadPlan, PodPlan]]:
         return [(workload, pod) for workload in self.workloads.values() for pod in workload.pods]
 
     def repositories(self) -> list[tuple[str, str]]:
         """The location and name of each Artifact Registry repository in the stack's project that nodes pull from."""
-        images = [pod.spec.image or "" for _, pod in self.pods()]
-        images += [self.cluster.spec.kubectl_image, *(each.image or "" for each in self.operators.values())]
+        images = [pod.spec.reference for _, pod in self.pods()]
+        images += [self.cluster.spec.kubectl_image, self.cluster.spec.helper_image]
+        images += [each.image or "" for each in self.operators.values()]
         images += [f"{each.url}/" for each in self.registries.values() if each.spec.kind == "artifact-registry"]
         found = set()
         for image in images:

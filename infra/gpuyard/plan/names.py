@@ -20,6 +20,8 @@ SYSTEM_POOL = "gpuyard-system"
 CPU_POOL = "gpuyard-cpu"
 SANDBOX_VARIABLE = "GPUYARD_SANDBOX"
 """Set inside a sandbox, to its folder."""
+SIMULATED_VARIABLE = "GPUYARD_SIMULATED_PODS"
+"""Set where pods run no container: no image is built or copied there, and a volume holds no files."""
 
 
 def digest(*parts: Any, length: int = 6) -> str:

@@ -10,6 +10,9 @@ from gpuyard.spec.policies import Operator
 from gpuyard.spec.workloads import Ray
 
 VERSIONS = {"kuberay": "1.6.0", "kueue": "0.17.0"}
+_IMAGES = {"kuberay": "quay.io/kuberay/operator", "kueue": "registry.k8s.io/kueue/kueue"}
+_IMAGE_VALUE = {"kuberay": ("image",), "kueue": ("controllerManager", "manager", "image")}
+"""Where each chart's values have the image's `repository` and `tag`."""
 ADDON_KUBERAY = {32: "1.2.0", 33: "1.3.0", 34: "1.4.0", 35: "1.5.0"}
 """GKE's add-on by GKE minor version. Only what these have is asked of it."""
 
@@ -78,7 +81,18 @@ def _operator(plan: Plan, key: str, chart: str, repository: str | None, values: 
         chart, repository = written.chart, None
     values = _merged(values, written.values)
     version = operator_version(plan, key)
-    return OperatorPlan(key, written.install, version, f"{key}-system", chart, repository, written.image, values)
+    given: Any = values
+    for name in _IMAGE_VALUE[key]:
+        given = given[name] if isinstance(given.get(name), dict) else {}
+    source = f"{given.get('repository') or _IMAGES[key]}:{given.get('tag') or f'v{version}'}"
+    image = written.image
+    if plan.cluster.mirror:
+        image = plan.cluster.pulled(source)
+        over: Any = _repository_and_tag(image)
+        for name in reversed(_IMAGE_VALUE[key]):
+            over = {name: over}
+        values = _merged(values, over)
+    return OperatorPlan(key, written.install, version, f"{key}-system", chart, repository, image, values, source)
 
 
 def _placement(plan: Plan) -> dict[str, Any]:
@@ -87,15 +101,19 @@ def _placement(plan: Plan) -> dict[str, Any]:
 
 def _image(plan: Plan, key: str) -> dict[str, Any]:
     image = written_operator(plan, key).image
-    if not image:
-        return {}
+    return {"image": _repository_and_tag(image)} if image else {}
+
+
+def _repository_and_tag(image: str) -> dict[str, str]:
     tagged = re.fullmatch(r"(.+?):([^/]+)", image)
-    return {"image": {"repository": tagged[1], "tag": tagged[2]} if tagged else {"repository": image}}
+    return {"repository": tagged[1], "tag": tagged[2]} if tagged else {"repository": image}
 
 
 def _pull_secrets(plan: Plan, key: str) -> dict[str, Any]:
     private = [{"name": registry.name} for registry in plan.registries.values() if registry.spec.kind == "private"]
-    return {"imagePullSecrets": private} if private and written_operator(plan, key).image else {}
+    return (
+        {"imagePullSecrets": private} if private and (written_operator(plan, key).image or plan.cluster.mirror) else {}
+    )
 
 
 def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:

@@ -30,8 +30,9 @@ def inherit(base: Pod, own: Pod | None = None, without: frozenset[str] = frozens
 
 
 class PodResolver:
-    def __init__(self, plan: Plan, general: list[PoolPlan]) -> None:
-        self.plan, self._general = plan, general
+    def __init__(self, plan: Plan, general: list[PoolPlan], code_in_bucket: int = 0) -> None:
+        """`code_in_bucket` is the size of the workload's code, if its pods read that from a bucket."""
+        self.plan, self._general, self._code_in_bucket = plan, general, code_in_bucket
         self._gpu_pools = [pool for pool in plan.pools.values() if pool.gpus]
 
     def resolve(
@@ -48,7 +49,7 @@ class PodResolver:
         """`works`: unless told otherwise, the pod takes a whole node of the only GPU pool."""
         spec, inherited = keys
         mounts = self._mounts(spec)
-        if any(mount.volume.spec.kind == "bucket" for mount in mounts):
+        if self._code_in_bucket or any(mount.volume.spec.kind == "bucket" for mount in mounts):
             sidecars = sidecars.plus(AUTOPILOT_FUSE_SIDECAR if self.plan.cluster.kind == "autopilot" else FUSE_SIDECAR)
         pool = self._named_pool(spec, works)
         gpus = spec.gpus if spec.gpus is not None else 0 if not pool else 1 if pool.spec.sharing else pool.slots
@@ -97,7 +98,7 @@ class PodResolver:
             cpu = min(cpu, max(free.cpu, 100)) if home.share.cpu else cpu
             memory = min(memory, max(round_down(free.memory), 256 * MIB)) if home.share.memory else memory
         # Autopilot evicts a pod that writes more than it asked for, and assumes 1 GiB.
-        disk = (50 if gpus else 4) * GIB if cluster.kind == "autopilot" else 0
+        disk = ((50 if gpus else 4) + self._code_in_bucket // GIB) * GIB if cluster.kind == "autopilot" else 0
         return Resources(spec.cpu or cpu, spec.memory or memory, spec.disk or disk)
 
     def _mounts(self, spec: Pod) -> tuple[MountPlan, ...]:

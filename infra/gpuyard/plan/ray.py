@@ -45,7 +45,7 @@ def dashboard(workload: WorkloadPlan) -> Page:
 def ray_version(spec: Workload) -> str | None:
     if not isinstance(spec, Ray):
         return None
-    return spec.ray_version or version_in_tag((spec.head and spec.head.image) or spec.image)
+    return spec.ray_version or version_in_tag((spec.head and spec.head.reference) or spec.reference)
 
 
 def version_in_tag(image: str | None) -> str | None:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gpuyard.plan.code import Code
 from gpuyard.plan.cost import estimate, node_per_hour
 from gpuyard.plan.model import Plan, PodPlan, PoolPlan, VolumePlan, WorkloadPlan
 from gpuyard.spec.workloads import Run
@@ -24,7 +25,7 @@ def summarise(plan: Plan) -> dict[str, Any]:
         "registries": {key: {"kind": each.spec.kind, "url": each.url} for key, each in plan.registries.items()},
         "queues": {key: {"pool": queue.pool.key, "gpus": queue.gpus} for key, queue in plan.queues.items()},
         "operators": {key: {"install": each.install, "version": each.version} for key, each in plan.operators.items()},
-        "workloads": {key: _workload(workload) for key, workload in plan.workloads.items()},
+        "workloads": {key: _workload(plan, workload) for key, workload in plan.workloads.items()},
         "cost": estimate(plan).to_json(),
     }
 
@@ -63,18 +64,18 @@ def _volume(volume: VolumePlan) -> dict[str, Any]:
     }
 
 
-def _workload(workload: WorkloadPlan) -> dict[str, Any]:
+def _workload(plan: Plan, workload: WorkloadPlan) -> dict[str, Any]:
     spec = workload.spec
     main = next((pod for pod in workload.working_pods if pod.role != "head"), workload.pods[0])
     return {
         "kind": spec.kind,
         "name": workload.name,
-        **_pod(main),
-        "pods": {pod.role: _pod(pod) for pod in workload.pods},
+        **_pod(plan, main),
+        "pods": {pod.role: _pod(plan, pod) for pod in workload.pods},
         "serviceAccount": workload.account,
         "googleAccount": workload.google_account,
         "buckets": {name: "write" if writes else "read" for name, writes in workload.grants.items()},
-        "code": {"files": len(workload.code.sizes), "hash": workload.code.digest[:12]} if workload.code else None,
+        "code": _code(workload, workload.code) if workload.code else None,
         "rayVersion": workload.ray_version,
         "tokenAuth": workload.token_auth,
         "after": list(workload.after),
@@ -84,9 +85,23 @@ def _workload(workload: WorkloadPlan) -> dict[str, Any]:
     }
 
 
-def _pod(pod: PodPlan) -> dict[str, Any]:
+def _code(workload: WorkloadPlan, code: Code) -> dict[str, Any]:
+    store = workload.code_store
+    kept_in = f"{store.volume.key}:" if store and store.volume else ""
     return {
-        "image": pod.spec.image,
+        "files": len(code.sizes),
+        "hash": code.digest[:12],
+        "bytes": sum(code.sizes.values()),
+        "archive": kept_in + store.address(code) if store else "ConfigMap",
+        "paths": list(code.sizes),
+        "credentials": {name: what for name, what in code.credentials.items() if name in code.sizes},
+        "leftOut": code.left_out,
+    }
+
+
+def _pod(plan: Plan, pod: PodPlan) -> dict[str, Any]:
+    return {
+        "image": plan.cluster.pulled(pod.spec.reference) if pod.spec.image else None,
         "pool": pod.pool.key if pod.pool.node_selector or not pod.pool.built_in else None,
         "nodes": pod.replicas,
         "gpus": pod.gpus,

@@ -2,11 +2,14 @@
 
 import shlex
 from collections import Counter
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
 from gpuyard.findings import KeyPath
-from gpuyard.plan.code import read_code
+from gpuyard.plan.code import Code, read_code
+from gpuyard.plan.code_store import resolve_code_store
+from gpuyard.plan.images import with_references
 from gpuyard.plan.kind import KINDS, Kind
 from gpuyard.plan.model import Plan, PodPlan, PoolPlan, QueuePlan, VolumePlan, WorkloadPlan
 from gpuyard.plan.names import RESERVED_PREFIX, digest
@@ -14,7 +17,7 @@ from gpuyard.plan.operators import numbers, operator_version
 from gpuyard.plan.pods import PodResolver
 from gpuyard.plan.queues import queue_key
 from gpuyard.plan.ray import ray_version
-from gpuyard.spec.workloads import Run
+from gpuyard.spec.workloads import CodeFolder, Run
 
 _CODE_DIR = "/code"
 _COPY_IMAGE = "gcr.io/google.com/cloudsdktool/google-cloud-cli:stable"
@@ -26,8 +29,10 @@ _VOLUME_KEYS = ("kind", "name", "mount_path", "sub_path", "read_only", "mount_op
 
 class WorkloadResolver:
     def __init__(self, plan: Plan, general: list[PoolPlan]) -> None:
-        self._plan, self._pods = plan, PodResolver(plan, general)
-        self._specs = plan.spec.enabled
+        self._plan, self._general = plan, general
+        self._specs = {
+            key: with_references(spec, ("workloads", key), plan.builds) for key, spec in plan.spec.enabled.items()
+        }
         offers = {key: spec.addresses(plan.cluster.object_name(key)) for key, spec in self._specs.items()}
         self._servers = [key for key, addresses in offers.items() if addresses]
         # A variable that two servers offer is left for the user to set.
@@ -35,7 +40,8 @@ class WorkloadResolver:
         self._addresses = {name: each[name] for each in offers.values() for name in each if counts[name] == 1}
         self._kuberay = numbers(operator_version(plan, "kuberay"))
         root = plan.config.project.root
-        self._code = cache(lambda folder: read_code(root / folder, root))
+        self._read_code = cache(lambda folder, exclude: read_code(root / folder, root, exclude))
+        self._code_store = resolve_code_store(plan)
 
     def resolve(self) -> dict[str, WorkloadPlan]:
         copies = [self._copy_job(volume) for volume in self._plan.volumes.values() if volume.spec.copy_from]
@@ -45,18 +51,21 @@ class WorkloadResolver:
     def _workload(self, key: str, spec: Kind, path: KeyPath) -> WorkloadPlan:
         cluster, ray_cluster, serves = self._plan.cluster, spec.attached_to(self._plan), key in self._servers
         given = ({} if serves else self._addresses) | spec.variables(cluster, ray_cluster)
+        code = self._code(spec)
+        store = self._code_store if code and code.large else None
+        in_bucket = sum(code.sizes.values()) if code and store and store.bucket else 0
         pods = [
             pod._replace(env=given | pod.env, pip=() if pod.helper else tuple(spec.pip))
-            for pod in spec.pods(self._pods, path)
+            for pod in spec.pods(PodResolver(self._plan, self._general, in_bucket), path)
         ]
         grants: dict[str, bool] = {}
         for mount in (mount for pod in pods for mount in pod.mounts if mount.volume.spec.kind == "bucket"):
             grants[mount.volume.name] = grants.get(mount.volume.name, False) or not mount.read_only
-        code = self._code(spec.code) if spec.code else None
         version = ray_version(self._specs.get(ray_cluster or "", spec))
         after = self._after(spec, pods) if isinstance(spec, Run) and path[0] == "workloads" else {}
         # A job that has run is not started again because a server came or went; a service is restarted.
-        run = digest(self._written(spec, pods), code and code.digest, {} if isinstance(spec, Run) else given, length=16)
+        parts = [self._written(spec, pods), code and code.digest, {} if isinstance(spec, Run) else given]
+        run = digest(*parts, *([store.identity] if store else []), *self._mirrored(pods, bool(after)), length=16)
         return WorkloadPlan(
             key=key,
             spec=spec,
@@ -76,7 +85,18 @@ class WorkloadResolver:
             kuberay=self._kuberay,
             pull_secrets=tuple(each.name for each in self._plan.registries.values() if each.spec.kind == "private"),
             ray_cluster=ray_cluster,
+            code_store=store,
         )
+
+    def _code(self, spec: Kind) -> Code | None:
+        if isinstance(spec.code, CodeFolder):
+            return self._read_code(spec.code.path, tuple(spec.code.exclude))
+        return self._read_code(spec.code, None) if spec.code else None
+
+    def _mirrored(self, pods: Iterable[PodPlan], gated: bool) -> list[str]:
+        """The images that a mirror renames. A pod that could not pull one must start again under its new name."""
+        images = [pod.spec.reference for pod in pods] + [self._plan.cluster.spec.kubectl_image] * gated
+        return [pulled for image in images if (pulled := self._plan.cluster.pulled(image)) != image]
 
     def _copy_job(self, volume: VolumePlan) -> WorkloadPlan:
         source = volume.spec.copy_from or ""
@@ -91,7 +111,8 @@ class WorkloadResolver:
             }
         )
         job = self._workload(_copy_job_key(volume.key), spec, ("volumes", volume.key))
-        return job._replace(grants={source.split("/")[2]: False}, run=digest(source, volume.name, length=16))
+        run = digest(source, volume.name, *self._mirrored(job.pods, gated=False), length=16)
+        return job._replace(grants={source.split("/")[2]: False}, run=run)
 
     def _after(self, spec: Run, pods: list[PodPlan]) -> dict[str, str]:
         """A job that is switched off is not waited for."""

@@ -1,10 +1,14 @@
 """What changed in a stack, in its own terms. No secret, and nothing that looks like one, is ever shown."""
 
+import filecmp
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpuyard.findings import KeyPath, as_yaml, dotted
 from gpuyard.plan import Plan
+from gpuyard.plan.code import Code
+from gpuyard.plan.folder import describe
 from gpuyard.plan.rules.credentials import credential_paths
 from gpuyard.spec.base import Secure
 from gpuyard.spec.stack import NAMED
@@ -16,6 +20,8 @@ class Edit(NamedTuple):
     path: str
     before: str | None
     after: str | None
+    files: dict[str, str] = {}
+    """For a folder of code or of an image: which files were added, removed or changed."""
 
 
 def edits(before: Plan | None, after: Plan | None) -> list[Edit]:
@@ -25,8 +31,26 @@ def edits(before: Plan | None, after: Plan | None) -> list[Edit]:
         earlier = before.workloads[key].code if before and key in before.workloads else None
         if earlier and workload.code and earlier.digest != workload.code.digest:
             was, now = (f"{len(code.sizes)} files, {code.digest[:8]}" for code in (earlier, workload.code))
-            found.append(Edit(f"workloads.{key}.code", was, now))
+            found.append(Edit(f"workloads.{key}.code", was, now, _files(earlier, workload.code)))
+    for path, build in after.builds.items() if before and after else ():
+        if before and (last := before.builds.get(path)) and last.reference != build.reference:
+            found.append(Edit(dotted(path), last.reference, build.reference, _files(last.context, build.context)))
     return found
+
+
+def _files(old: Code, new: Code) -> dict[str, str]:
+    """What became of each file that differs."""
+    found = {name: "added" for name in new.sizes if name not in old.sizes}
+    found |= {name: "removed" for name in old.sizes if name not in new.sizes}
+    kept = (name for name in new.sizes if name in old.sizes)
+    found |= {name: "changed" for name in kept if not _same(old.folder / name, new.folder / name)}
+    return dict(sorted(found.items()))
+
+
+def _same(old: Path, new: Path) -> bool:
+    if describe(old.lstat()) != describe(new.lstat()):
+        return False
+    return old.readlink() == new.readlink() if old.is_symlink() else filecmp.cmp(old, new, shallow=False)
 
 
 def _compare(old: Any, new: Any, path: KeyPath) -> Iterator[Edit]:

@@ -1,5 +1,6 @@
 """A comparison as one short report, for a terminal or a pull request."""
 
+import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 
@@ -18,6 +19,7 @@ _OPERATIONS = {
     "create": "created",
     "import": "taken back",
 }
+_MOST_FILES = 20
 
 
 def as_text(changes: list[StackChange]) -> str:
@@ -99,7 +101,11 @@ def _edit(edit: Edit, quote: Callable[[str], str]) -> str:
     path = quote(edit.path[:200])
     if edit.before is None or edit.after is None:
         return f"{path} {'added' if edit.after else 'removed'}: {quote(edit.after or edit.before or '')}"
-    return f"{path} changed" if edit.before == edit.after else f"{path}: {quote(edit.before)} -> {quote(edit.after)}"
+    if edit.before == edit.after:
+        return f"{path} changed"
+    files = [f"{what} {quote(json.dumps(name, ensure_ascii=False)[1:-1][:200])}" for name, what in edit.files.items()]
+    files[_MOST_FILES:] = [f"and {len(files) - _MOST_FILES:,} more"] if len(files) > _MOST_FILES else []
+    return f"{path}: {quote(edit.before)} -> {quote(edit.after)}" + (f" ({', '.join(files)})" if files else "")
 
 
 def _costs(change: StackChange) -> list[tuple[str, str, str]]:

@@ -20,6 +20,7 @@ from gpuyard.sandbox.nodes import from_existing_pool
 from gpuyard.sandbox.operators import Operators
 from gpuyard.sandbox.scratch import Scratch
 from gpuyard.spec.yamlfile import LOADER
+from gpuyard.tool_cache import conda_prefix
 
 _GKE_KINDS = {
     "ComputeClass": "cloud.google.com",
@@ -84,7 +85,7 @@ class LocalCluster:
 
     def _install_kueue(self) -> None:
         """From its chart with the chart's own settings, but with no pod: the caller starts the controller."""
-        helm = tools.conda_prefix("helm", "kubernetes-helm=4.2") / "bin" / "helm"
+        helm = conda_prefix("helm", "kubernetes-helm=4.2") / "bin" / "helm"
         chart = self._scratch.path / "charts" / "kueue"
         flags = ["--namespace=kueue-system", "--create-namespace", "--set=controllerManager.replicas=0"]
         install = self._scratch.start(

@@ -17,6 +17,7 @@ from gpuyard.sandbox import tools
 from gpuyard.sandbox.scratch import Scratch
 from gpuyard.spec.project import Project
 from gpuyard.spec.yamlfile import read_yaml
+from gpuyard.tool_cache import cache_dir
 
 # Pulumi's output for this passphrase. Deriving the key anew would take a second for each stack.
 _PASSPHRASE = "sandbox"
@@ -51,7 +52,7 @@ class ProjectCopy:
         self.env = {name: os.environ[name] for name in _INHERITED if name in os.environ} | scratch.env
         self.env |= {
             SANDBOX_VARIABLE: str(scratch.path),
-            "GPUYARD_CACHE": str(tools.cache_dir()),
+            "GPUYARD_CACHE": str(cache_dir()),
             "PATH": os.pathsep.join(
                 [str(self.bin), str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]
             ),
@@ -118,8 +119,10 @@ class ProjectCopy:
             _put(cluster, "context", "sandbox")
             _put(cluster, "kubeconfig", str(self.kubeconfig))
         for node in _walk(sections.get("gpuyard:workloads")):
-            if _get(node, "kind") and isinstance(code := _get(node, "code"), ScalarNode) and code.value:
-                code.value, code.style = str(self._project.root / code.value), '"'
+            code = _get(node, "code") if _get(node, "kind") else None
+            for folder in (code, _get(code, "path"), _get(_get(node, "image"), "build")):
+                if isinstance(folder, ScalarNode) and folder.value:
+                    folder.value, folder.style = str(self._project.root / folder.value), '"'
         operators = sections.get("gpuyard:operators")
         if not isinstance(operators, MappingNode) and config:
             operators = _mapping(config, "gpuyard:operators")

@@ -13,7 +13,7 @@ from typing import Any
 from gpuyard.errors import GpuyardError
 from gpuyard.kube import Object
 from gpuyard.plan import Plan, check_file
-from gpuyard.plan.names import OWNER_LABEL
+from gpuyard.plan.names import OWNER_LABEL, SIMULATED_VARIABLE
 from gpuyard.sandbox import provider, tools
 from gpuyard.sandbox.admission import FuseWebhook
 from gpuyard.sandbox.certificates import DOMAIN, write_certificates
@@ -24,7 +24,9 @@ from gpuyard.sandbox.gateway import Gateway
 from gpuyard.sandbox.google import Google
 from gpuyard.sandbox.project_copy import ProjectCopy
 from gpuyard.sandbox.scratch import Scratch
+from gpuyard.sandbox.storage import Storage
 from gpuyard.spec.project import Project
+from gpuyard.transfer.storage_api import EMULATOR_VARIABLE
 
 EXISTING = "sandbox"
 """The context of the cluster that stands for every existing one."""
@@ -113,6 +115,8 @@ class Sandbox:
         self.copy = ProjectCopy(scratch, self._project, self._stacks, charts)
         self.copy.env |= self.gateway.env | {"SSL_CERT_FILE": str(self._certificates.authority)}
         self.google = Google(self, scratch.folder("buckets"))
+        storage = self._exit.enter_context(contextlib.closing(Storage(self.google.buckets, scratch.folder("uploads"))))
+        self.copy.env |= {EMULATOR_VARIABLE: f"http://127.0.0.1:{storage.port}", SIMULATED_VARIABLE: "1"}
         for plan in on_gke:
             self.google.add_existing(plan)
         server = self._exit.enter_context(contextlib.closing(provider.Provider(self.google)))

@@ -79,6 +79,12 @@ class Cluster(Model):
     """For an existing cluster: the kubeconfig's path. Default: `$KUBECONFIG`, then `~/.kube/config`."""
     kubectl_image: Word = "registry.k8s.io/kubectl:v1.34.3"
     """The image of the small pod that holds a job back for `after`."""
+    helper_image: Word = "python:3.12-slim"
+    """The image of the small pod that copies files to and from a volume. It needs sh, find, stat, md5sum and tar."""
+    code_volume: Word | None = None
+    """On an existing cluster: the volume that keeps code of more than 1 MB. Default: the only volume or registry."""
+    code_registry: Word | None = None
+    """On an existing cluster: the registry that keeps such code instead."""
 
     @property
     def minor_version(self) -> int:

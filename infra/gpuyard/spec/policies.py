@@ -20,11 +20,13 @@ class Registry(Model):
     on_destroy: Fate = "keep"
     """What destroy does with the repository and its images."""
     server: Word | None = None
-    """A private registry's host, with its port if it has one."""
+    """A private registry's host, with its port if it has one, and with the path that pushed images go under."""
     username: str | None = None
-    """The account that pulls."""
+    """The account that pulls, and that pushes what the stack builds or mirrors."""
     password_secret: Word | None = None
     """The secret that holds its password."""
+    mirror: bool = False
+    """Copy every outside image that the stack needs here, operators' too, and pull them from here."""
 
 
 class Operator(Model):

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic import BeforeValidator, Discriminator, Field, Tag, WithJsonSchema
 
 from gpuyard.spec.base import (
     AnyCase,
@@ -41,11 +41,40 @@ _Env = Annotated[
 ]
 
 
+class Build(Model):
+    """An image that `pulumi up` builds and pushes, unless the registry has it. Its tag is a hash of its content."""
+
+    build: str
+    """The folder to build, relative to Pulumi.yaml. It honours .dockerignore."""
+    registry: Word | None = None
+    """A name under `registries`. Default: the only one."""
+    dockerfile: str | None = None
+    """Relative to that folder. Default: `Dockerfile` or `Containerfile`."""
+    args: dict[_Variable, Setting] = {}
+    """Values for the Dockerfile's `ARG`s. They stay readable in the image, so they are no place for a secret."""
+    platform: Annotated[str, matching(r"linux/\w+(/\w+)?", "a platform such as linux/arm64")] = "linux/amd64"
+    """The nodes' platform, whatever the machine that builds."""
+
+
+class CodeFolder(Model):
+    """A folder of code, and what to leave out of it."""
+
+    path: str
+    """Relative to Pulumi.yaml."""
+    exclude: Annotated[list[str], OneOrMore] = []
+    """Lines as in a .gitignore, which they override. `!/path` sends what would be left out, even a credential."""
+
+
+# Tells the two forms of a key apart, so that a mistake is reported for the form that was written.
+_EITHER_FORM = Discriminator(lambda value: "(keys)" if isinstance(value, dict | Model) else "(text)")
+ImageOrBuild = Annotated[Annotated[Image, Tag("(text)")] | Annotated[Build, Tag("(keys)")], _EITHER_FORM]
+
+
 class Pod(Model):
     """The keys that every pod has."""
 
-    image: Image | None = None
-    """The container image. Required, except in a Ray head or group, which inherits it."""
+    image: ImageOrBuild | None = None
+    """An image's reference, or one to build. Required, except in a Ray head or group, which inherits it."""
     pool: Word | None = None
     """Default: the only GPU pool; no pool for `gpus: 0`, a Ray head, a workspace or MLflow."""
     gpus: Number | None = None
@@ -73,6 +102,11 @@ class Pod(Model):
     pod_patch: dict[str, Any] = {}
     """A strategic merge on the pod template, whose container is `main`."""
 
+    @property
+    def reference(self) -> str:
+        """The image's name. In a plan, one that is built has its name too."""
+        return self.image if isinstance(self.image, str) else ""
+
 
 class Workload(Pod):
     """The keys that every workload has."""
@@ -81,7 +115,7 @@ class Workload(Pod):
     """One of the kinds below."""
     enabled: bool = True
     """`false` leaves the workload out."""
-    code: str | None = None
+    code: Annotated[Annotated[str, Tag("(text)")] | Annotated[CodeFolder, Tag("(keys)")], _EITHER_FORM] | None = None
     """A folder, relative to Pulumi.yaml, that becomes the working directory. It honours .gitignore."""
     working_dir: AbsolutePath | None = None
     """Default: `/code` if there is `code`, else the image's."""

@@ -17,7 +17,7 @@ _STANDARD, _GKE, _EXISTING = ("standard",), ("standard", "autopilot"), ("existin
 _CLUSTER_KEYS = {
     _STANDARD: "systemPool cpuPool",
     _GKE: "location network privateNodes releaseChannel version maintenance labels enableApis imageStreaming",
-    _EXISTING: "context kubeconfig",
+    _EXISTING: "context kubeconfig codeVolume codeRegistry",
 }
 _POOL_KEYS = {
     _STANDARD: "machineType minNodes diskSize localSsds labels taints fastNetwork compact",

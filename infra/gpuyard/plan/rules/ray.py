@@ -27,7 +27,7 @@ def _versions(workload: WorkloadPlan, spec: Ray) -> Iterator[Finding]:
             yield MISSING_KEY.error(at, "the image's tag does not tell which Ray it has", fix)
         return
     for pod in workload.working_pods:
-        tagged = version_in_tag(pod.spec.image)
+        tagged = version_in_tag(pod.spec.reference)
         if tagged and tagged != workload.ray_version:
             message = f"the cluster runs Ray {workload.ray_version}, but {pod.spec.image} has {tagged}"
             if pod.spec.image == workload.pods[0].spec.image:

@@ -7,9 +7,12 @@ from gpuyard.findings import Finding, KeyPath, Rule, listing, nearest
 from gpuyard.plan.model import Plan, PodPlan, WorkloadPlan
 from gpuyard.plan.ray import is_standing_cluster
 from gpuyard.spec.entries import MISSING_KEY
+from gpuyard.spec.stack import NAMED
 from gpuyard.spec.workloads import Ray, Run
 
-REFERENCE = Rule("reference", "A pool, volume, secret, queue or workload that is named must be declared.", fatal=True)
+REFERENCE = Rule(
+    "reference", "A pool, volume, secret, registry, queue or workload that is named must be declared.", fatal=True
+)
 ORDER = Rule("after", "`after` names jobs, which end, and has no circle.", fatal=True)
 
 
@@ -24,6 +27,10 @@ def check(plan: Plan) -> Iterator[Finding]:
             yield from names.need("pools", pool, ("queues", key, "gpus", pool), editable=False)
     for key, registry in plan.spec.registries.items():
         yield from names.need("secrets", registry.password_secret, ("registries", key, "passwordSecret"))
+    for path, build in plan.builds.items():
+        yield from names.need("registries", build.spec.registry, (*path, "registry"))
+    yield from names.need("volumes", plan.cluster.spec.code_volume, ("cluster", "codeVolume"))
+    yield from names.need("registries", plan.cluster.spec.code_registry, ("cluster", "codeRegistry"))
     try:
         graphlib.TopologicalSorter({key: workload.after for key, workload in plan.workloads.items()}).prepare()
     except graphlib.CycleError as error:
@@ -35,9 +42,7 @@ def check(plan: Plan) -> Iterator[Finding]:
 class _Declared:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._names = {
-            key: set(plan.spec.declared(key)) for key in ("pools", "volumes", "workloads", "queues", "secrets")
-        }
+        self._names = {key: set(plan.spec.declared(key)) for key in (*NAMED, "secrets")}
 
     def need(self, section: str, name: str | None, at: KeyPath, editable: bool = True) -> Iterator[Finding]:
         if name is None or name in self._names[section]:

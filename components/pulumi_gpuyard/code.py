@@ -1,0 +1,84 @@
+"""Code that is too large for a ConfigMap: stored once under its hash, before the first workload that needs it."""
+
+import json
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import pulumi
+
+from gpuyard.plan import Plan
+from gpuyard.plan.code import Code
+from gpuyard.plan.model import CodeStore, WorkloadPlan
+from gpuyard.plan.names import RUN_LABEL, digest
+from gpuyard.transfer import archives
+from gpuyard.transfer.archives import Archive
+from gpuyard.transfer.logins import Logins
+from gpuyard.units import amount
+from pulumi_gpuyard.code_record import CodeRecord
+from pulumi_gpuyard.component import After, Component, in_background, may_send
+from pulumi_gpuyard.kube.secrets import Secrets
+from pulumi_gpuyard.kube.target import KubeTarget
+from pulumi_gpuyard.kube.volumes import Claim
+
+if TYPE_CHECKING:
+    from pulumi_gpuyard.gcp.code_bucket import CodeBucket
+    from pulumi_gpuyard.gcp.identity import GoogleIdentity
+
+
+class CodeArchives(Component):
+    def __init__(
+        self, name: str, plan: Plan, *, target: KubeTarget, opts: pulumi.ResourceOptions | None = None
+    ) -> None:
+        super().__init__(name, opts)
+        self._name, self._plan, self._target = name, plan, target
+        self._records: dict[str, CodeRecord] = {}
+        self._stored: set[str] = set()
+        self._one_at_a_time = threading.Lock()
+        self._bucket: CodeBucket | None = None
+        if bucket := plan.code_stores()[0].bucket:
+            from pulumi_gpuyard.gcp import code_bucket
+
+            self._bucket = code_bucket.CodeBucket(self, bucket, plan.cluster)
+        self.register_outputs({})
+
+    def ready(
+        self, workload: WorkloadPlan, identity: "GoogleIdentity | None", needs: Sequence[pulumi.Resource]
+    ) -> list[After]:
+        """What a workload waits for in order to find its code. Of `needs`, the archive uses claims and secrets."""
+        code, store = workload.code, workload.code_store
+        assert code and store
+        archive, images = Archive.of(self._plan, store, code), self._target.images
+        if code.digest not in self._records:
+            self._records[code.digest] = self._record(archive, code, store, needs)
+        record = self._records[code.digest]
+        grant = self._bucket.readable_by(workload.key, identity) if self._bucket and identity else None
+        if not may_send(needs_containers=not store.bucket):
+            return [record, grant]
+        # The record comes first, so that an update that is killed leaves no archive that the state does not know.
+        logins: pulumi.Input[Logins] = images.logins(store.registry) if store.registry else {}
+        first = pulumi.Output.all(logins, record.id, *images.ready([self._plan.cluster.spec.helper_image]))
+        return [in_background(first, lambda values: self._store(workload, archive, code, values[0]), record), grant]
+
+    def _record(self, archive: Archive, code: Code, store: CodeStore, needs: Sequence[pulumi.Resource]) -> CodeRecord:
+        """Named after the code and its place, so that a change of either makes a new one and deletes the old."""
+        name = f"{self._name}.{code.digest[:12]}-{digest(store.identity)}"
+        if self._bucket:
+            opts = self.child(self._bucket.resource, deleted_with=self._bucket.resource)
+        else:
+            namespace = self._target.namespace(self._plan.cluster.namespace)
+            opts = self.child(namespace, *(each for each in needs if isinstance(each, Claim | Secrets)))
+        return CodeRecord(name, json.dumps(archive._asdict()), opts)
+
+    def _store(self, workload: WorkloadPlan, archive: Archive, code: Code, logins: Logins) -> None:
+        cluster = self._plan.cluster
+        # A run that has pods has its code, and looking on the volume would take one more pod at every update.
+        run = f"{RUN_LABEL}={workload.run}"
+        if archive.helper_job and archive.cluster().list("pods", cluster.namespace, labelSelector=run):
+            return
+        with self._one_at_a_time:
+            base = cluster.pulled(cluster.spec.helper_image)
+            if code.digest not in self._stored and archives.put(archive, code, base, logins):
+                size = amount(sum(code.sizes.values()))
+                pulumi.log.info(f"Stored {len(code.sizes):,} files of code ({size}) as {archive.address}")
+            self._stored.add(code.digest)

@@ -1,0 +1,44 @@
+"""The resource that stands for a stored archive of code, and deletes it when the stack no longer needs it.
+
+Pulumi's state names `_Cleaner` by its module and class, so neither may move.
+"""
+
+import json
+import sys
+from typing import Any
+
+import pulumi
+from pulumi import dynamic
+
+from gpuyard.errors import GpuyardError
+
+
+class _Cleaner(dynamic.ResourceProvider):
+    """The program does the uploading, so that no password has to be an input."""
+
+    serialize_as_secret_always = False
+
+    def create(self, props: dict[str, Any]) -> dynamic.CreateResult:
+        return dynamic.CreateResult(json.loads(props["archive"])["address"], {"archive": props["archive"]})
+
+    def diff(self, _id: str, _olds: dict[str, Any], _news: dict[str, Any]) -> dynamic.DiffResult:
+        return dynamic.DiffResult(changes=_olds["archive"] != _news["archive"])
+
+    def update(self, _id: str, _olds: dict[str, Any], _news: dict[str, Any]) -> dynamic.UpdateResult:
+        return dynamic.UpdateResult({"archive": _news["archive"]})
+
+    def delete(self, _id: str, _props: dict[str, Any]) -> None:
+        """A file that cannot be removed must not hold up a destroy, while GPUs go on billing."""
+        from gpuyard.transfer import archives
+
+        try:
+            archives.remove(archives.Archive(**json.loads(_props["archive"])))
+        except GpuyardError as error:
+            print(
+                f"warning: the old code {_id} was left behind; delete it by hand. {error}", file=sys.stderr, flush=True
+            )
+
+
+class CodeRecord(dynamic.Resource, module="gpuyard", name="CodeArchive"):
+    def __init__(self, name: str, archive: str, opts: pulumi.ResourceOptions) -> None:
+        super().__init__(_Cleaner(), name, {"archive": archive}, opts)

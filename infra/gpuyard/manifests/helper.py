@@ -1,0 +1,63 @@
+"""The small Job through which files reach a volume that only a pod can mount."""
+
+from gpuyard.manifests import Manifest, manifest
+from gpuyard.manifests.merge import pruned
+from gpuyard.plan.model import Plan, PodPlan, VolumePlan
+
+MOUNT = "/volume"
+HEARTBEAT = "/dev/shm/wanted"
+"""The pod ends by itself once this file has not been made anew for five minutes, as when the laptop was shut."""
+
+
+def helper_job(plan: Plan, volume: VolumePlan) -> Manifest:
+    """It goes where a pod that uses the volume could go, with that pod's `securityContext`, and asks for no GPU."""
+    cluster = plan.cluster
+    users = (
+        pod
+        for workload in plan.workloads.values()
+        for pod in workload.working_pods
+        if volume in [*(mount.volume for mount in pod.mounts), workload.code_store and workload.code_store.volume]
+    )
+    user = next(users, None)
+    patch = user.spec.pod_patch.get("spec", {}) if user else {}
+    main: Manifest = next((each for each in patch.get("containers") or [] if each.get("name") == "main"), {})
+    container = {
+        "name": "main",
+        "image": cluster.pulled(cluster.spec.helper_image),
+        "command": ["sh", "-c", f"trap exit TERM; while sleep 300 & wait; rm {HEARTBEAT}; do :; done"],
+        "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"memory": "256Mi"}},
+        # So that a link on the volume cannot lead a file off it, to be lost with this pod.
+        "securityContext": (main.get("securityContext") or {}) | {"readOnlyRootFilesystem": True},
+        "volumeMounts": [{"name": "volume", "mountPath": MOUNT, "subPath": volume.spec.sub_path}],
+    }
+    pod = {
+        "restartPolicy": "Never",
+        "automountServiceAccountToken": False,
+        "terminationGracePeriodSeconds": 1,
+        "imagePullSecrets": [{"name": each.name} for each in plan.registries.values() if each.spec.kind == "private"],
+        "securityContext": patch.get("securityContext"),
+        "containers": [container],
+        "volumes": [{"name": "volume", "persistentVolumeClaim": {"claimName": volume.claim}}],
+        **(_placement(plan, volume, user) if user else {}),
+    }
+    annotations = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"} if cluster.kind != "autopilot" else None
+    template = {"metadata": {"annotations": annotations}, "spec": pod}
+    spec = {"backoffLimit": 0, "ttlSecondsAfterFinished": 0, "template": template}
+    job = manifest("batch/v1", "Job", "", spec=spec)
+    return dict(pruned(job | {"metadata": {"generateName": "gpuyard-cp-", "namespace": cluster.namespace}}))
+
+
+def _placement(plan: Plan, volume: VolumePlan, user: PodPlan) -> Manifest:
+    """A new disk is made where its first pod runs, and stays there."""
+    pool = user.pool
+    if not plan.cluster.on_gke:
+        return {"tolerations": list(pool.tolerations), "nodeSelector": pool.node_selector if volume.one_node else None}
+    if not volume.one_node or not pool.zones:
+        return {}
+    zones = {"matchExpressions": [{"key": "topology.kubernetes.io/zone", "operator": "In", "values": list(pool.zones)}]}
+    return {
+        "tolerations": list(pool.tolerations) if plan.cluster.kind == "standard" else None,
+        "affinity": {
+            "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [zones]}}
+        },
+    }

@@ -1,0 +1,124 @@
+"""Which files of a folder stay behind: by .gitignore and `exclude` for code, by .dockerignore for an image."""
+
+import copy
+import fnmatch
+import posixpath
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, Protocol
+
+_CLUTTER = [".git", "__pycache__/", ".venv/", "gpuyard-logs/", "gpuyard-results/", "Pulumi.*.yaml", "Pulumi.*.yml"]
+"""Left out unless a `!` line asks for it."""
+
+
+class Rules(Protocol):
+    """Paths are relative to the top folder, and a folder's ends in a slash."""
+
+    named: frozenset[str]
+    """The paths that a `!` line spells out in full, with no slash at either end."""
+
+    def ignores(self, path: str) -> bool: ...
+
+    def inside(self, path: str, names: Iterable[str]) -> "Rules":
+        """The rules within a folder that holds these names."""
+
+
+class GitRules:
+    """`exclude` has the last word, then each .gitignore from the nearest up, then the list of clutter."""
+
+    def __init__(self, folder: Path, project_root: Path, exclude: Sequence[str]) -> None:
+        self._folder, self._exclude, self.named = folder, _Lines(exclude), _named(exclude)
+        top = next((above for above in (folder, *folder.parents) if (above / ".git").exists()), project_root)
+        above = [each for each in folder.parents if each.is_relative_to(top) and (each / ".gitignore").is_file()]
+        # Each set of lines sees a path as its own folder does: with a prefix put on, or some characters taken off.
+        self._levels = [(f"{folder.relative_to(each)}/", 0, _Lines(_read(each / ".gitignore"))) for each in above]
+        self._levels.append(("", 0, _Lines(_CLUTTER)))
+
+    def ignores(self, path: str) -> bool:
+        if (verdict := self._exclude.ignores(path)) is not None:
+            return verdict or (_is_clutter(path) and path.rstrip("/") not in self.named)
+        for prefix, cut, lines in self._levels:
+            if (verdict := lines.ignores(prefix + path[cut:])) is not None:
+                return verdict
+        return False
+
+    def inside(self, path: str, names: Iterable[str]) -> "GitRules":
+        if ".gitignore" not in names or not (file := self._folder / path / ".gitignore").is_file():
+            return self
+        inner = copy.copy(self)
+        inner._levels = [("", len(path), _Lines(_read(file))), *self._levels]
+        return inner
+
+
+class DockerRules:
+    """Docker's reading: a line starts at the top folder, and a `!` line can reach into a folder that is left out."""
+
+    def __init__(self, ignore_file: Path | None) -> None:
+        written = [line.strip() for line in _read(ignore_file)] if ignore_file else []
+        self._lines = [
+            (line.startswith("!"), posixpath.normpath(line.removeprefix("!").strip()).lstrip("/").split("/"))
+            for line in written
+            if line and not line.startswith("#")
+        ]
+        self.named = frozenset("/".join(parts) for keeps, parts in self._lines if keeps)
+
+    def ignores(self, path: str) -> bool:
+        if _is_clutter(path):
+            return path.rstrip("/") not in self.named
+        steps, ignored = path.rstrip("/").split("/"), False
+        for keeps, parts in self._lines:
+            if keeps == ignored and _covers(parts, steps, may_go_on=keeps and path.endswith("/")):
+                ignored = not keeps
+        return ignored
+
+    def inside(self, path: str, names: Iterable[str]) -> "DockerRules":
+        return self
+
+
+def _covers(parts: Sequence[str], steps: Sequence[str], may_go_on: bool) -> bool:
+    """Whether a line matches a path or a folder above it; with `may_go_on`, also something that could lie below it."""
+    if not parts or not steps:
+        return not parts or may_go_on
+    if parts[0] == "**":
+        return any(_covers(parts[1:], steps[skip:], may_go_on) for skip in range(len(steps) + may_go_on))
+    return fnmatch.fnmatchcase(steps[0], parts[0].replace("[^", "[!")) and _covers(parts[1:], steps[1:], may_go_on)
+
+
+class _Lines:
+    """Lines of a .gitignore. The matcher is slow, so it sees only the lines whose plain text occurs in a path."""
+
+    def __init__(self, lines: Iterable[str]) -> None:
+        self._lines = [
+            (max(re.split(r"\[.*\]|[*?/!\\]", line.strip()), key=len), line)
+            for line in lines
+            if line.strip() and not line.startswith("#")
+        ]
+
+    def ignores(self, path: str) -> bool | None:
+        """None if no line speaks of this path."""
+        possible = [line for text, line in self._lines if text in path]
+        return _matcher(tuple(possible)).check_file(path).include if possible else None
+
+
+@cache
+def _matcher(lines: tuple[str, ...]) -> Any:
+    from pathspec import GitIgnoreSpec
+
+    return GitIgnoreSpec.from_lines(lines)
+
+
+_CLUTTER_NAME = re.compile("|".join(fnmatch.translate(line.rstrip("/")) for line in _CLUTTER))
+
+
+def _is_clutter(path: str) -> bool:
+    return bool(_CLUTTER_NAME.match(path.rstrip("/").rpartition("/")[2]))
+
+
+def _named(lines: Iterable[str]) -> frozenset[str]:
+    return frozenset(re.sub(r"\\(.)", r"\1", line[1:]).strip("/") for line in lines if line.startswith("!"))
+
+
+def _read(file: Path) -> list[str]:
+    return file.read_text("utf-8-sig", "replace").splitlines()

@@ -1,0 +1,180 @@
+"""A bucket's objects as files, folders and links, in the form in which Cloud Storage FUSE shows them to a pod."""
+
+import base64
+import json
+import posixpath
+import secrets
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any
+
+import urllib3
+
+from gpuyard.transfer.storage_api import CONNECTIONS, StorageApi
+from gpuyard.transfer.store import FOLDER, Algorithm, Content, Entry, FileProblem, Read
+
+_PART = 16 << 20
+"""Larger files go up in parts of this size, which must be a multiple of 256 KiB."""
+_LINK_TARGET, _IS_LINK = "gcsfuse_symlink_target", "goog-reserved-file-is-symlink"
+_MODE = "goog-reserved-posix-mode"
+_FIELDS = "nextPageToken,prefixes,items(name,size,crc32c,md5Hash,metadata)"
+_JSON = {"Content-Type": "application/json"}
+
+
+class BucketStore:
+    """An object appears only once it is whole, and Google refuses one whose checksum is not the one sent with it."""
+
+    algorithm: Algorithm | None = "crc32c"
+    workers = CONNECTIONS
+    implies_folders = True
+
+    def __init__(self, bucket: str) -> None:
+        self._api = StorageApi(bucket)
+
+    def stat(self, path: str) -> Entry | None:
+        page = next(self._api.pages("o", **self._inside(path), maxResults="1"))
+        if path == "/" or page.get("items") or page.get("nextPageToken") or self._has_folder(path):
+            return FOLDER
+        response = self._api.call("GET", self._api.url("o", _name(path)), expect=(404,))
+        entry = self._entry(response.json()) if response.status != 404 else None
+        if entry and entry.kind == "link":
+            raise FileProblem(f"{path[1:]} is a link to {entry.target}. Name that instead, or the folder around it.")
+        return entry
+
+    def entries(self, folders: Sequence[str], recursive: bool) -> dict[str, Entry]:
+        with ThreadPoolExecutor(self.workers) as pool:
+            listings = pool.map(lambda folder: self._entries(folder, recursive), folders)
+            return {path: entry for listing in listings for path, entry in listing.items()}
+
+    def checksums(self, files: Mapping[str, Entry], algorithm: Algorithm) -> list[str | None]:
+        return [entry.checksums.get(algorithm) for entry in files.values()]
+
+    def read(self, files: Mapping[str, Entry]) -> Generator[Read, None, None]:
+        for path in files:
+            response = self._download(_name(path), stream=True)
+
+            def read(most: int, response: urllib3.BaseHTTPResponse = response) -> bytes:
+                with self._api.reaching():
+                    return response.read(most, decode_content=False)
+
+            try:
+                yield read
+                read(1)  # reaching the end lets the connection be used again
+            finally:
+                response.close()
+                response.release_conn()
+
+    def write(self, files: Mapping[str, Entry], contents: Iterable[Content]) -> None:
+        for (path, entry), content in zip(files.items(), contents, strict=True):
+            about = {"name": _name(path), "metadata": {_MODE: "755"} if entry.executable else {}}
+            if entry.size > _PART:
+                stored = self._upload_in_parts(about, content)
+            else:
+                data = content.read(_PART)
+                stored = self._upload(about | {"crc32c": _base64(content.checksum("crc32c"))}, data)
+            if self._entry(stored).checksums.get("crc32c") != content.checksum("crc32c"):
+                self.remove([path])
+                raise FileProblem("the bucket's copy did not have the right checksum")
+
+    def make_folders(self, paths: Sequence[str]) -> None:
+        def make(path: str) -> None:
+            if self._hierarchical:
+                body = json.dumps({"name": f"{_name(path)}/"}).encode()
+                self._api.call("POST", self._api.url("folders", recursive="true"), body, _JSON, expect=(409,))
+            else:
+                self._upload({"name": f"{_name(path)}/"}, b"")
+
+        with ThreadPoolExecutor(self.workers) as pool:
+            list(pool.map(make, paths))
+
+    def make_links(self, targets: Mapping[str, str]) -> None:
+        for path, target in targets.items():
+            about = {"name": _name(path), "metadata": {_LINK_TARGET: target, _IS_LINK: "true"}}
+            self._upload(about, target.encode(errors="surrogateescape"))
+
+    def remove(self, paths: Sequence[str]) -> None:
+        for path in paths:
+            self._api.call("DELETE", self._api.url("o", _name(path)), expect=(404,))
+
+    def close(self) -> None:
+        pass
+
+    @cached_property
+    def _hierarchical(self) -> bool:
+        """Such a bucket has real folders, and an empty one is not among its objects."""
+        response = self._api.call("GET", self._api.url("storageLayout"), expect=(400, 404, 405, 501))
+        return response.status == 200 and bool(response.json().get("hierarchicalNamespace", {}).get("enabled"))
+
+    def _has_folder(self, path: str) -> bool:
+        url = self._api.url("folders", f"{_name(path)}/")
+        return self._hierarchical and self._api.call("GET", url, expect=(404,)).status == 200
+
+    def _inside(self, folder: str) -> dict[str, str]:
+        return {"prefix": f"{_name(folder)}/".lstrip("/")}
+
+    def _entries(self, folder: str, recursive: bool) -> dict[str, Entry]:
+        query = self._inside(folder) | ({} if recursive else {"delimiter": "/"})
+        query |= {"includeFoldersAsPrefixes": "true"} if self._hierarchical and not recursive else {}
+        found: dict[str, Entry] = {}
+        folders: list[str] = []
+        for page in self._api.pages("o", **query, fields=_FIELDS):
+            folders += page.get("prefixes") or []
+            for item in page.get("items") or []:
+                if item["name"].endswith("/"):
+                    folders.append(item["name"])
+                else:
+                    found[f"/{item['name']}"] = self._entry(item)
+        if self._hierarchical and recursive:
+            pages = self._api.pages("folders", **self._inside(folder))
+            folders += [item["name"] for page in pages for item in page.get("items", [])]
+        return {f"/{name[:-1]}": FOLDER for name in folders if f"/{name[:-1]}" != folder} | found
+
+    def _entry(self, item: dict[str, Any]) -> Entry:
+        metadata = item.get("metadata") or {}
+        if _LINK_TARGET in metadata:
+            return Entry("link", target=metadata[_LINK_TARGET])
+        if metadata.get(_IS_LINK) == "true":
+            return Entry("link", target=self._download(item["name"]).data.decode(errors="surrogateescape"))
+        given = {"crc32c": item.get("crc32c"), "md5": item.get("md5Hash")}
+        checksums = {name: base64.b64decode(value).hex() for name, value in given.items() if value}
+        executable = metadata.get(_MODE, "")[-3:-2] in ("1", "3", "5", "7")
+        return Entry("file", int(item.get("size", 0)), executable, checksums=checksums)
+
+    def _download(self, name: str, stream: bool = False) -> urllib3.BaseHTTPResponse:
+        # Else Google would unpack an object that is stored with gzip, and its checksum would not match.
+        headers = {"Accept-Encoding": "gzip"}
+        return self._api.call("GET", self._api.url("o", name, alt="media"), None, headers, stream=stream)
+
+    def _upload(self, about: dict[str, Any], data: bytes) -> Any:
+        boundary = secrets.token_hex(16)
+        head = f"--{boundary}\r\nContent-Type: application/json\r\n\r\n{json.dumps(about)}\r\n"
+        head += f"--{boundary}\r\nContent-Type: application/octet-stream\r\n\r\n"
+        body = b"".join((head.encode(), data, f"\r\n--{boundary}--".encode()))
+        headers = {"Content-Type": f"multipart/related; boundary={boundary}"}
+        return self._api.call("POST", self._api.url("o", uploadType="multipart"), body, headers).json()
+
+    def _upload_in_parts(self, about: dict[str, Any], content: Content) -> Any:
+        start = self._api.url("o", uploadType="resumable", name=about["name"])
+        session = self._api.call("POST", start, json.dumps(about).encode(), _JSON).headers["Location"]
+        sent, size = 0, content.entry.size
+        while True:
+            part = content.read(_PART)
+            headers = {"Content-Range": f"bytes {sent}-{sent + len(part) - 1}/{size}"}
+            if (sent := sent + len(part)) == size:
+                headers["X-Goog-Hash"] = f"crc32c={_base64(content.checksum('crc32c'))}"
+                return self._api.call("PUT", session, part, headers).json()
+            received = self._api.call("PUT", session, part, headers, expect=(308,)).headers.get("Range", "")
+            if not received.endswith(f"-{sent - 1}"):
+                raise FileProblem("Cloud Storage kept only some of a part")
+
+
+def _name(path: str) -> str:
+    name = path[1:]
+    if "\r" in name or "\n" in name or name != name.encode(errors="replace").decode():
+        raise FileProblem(f"{posixpath.basename(path)!r}: a name in a bucket must be UTF-8, with no line break")
+    return name
+
+
+def _base64(checksum: str) -> str:
+    return base64.b64encode(bytes.fromhex(checksum)).decode()

@@ -1,0 +1,113 @@
+"""This machine's files."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from typing import BinaryIO
+
+from gpuyard.transfer.store import CHUNK, FOLDER, Algorithm, Content, Entry, FileProblem, Read, new_hash, partial_path
+
+
+class LocalStore:
+    algorithm: Algorithm | None = None
+    workers = 64
+    implies_folders = False
+
+    def stat(self, path: str) -> Entry | None:
+        with _explained(), contextlib.suppress(FileNotFoundError):
+            return _entry(path, os.stat(path))
+        return None
+
+    def entries(self, folders: Sequence[str], recursive: bool) -> dict[str, Entry]:
+        found, waiting = {}, list(folders)
+        with _explained():
+            while waiting:
+                with os.scandir(waiting.pop()) as scan:
+                    for each in scan:
+                        with contextlib.suppress(FileNotFoundError):
+                            entry = found[each.path] = _entry(each.path, each.stat(follow_symlinks=False))
+                            waiting += [each.path] if recursive and entry is FOLDER else []
+        return found
+
+    def checksums(self, files: Mapping[str, Entry], algorithm: Algorithm) -> list[str | None]:
+        def checksum(path: str) -> str | None:
+            with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file:
+                total = new_hash(algorithm)
+                while piece := file.read(CHUNK):
+                    total.update(piece)
+                return str(total.digest().hex())
+            return None
+
+        return [checksum(path) for path in files]
+
+    def read(self, files: Mapping[str, Entry]) -> Generator[Read, None, None]:
+        for path, entry in files.items():
+            with _explained(), open(path, "rb", buffering=0) as file:
+                yield _unchanged(file, entry.size)
+
+    def write(self, files: Mapping[str, Entry], contents: Iterable[Content]) -> None:
+        for (path, entry), content in zip(files.items(), contents, strict=True):
+            partial, mode = partial_path(path), 0o777 if entry.executable else 0o666
+            with _explained(path):
+                try:
+                    with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+                        while piece := content.read(CHUNK):
+                            file.write(piece)
+                    os.replace(partial, path)
+                except BaseException:
+                    self.remove([partial])
+                    raise
+
+    def make_folders(self, paths: Sequence[str]) -> None:
+        with _explained():
+            for path in paths:
+                # It can be there unseen where names ignore case.
+                if os.path.islink(path):
+                    raise FileProblem(f"{path} is a link, and nothing is written through one. Remove it.")
+                os.makedirs(path, exist_ok=True)
+
+    def make_links(self, targets: Mapping[str, str]) -> None:
+        for path, target in targets.items():
+            with _explained(path):
+                os.symlink(target, partial := partial_path(path))
+                os.replace(partial, path)
+
+    def remove(self, paths: Sequence[str]) -> None:
+        for path in paths:
+            with _explained(), contextlib.suppress(FileNotFoundError):
+                os.unlink(path)
+
+    def close(self) -> None:
+        pass
+
+
+def _entry(path: str, status: os.stat_result) -> Entry:
+    if stat.S_ISREG(status.st_mode):
+        return Entry("file", status.st_size, bool(status.st_mode & 0o100))
+    if stat.S_ISLNK(status.st_mode):
+        return Entry("link", target=os.readlink(path))
+    return FOLDER if stat.S_ISDIR(status.st_mode) else Entry("special")
+
+
+def _unchanged(file: BinaryIO, size: int) -> Read:
+    """Fails before the last piece if the file was written to meanwhile."""
+    before = os.fstat(file.fileno()).st_mtime_ns
+
+    def read(most: int) -> bytes:
+        with _explained():
+            piece = file.read(most)
+            if file.tell() >= size and ((now := os.fstat(file.fileno())).st_size, now.st_mtime_ns) != (size, before):
+                raise FileProblem("it changed while it was being copied")
+        return piece
+
+    return read
+
+
+@contextlib.contextmanager
+def _explained(path: str | None = None) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        where = path or getattr(error, "filename", None)
+        raise FileProblem(": ".join(filter(None, (where, getattr(error, "strerror", None) or str(error))))) from None

@@ -1,0 +1,104 @@
+"""Turns what the user wrote for one side of a copy into a store and a path in it."""
+
+import contextlib
+import os
+import posixpath
+import re
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from gpuyard.errors import GpuyardError
+from gpuyard.findings import listing
+from gpuyard.transfer.bucket import BucketStore
+from gpuyard.transfer.local import LocalStore
+from gpuyard.transfer.survey import Place
+
+if TYPE_CHECKING:
+    from gpuyard.plan.model import Plan, VolumePlan
+
+_IN_STACK = re.compile(r"(?:(volume|workload)/)?([A-Za-z][-\w]*):(.*)", re.DOTALL)
+
+
+def is_local(text: str) -> bool:
+    return not _IN_STACK.fullmatch(text)
+
+
+@contextlib.contextmanager
+def opened(text: str, load: Callable[[], "Plan"], rank: str | None, writing: bool) -> Iterator[Place]:
+    """`load` gives the stack's plan, which a local path and a gs:// address do without."""
+    if not (match := _IN_STACK.fullmatch(text)):
+        # A link that the user names as the target is followed, as any program that writes a file follows it.
+        path = os.path.realpath(text) if writing else os.path.join(*_real_folder(text))
+        yield Place(LocalStore(), path, text)
+        return
+    section, name, path = match.groups()
+    if text.startswith("gs://"):
+        bucket, _, path = text.removeprefix("gs://").partition("/")
+        yield Place(BucketStore(bucket), _below("/", path, text), text)
+        return
+    plan = load()
+    volume = plan.volumes.get(name) if section != "workload" else None
+    is_workload = name in plan.workloads and section != "volume"
+    if volume and is_workload:
+        raise GpuyardError(f"{name} is both a volume and a workload. Write volume/{text} or workload/{text}.")
+    if volume and writing and volume.spec.read_only:
+        raise GpuyardError(f"The volume {name} is declared readOnly, so nothing is copied to it.")
+    if volume:
+        with _on_volume(plan, volume, path, text) as place:
+            yield place
+    elif is_workload:
+        yield _in_workload(plan, name, path, rank, text)
+    else:
+        raise GpuyardError(
+            f"{plan.config.stack} has no {section or 'volume or workload'} {name}. "
+            f"Volumes: {listing(plan.volumes, 'and')}. Workloads: {listing(plan.workloads, 'and')}. "
+            f"For a file here that has a colon in its name, write ./{text}"
+        )
+
+
+@contextlib.contextmanager
+def _on_volume(plan: "Plan", volume: "VolumePlan", path: str, text: str) -> Iterator[Place]:
+    if volume.spec.kind == "bucket":
+        yield Place(BucketStore(volume.name), _below(f"/{volume.spec.sub_path or ''}", path, text), text)
+        return
+    from gpuyard.manifests.helper import MOUNT, helper_job
+    from gpuyard.ops.connection import connect
+    from gpuyard.transfer.helper import volume_store
+
+    path = _below(MOUNT, path, text)
+    with volume_store(connect(plan).kube, helper_job(plan, volume)) as store:
+        yield Place(store, path, text)
+
+
+def _in_workload(plan: "Plan", key: str, path: str, rank: str | None, text: str) -> Place:
+    from gpuyard.ops.connection import connect
+    from gpuyard.ops.pods import running_members
+    from gpuyard.ops.snapshot import Snapshot
+    from gpuyard.transfer.pod import PodStore
+
+    live = connect(plan)
+    try:
+        members = running_members(live.kube, Snapshot(live).workloads[key], plan.config.address)
+    except GpuyardError as error:
+        mounts = {mount.volume.key: mount.path for pod in plan.workloads[key].pods for mount in pod.mounts}
+        hints = [f"What it wrote to {path} is in {volume}:" for volume, path in mounts.items()]
+        raise GpuyardError("\n".join([str(error), *hints])) from None
+    member = next((each for each in members if rank in (None, each.name)), None)
+    if not member:
+        raise GpuyardError(f"{key} has no running rank {rank}. It has {listing([m.name for m in members], 'and')}.")
+    store = PodStore(member)
+    return Place(store, _below("/", path if path.startswith("/") else f"{store.working_folder()}/{path}", None), text)
+
+
+def _below(top: str, path: str, text: str | None) -> str:
+    """With `text`, a path that climbs above `top` is refused."""
+    inner = posixpath.normpath(path.lstrip("/") or ".")
+    if text and inner.split("/")[0] == "..":
+        raise GpuyardError(f"{text} leads outside its volume. Write a path from the volume's top.")
+    return posixpath.normpath(posixpath.join("/" + top.strip("/"), inner))
+
+
+def _real_folder(text: str) -> tuple[str, ...]:
+    """A source keeps its own name, even if it is a link."""
+    folder, name = os.path.split(text)
+    return (os.path.realpath(text),) if name in ("", ".", "..") else (os.path.realpath(folder), name)

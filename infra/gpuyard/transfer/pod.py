@@ -1,0 +1,203 @@
+"""A running pod's files, through the shell tools that any image has: sh, find, stat, head, md5sum and tar."""
+
+import contextlib
+import json
+import os
+import shlex
+import stat
+import tarfile
+import time
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import websocket
+
+from gpuyard.errors import GpuyardError
+from gpuyard.manifests.helper import MOUNT
+from gpuyard.ops.pods import PodMember
+from gpuyard.transfer.store import CHUNK, FOLDER, Algorithm, Content, Entry, FileProblem, Read, partial_path
+
+_STDIN, _STDOUT, _STDERR, _STATUS = range(4)
+_NAMES_AT_ONCE = 200
+# No path holds two slashes in a row, so they end a record whatever else is in the name.
+_DESCRIBE = "-c '%f %s %n//'"
+
+
+class PodStore:
+    algorithm: Algorithm | None = "md5"
+    workers = 4
+    implies_folders = False
+
+    def __init__(self, member: PodMember, shared: bool = False) -> None:
+        """`shared`: what is written must be open to every user, since the pods that will use it may run as any."""
+        self._member, self._umask = member, "000" if shared else "022"
+        self._running: set[_Command] = set()
+
+    def working_folder(self) -> str:
+        return os.fsdecode(self._run("pwd", [""])).removesuffix("\n")
+
+    def stat(self, path: str) -> Entry | None:
+        return self._described(self._run(f'[ ! -e "$1" ] || stat -L {_DESCRIBE} "$1"', [path])).get(path)
+
+    def entries(self, folders: Sequence[str], recursive: bool) -> dict[str, Entry]:
+        depth = "" if recursive else "-maxdepth 1"
+        # The file system's own folder, and the one that keeps large code.
+        skipped = rf"\( -path {MOUNT}/lost+found -o -path {MOUNT}/.gpuyard \) -prune -o" if recursive else ""
+        script = f'find -H "$@" -mindepth 1 {depth} {skipped} -exec stat {_DESCRIBE} {{}} +'
+        found = self._described(self._run(script, folders))
+        links = [path for path, entry in found.items() if entry.kind == "link"]
+        targets = self._run('for f; do readlink "$f"; printf "\\0"; done', links).split(b"\n\0")
+        return found | {
+            path: Entry("link", target=os.fsdecode(target)) for path, target in zip(links, targets, strict=False)
+        }
+
+    def checksums(self, files: Mapping[str, Entry], algorithm: Algorithm) -> list[str | None]:
+        lines = self._run('for f; do md5sum < "$f" || echo; done', list(files)).decode().splitlines()
+        return [line[:32] or None for line in lines]
+
+    def read(self, files: Mapping[str, Entry]) -> Generator[Read, None, None]:
+        """One stream, cut by the files' sizes. If one has changed, its checksum shows it."""
+        with self._script('cat "$@"', list(files)) as command:
+            for _ in files:
+                yield command.read
+
+    def write(self, files: Mapping[str, Entry], contents: Iterable[Content]) -> None:
+        partials = {partial_path(path): entry for path, entry in files.items()}
+        try:
+            sent = self._unpack(partials, contents)
+            if self.checksums(partials, "md5") != sent:
+                raise FileProblem("the pod's copy did not have the right checksum")
+            pairs = [word for pair in zip(partials, files, strict=True) for word in pair]
+            self._run('while [ $# -gt 0 ]; do mv -f "$1" "$2"; shift 2; done', pairs)
+        except BaseException:
+            with contextlib.suppress(GpuyardError):
+                self.remove(list(partials))
+            raise
+
+    def make_folders(self, paths: Sequence[str]) -> None:
+        self._run(f'umask {self._umask}; mkdir -p "$@"', paths)
+
+    def make_links(self, targets: Mapping[str, str]) -> None:
+        pairs = [word for pair in targets.items() for word in pair]
+        self._run('while [ $# -gt 0 ]; do rm -f "$1"; ln -s -- "$2" "$1"; shift 2; done', pairs)
+
+    def remove(self, paths: Sequence[str]) -> None:
+        self._run('rm -f "$@"', paths)
+
+    def remove_if_empty(self, folders: Sequence[str]) -> None:
+        self._run('rmdir "$@" || true', folders)
+
+    def close(self) -> None:
+        for command in list(self._running):
+            command.abort()
+
+    def _unpack(self, files: Mapping[str, Entry], contents: Iterable[Content]) -> list[str]:
+        """Sends the files as one tar stream. Returns the checksums of what was sent."""
+        headers = []
+        for path, entry in files.items():
+            header = tarfile.TarInfo(path[1:])
+            header.size, header.mtime = entry.size, int(time.time())
+            header.mode = (0o777 if entry.executable else 0o666) & ~int(self._umask, 8)
+            headers.append(header.tobuf(tarfile.GNU_FORMAT))
+        padding = [bytes(-entry.size % tarfile.BLOCKSIZE) for entry in files.values()]
+        end = bytes(2 * tarfile.BLOCKSIZE)
+        length = sum(map(len, [*headers, *padding, end])) + sum(entry.size for entry in files.values())
+        checksums = []
+        # Counting the bytes stands for closing the input, which older clusters cannot pass on.
+        with self._command(f"umask {self._umask}; head -c {length} | tar -xof - -C /") as command:
+            for before, content, after in zip(headers, contents, padding, strict=True):
+                command.send(before)
+                while piece := content.read(CHUNK):
+                    command.send(piece)
+                command.send(after)
+                checksums.append(content.checksum("md5"))
+            command.send(end)
+            command.output()
+        return checksums
+
+    def _run(self, script: str, words: Sequence[str]) -> bytes:
+        output = []
+        for start in range(0, len(words), _NAMES_AT_ONCE):
+            with self._script(script, words[start : start + _NAMES_AT_ONCE]) as command:
+                output.append(command.output())
+        return b"".join(output)
+
+    @contextlib.contextmanager
+    def _script(self, script: str, words: Sequence[str]) -> Iterator["_Command"]:
+        """The script travels as input. As arguments it would be part of a URL, whose length proxies limit."""
+        text = os.fsencode(f"set -e -- {shlex.join(words)}\n{script}")
+        with self._command(f'script=$(head -c {len(text)}) && eval "$script"') as command:
+            command.send(text)
+            yield command
+
+    @contextlib.contextmanager
+    def _command(self, line: str) -> Iterator["_Command"]:
+        command = _Command(self._member.open_socket(["sh", "-c", line]))
+        self._running.add(command)
+        try:
+            yield command
+        finally:
+            self._running.discard(command)
+            command.close()
+
+    def _described(self, output: bytes) -> dict[str, Entry]:
+        found = {}
+        for record in output.split(b"//\n")[:-1]:
+            mode_text, size, path = os.fsdecode(record).split(" ", 2)
+            if stat.S_ISREG(mode := int(mode_text, 16)):
+                found[path] = Entry("file", int(size), bool(mode & 0o100))
+            else:
+                found[path] = FOLDER if stat.S_ISDIR(mode) else Entry("link" if stat.S_ISLNK(mode) else "special")
+        return found
+
+
+class _Command:
+    """A command in a pod. Each message on its socket starts with the number of a channel."""
+
+    def __init__(self, socket: Any) -> None:
+        self._socket, self._unread, self._complaint, self._ended = socket, b"", b"", False
+
+    def send(self, data: bytes) -> None:
+        try:
+            if data:
+                self._socket.send_binary(bytes([_STDIN]) + data)
+        except (OSError, websocket.WebSocketException):
+            self.output()  # says why it stopped listening
+            raise FileProblem("the pod stopped taking data") from None
+
+    def read(self, most: int) -> bytes:
+        """Empty at the end of a command that succeeded."""
+        while not self._unread and not self._ended:
+            self._receive()
+        piece, self._unread = self._unread[:most], self._unread[most:]
+        return piece
+
+    def output(self) -> bytes:
+        return b"".join(iter(lambda: self.read(CHUNK), b""))
+
+    def abort(self) -> None:
+        with contextlib.suppress(OSError, AttributeError):
+            self._socket.abort()
+
+    def close(self) -> None:
+        self._socket.shutdown()
+
+    def _receive(self) -> None:
+        try:
+            opcode, message = self._socket.recv_data()
+        except (OSError, websocket.WebSocketException) as error:
+            raise FileProblem(f"the connection to the pod broke: {error}") from None
+        if opcode == websocket.ABNF.OPCODE_CLOSE:
+            raise FileProblem("the connection to the pod was closed")
+        channel, data = message[0] if message else None, message[1:]
+        if channel == _STDOUT:
+            self._unread = data
+        elif channel == _STDERR:
+            self._complaint = (self._complaint + data)[:1000]
+        elif channel == _STATUS and data:
+            self._ended, status = True, json.loads(data)
+            if status.get("status") != "Success":
+                said = self._complaint.decode(errors="replace").strip().partition("\n")[0] or status.get("message")
+                if "not found" in said:
+                    raise GpuyardError(f"The pod's image lacks a program that copying needs: {said}. Name a volume.")
+                raise FileProblem(said)

@@ -1,0 +1,58 @@
+"""Asks registries what they have and copies images between them, with crane."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from gpuyard.errors import GpuyardError
+from gpuyard.tool_cache import conda_prefix
+from gpuyard.transfer.logins import Logins, logged_in
+
+_MISSING = re.compile(r"MANIFEST_UNKNOWN|NAME_UNKNOWN|NOT_FOUND|404 Not Found")
+_REFUSED = re.compile(r"UNAUTHORIZED|DENIED|401 Unauthorized|403 Forbidden")
+_HIDE_MISSING = ("docker.io/", "quay.io/")
+"""These refuse to speak of a repository that does not exist yet."""
+
+
+def has(image: str, logins: Logins) -> bool:
+    done = _crane(logins, "digest", image)
+    absent = _MISSING.search(done.stderr) or (image.startswith(_HIDE_MISSING) and _REFUSED.search(done.stderr))
+    if done.returncode and not absent:
+        raise failure(f"Cannot ask the registry for {image}", done.stderr)
+    return not done.returncode
+
+
+def mirror(source: str, target: str, logins: Logins) -> None:
+    """With every platform, so that the copy has the original's digest."""
+    if (done := _crane(logins, "copy", source, target)).returncode:
+        raise failure(f"Cannot copy {source} to {target}", done.stderr)
+
+
+def append(base: str, layer: Path, image: str, logins: Logins) -> None:
+    """Pushes `base` with one more layer, which needs no builder."""
+    if (done := _crane(logins, "append", f"--base={base}", f"--new_layer={layer}", f"--new_tag={image}")).returncode:
+        raise failure(f"Cannot push {image}, which is made from cluster.helperImage", done.stderr)
+
+
+def delete(image: str, logins: Logins) -> None:
+    """By digest, since most registries do not delete by tag."""
+    if has(image, logins):
+        digest = _crane(logins, "digest", image).stdout.strip()
+        if (done := _crane(logins, "delete", f"{image.rpartition(':')[0]}@{digest}")).returncode:
+            raise failure(f"Cannot delete {image}", done.stderr)
+
+
+def failure(what: str, output: str) -> GpuyardError:
+    said = (output.strip().splitlines() or ["no reason was given"])[-1].removeprefix("Error: ")
+    if _REFUSED.search(said.upper()) or _REFUSED.search(said):
+        fix = "Check the image's name, and the registry's username and passwordSecret or your Google account's rights."
+    else:
+        fix = "Check the image's name, and that this machine can reach the registry."
+    return GpuyardError(f"{what}: {said}\n{fix}")
+
+
+def _crane(logins: Logins, *args: str) -> "subprocess.CompletedProcess[str]":
+    program = shutil.which("crane") or str(conda_prefix("crane", "crane=0.21") / "bin" / "crane")
+    with logged_in(logins) as env:
+        return subprocess.run([program, *args], env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)

@@ -1,0 +1,129 @@
+"""What a place that holds files must be able to do, be it this machine, a bucket or a pod."""
+
+import hashlib
+import os
+import posixpath
+import re
+import secrets
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, Protocol
+
+import google_crc32c
+
+from gpuyard.errors import GpuyardError
+
+CHUNK = 1 << 20
+Algorithm = Literal["md5", "crc32c"]
+Read = Callable[[int], bytes]
+"""Returns up to that many bytes, and none only at the end."""
+
+_PARTIAL = re.compile(r"\.gpuyard-([0-9a-f]{12})-[0-9a-f]{8}\.partial")
+
+
+class FileProblem(GpuyardError):
+    """One file could not be copied. The others still can."""
+
+
+class Entry(NamedTuple):
+    kind: Literal["file", "folder", "link", "special"]
+    size: int = 0
+    executable: bool = False
+    target: str = ""
+    """Where a link points."""
+    checksums: Mapping[str, str] = {}
+    """Those that the store knows without reading the file, in hexadecimal."""
+
+
+FOLDER = Entry("folder")
+
+
+class Content:
+    """A file's bytes on their way. The last ones come only if the whole file has the source's size and checksum."""
+
+    def __init__(
+        self,
+        read: Read,
+        entry: Entry,
+        expected: Mapping[Algorithm, str],
+        wanted: Algorithm | None,
+        passed: Callable[[int], None],
+    ) -> None:
+        """`wanted` is the checksum that the target will ask for. `passed` hears of each piece."""
+        self.entry, self._read, self._left, self._expected, self._passed = entry, read, entry.size, expected, passed
+        self._hashes = {name: new_hash(name) for name in (*expected, wanted) if name}
+
+    def read(self, most: int) -> bytes:
+        """Exactly that many bytes, or all that are left."""
+        pieces, most = [], min(most, self._left)
+        while most:
+            if not (piece := self._read(min(most, CHUNK))):
+                raise FileProblem("it got shorter while it was being copied")
+            for each in self._hashes.values():
+                each.update(piece)
+            pieces.append(piece)
+            most, self._left = most - len(piece), self._left - len(piece)
+            self._passed(len(piece))
+        if not self._left and any(self.checksum(name) != value for name, value in self._expected.items()):
+            raise FileProblem("what was read does not match the source's checksum; is it still being written?")
+        return b"".join(pieces)
+
+    def checksum(self, algorithm: Algorithm) -> str:
+        """Of what has been read."""
+        return str(self._hashes[algorithm].digest().hex())
+
+
+class Store(Protocol):
+    """Paths are absolute, with no `..` and no slash at the end."""
+
+    algorithm: Algorithm | None
+    """The checksum by which the far side vouches for a file. None for this machine, which has no far side."""
+    workers: int
+    """How many transfers at once suit it."""
+    implies_folders: bool
+    """Writing a file makes the folders above it."""
+
+    def stat(self, path: str) -> Entry | None:
+        """Follows a link, since the user named this path."""
+
+    def entries(self, folders: Sequence[str], recursive: bool) -> dict[str, Entry]:
+        """What is inside these folders, by path. No link inside them is followed."""
+
+    def checksums(self, files: Mapping[str, Entry], algorithm: Algorithm) -> list[str | None]:
+        """None where it cannot be had."""
+
+    def read(self, files: Mapping[str, Entry]) -> Generator[Read, None, None]:
+        """Each must be read to its end before the next."""
+
+    def write(self, files: Mapping[str, Entry], contents: Iterable[Content]) -> None:
+        """A file gets its name only when it is whole and verified."""
+
+    def make_folders(self, paths: Sequence[str]) -> None:
+        """Parents come before their children."""
+
+    def make_links(self, targets: Mapping[str, str]) -> None: ...
+
+    def remove(self, paths: Sequence[str]) -> None:
+        """Files and links. One that is not there is no error."""
+
+    def close(self) -> None:
+        """Breaks off what other threads are waiting for."""
+
+
+def new_hash(algorithm: Algorithm) -> Any:
+    return hashlib.md5(usedforsecurity=False) if algorithm == "md5" else google_crc32c.Checksum()
+
+
+def partial_path(path: str) -> str:
+    """Where a file is written until it is whole. Two copies that run at once never share one."""
+    folder, name = posixpath.split(path)
+    return posixpath.join(folder, f".gpuyard-{name_mark(name)}-{secrets.token_hex(4)}.partial")
+
+
+def name_mark(name: str) -> str:
+    return hashlib.sha256(os.fsencode(name)).hexdigest()[:12]
+
+
+def partial_mark(path: str) -> str | None:
+    """If this is a partial file: the `name_mark` of the file that it was to become."""
+    match = _PARTIAL.fullmatch(path.rpartition("/")[2])
+    return match[1] if match else None

@@ -1,0 +1,179 @@
+"""Which files `code` and an image's folder send, and where large code goes."""
+
+import io
+import json
+import os
+import random
+import subprocess
+import tarfile
+
+import pytest
+import trustme
+
+from gpuyard.plan import folder
+from gpuyard.plan.code import read_code, read_context
+from gpuyard.spec.base import Secure
+from tests.support import BASE, checked, commit_all, edited, gpuyard, make_project, write_files
+
+KEY = trustme.CA().private_key_pem.bytes().decode()
+CREDENTIALS = {
+    ".env": "TOKEN=1",
+    "conf/.env.production": "TOKEN=1",
+    "deploy/id_ecdsa": KEY,
+    "deploy/[prod] account.json": json.dumps({"type": "service_account", "private_key": KEY}),
+    "adc.json": json.dumps({"type": "authorized_user", "refresh_token": "1"}),
+}
+HARMLESS = {
+    ".env.example": "TOKEN=",
+    "parse.py": 'START = "-----BEGIN PRIVATE KEY-----"\nEND = "-----END PRIVATE KEY-----"',
+    "train.py": "",
+}
+TOOLS = {".pulumi/stacks/dev.json": "{}", "gha-creds-0a1b.json": "{}"}
+LARGE = {"weights/model.bin": random.Random(0).randbytes(1_100_000)}
+EXISTING = {
+    "cluster": {"kind": "existing", "context": "c"},
+    "volumes.data": {"kind": "claim", "name": "x", "existing": True},
+}
+REGISTRY = {
+    "registries.harbor": {"kind": "private", "server": "registry.example.com", "username": "u", "passwordSecret": "p"},
+    "secrets.p": Secure(),
+}
+
+
+def stack(code, **edits):
+    return edited(BASE, {"workloads.train.code": code, **edits})
+
+
+def sent(result):
+    """The names in the archive itself."""
+    with tarfile.open(fileobj=io.BytesIO(result.plan().workloads["train"].code.archive())) as tar:
+        return set(tar.getnames())
+
+
+def test_code_leaves_out_what_git_does(tmp_path):
+    ignore = {
+        ".gitignore": "*.bin\n/top\nbuild/\n*.py[cod]\n\\#*\n",
+        "src/.gitignore": "data/\n!keep.bin\n/only\n**/deep/*.txt\ntrailing \n",
+        "src/a/.gitignore": "!*.pyc\n",
+    }
+    names = (
+        "x.bin keep.bin top only data/x a/only a/data a/x.pyc x.pyc a/deep/x.txt a/deep/b/x.txt build #x trailing é x"
+    )
+    write_files(tmp_path, ignore | {f"src/{name}": "" for name in names.split()})
+    commit_all(tmp_path)
+    tracked = subprocess.check_output(["git", "ls-files", "-z"], cwd=tmp_path / "src", text=True)
+    assert set(read_code(tmp_path / "src", tmp_path).sizes) == set(tracked.split("\0")[:-1])
+
+
+def test_exclude_overrides_gitignore_both_ways(tmp_path):
+    names = "a.py docs/x.md vendor/lib.py vendor/__pycache__/lib.pyc vendor/.git/HEAD gpuyard-results/dev/x"
+    write_files(tmp_path, {".gitignore": "/vendor/\n", **dict.fromkeys(names.split(), "")})
+    result = checked(stack({"path": ".", "exclude": ["docs", "!/vendor/"]}), tmp_path)
+    assert sent(result) == {".gitignore", "a.py", "vendor/lib.py"}
+
+
+def test_a_run_changes_with_the_files_and_not_with_the_form_of_the_key(tmp_path):
+    write_files(tmp_path, HARMLESS)
+    plain, with_keys = (checked(stack(code), tmp_path).plan().workloads["train"] for code in (".", {"path": "."}))
+    assert plain.run == with_keys.run
+    write_files(tmp_path, {"train.py": "2"})
+    assert checked(stack("."), tmp_path).plan().workloads["train"].run != plain.run
+
+
+@pytest.mark.parametrize(
+    ("code", "more", "shipped"), [(".", {}, True), (".", LARGE, False), ({"path": "."}, {}, False)]
+)
+def test_a_credential_is_never_sent_in_silence(tmp_path, code, more, shipped):
+    write_files(tmp_path, CREDENTIALS | HARMLESS | TOOLS | more)
+    result = checked(stack(code), tmp_path)
+    (warning,) = result.findings
+    assert all(name in warning.message for name in CREDENTIALS)
+    assert sent(result) == {*HARMLESS, *more, *(CREDENTIALS if shipped else ())}
+    mended = checked(edited(stack(code), warning.edit), tmp_path)
+    assert (mended.findings, sent(mended)) == ([], {*HARMLESS, *more})
+
+
+def test_only_its_own_name_sends_a_credential_on_purpose(tmp_path):
+    write_files(tmp_path, CREDENTIALS | TOOLS | {".gitignore": "!*.json\n"})
+    result = checked(stack({"path": ".", "exclude": ["!/.env", "!deploy/", "!*.json"]}), tmp_path)
+    assert sent(result) == {".env", ".gitignore"}
+
+
+def test_show_names_the_files(tmp_path):
+    make_project(tmp_path, dev=stack({"path": "src"}))
+    write_files(tmp_path / "src", {".env": "A=1", "train.py": "", **TOOLS, **{f"lib/{n}.py": "" for n in range(50)}})
+    short, long = (gpuyard("show", *flags, cwd=tmp_path).stdout for flags in ([], ["--files"]))
+    assert all(text in short for text in ("train.py", "lib/ (50 files)", "an environment file: .env", ": .pulumi/"))
+    assert "lib/49.py" in long
+
+
+def test_too_much_is_refused_unread_and_names_the_largest_folders(tmp_path, monkeypatch):
+    write_files(tmp_path, {"a.py": "1", "data/x": "", "checkpoints/last/y": ""})
+    os.truncate(tmp_path / "data/x", 10**12)
+    os.truncate(tmp_path / "checkpoints/last/y", 2 * 10**9)
+    (finding,) = checked(stack("."), tmp_path).findings
+    assert "data/ (1.0 TB), checkpoints/ (2.0 GB)" in finding.fix
+    monkeypatch.setattr(folder, "MAX_ENTRIES", 3)
+    (finding,) = checked(stack("."), tmp_path).findings
+    assert "checkpoints/ (3 or more)" in finding.fix
+
+
+def test_loops_end(tmp_path):
+    write_files(tmp_path, {"src/a.py": ""})
+    (tmp_path / "src/again").symlink_to("..")
+    assert sent(checked(stack("src"), tmp_path)) == {"a.py", "again"}
+    (tmp_path / "self").symlink_to("self")
+    assert "levels of symbolic links" in checked(stack("self"), tmp_path).findings[0].message
+    subprocess.run(["mkdir", "-p", "d/" * 1100], cwd=tmp_path / "src", check=True)
+    try:
+        assert "folders deep" in checked(stack("src"), tmp_path).findings[0].message
+    finally:
+        subprocess.run(["rm", "-r", tmp_path / "src/d"], check=True)
+
+
+def test_code_is_large_only_if_it_does_not_fit_packed(tmp_path):
+    write_files(tmp_path, {"small/zeros": bytes(30_000_000), **LARGE})
+    stores = [checked(stack(name), tmp_path).plan().workloads["train"].code_store for name in ("small", "weights")]
+    assert [store and bool(store.bucket) for store in stores] == [None, True]
+
+
+@pytest.mark.parametrize(
+    ("edits", "place"),
+    [
+        ({}, "volume"),
+        (REGISTRY | {"volumes.data.readOnly": True}, "registry"),
+        (REGISTRY | {"cluster.codeRegistry": "harbor"}, "registry"),
+    ],
+)
+def test_an_existing_cluster_keeps_large_code_where_the_stack_says(tmp_path, edits, place):
+    write_files(tmp_path, LARGE)
+    assert getattr(checked(stack(".", **EXISTING, **edits), tmp_path).plan().workloads["train"].code_store, place)
+
+
+def test_an_existing_cluster_with_two_places_or_none_is_asked(tmp_path):
+    write_files(tmp_path, LARGE)
+    (finding,) = checked(two := stack(".", **EXISTING, **REGISTRY), tmp_path).findings
+    assert checked(edited(two, finding.edit), tmp_path).ok
+    (finding,) = checked(stack(".", **EXISTING, **{"volumes.data.readOnly": True}), tmp_path).findings
+    assert "weights/ (1.1 MB)" in finding.fix
+
+
+def test_a_job_on_a_standing_ray_cluster_is_held_to_what_ray_takes(tmp_path):
+    write_files(tmp_path, {"big": ""})
+    os.truncate(tmp_path / "big", 101 << 20)
+    workloads = {
+        "ray": {"kind": "ray-cluster", "image": "rayproject/ray:2.53.0"},
+        "train": {"kind": "ray-job", "rayCluster": "ray", "command": "true", "code": "."},
+    }
+    assert [each.rule for each in checked(edited(BASE, {"workloads": workloads}), tmp_path).findings] == ["ray-upload"]
+
+
+def test_an_image_gets_its_folder_as_docker_reads_it_but_no_credential(tmp_path):
+    lines = "# comment\n*.md\n!README.md\n/data\n!data/small/*.csv\n**/*.log\n./tmp/\n"
+    names = (
+        "a.md README.md docs/b.md data/big data/small/x.csv data/small/y a/b/c.log tmp/x a/tmp/x .git/HEAD dist/x.whl"
+    )
+    write_files(tmp_path, {".gitignore": "dist\n", ".dockerignore": lines, **dict.fromkeys(names.split(), "")})
+    write_files(tmp_path, CREDENTIALS | TOOLS)
+    wanted = ".dockerignore .gitignore README.md docs/b.md data/small/x.csv a/tmp/x dist/x.whl"
+    assert set(read_context(tmp_path, tmp_path / ".dockerignore").sizes) == set(wanted.split())
