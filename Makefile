@@ -1,17 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test e2e lint docs benchmarks local-cluster
+.PHONY: demo test e2e long lint docs benchmarks local-cluster
 
 demo: .venv/installed
 	$(BIN)/gpuyard rehearse -s gpu-dev
 
 test: .venv/installed
-	$(BIN)/pytest -q -m 'not e2e'
+	$(BIN)/pytest -q -m 'not e2e and not long'
 
 # Needs root, and Debian's apt, for the real-pod cluster and sshd.
 e2e: .venv/installed
 	$(BIN)/pytest -q -m e2e --durations=10
+
+# Needs what e2e needs, /dev/fuse, and Hugging Face's hub. It first builds a storage emulator.
+long: .venv/installed
+	$(BIN)/pytest -q -m long --durations=10
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -96,11 +96,11 @@ def at_a_terminal(*args, **options):
     return pexpect.spawn(GPUYARD[0], [*GPUYARD[1:], *map(str, args)], encoding="utf-8", timeout=120, **options)
 
 
-def until(condition, seconds=180):
+def until(condition, seconds=180, pause=0.5):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.5)
+        time.sleep(pause)
     return result
 
 

@@ -40,7 +40,7 @@ def _files(folder: Path, gcp_project: str) -> dict[str, str]:
         "Pulumi.yaml": f"name: {json.dumps(name)}\n{runtime}stackConfigDir: stacks\n",
         "__main__.py": "from pulumi_gpuyard import main\n\nmain()\n",
         "requirements.txt": f"{_requirement()}\n",
-        ".gitignore": ".venv/\n__pycache__/\ngpuyard-logs/\n",
+        ".gitignore": ".venv/\n__pycache__/\ngpuyard-logs/\ngpuyard-results/\n",
         SCHEMA_FILE: json.dumps(json_schema(), indent=1) + "\n",
         "stacks/Pulumi.gpu-dev.yaml": f"# yaml-language-server: $schema=../{SCHEMA_FILE}\n{stack}",
         **{

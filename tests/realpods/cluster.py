@@ -57,9 +57,10 @@ class RealCluster:
         machine = self.machine = Machine(scratch, env)
         certificates = write_certificates(scratch.folder("certificates"), (NODE_IP, "10.96.0.1"))
         flags = [f"--advertise-address={NODE_IP}", "--kubelet-preferred-address-types=InternalIP"]
-        plane = ControlPlane("sandbox", scratch, certificates, new_token(), machine.start, flags)
+        self.certificates, self.token = certificates, new_token()
+        plane = ControlPlane("sandbox", scratch, certificates, self.token, machine.start, flags)
         self._exit.enter_context(machine.expose(plane.port))
-        self.kube, self.kubeconfig = plane.kube, plane.kubeconfig
+        self.kube, self.kubeconfig, self.port = plane.kube, plane.kubeconfig, plane.port
         runtime = machine.start("containerd", ["containerd", "--config", self._containerd_config(debian)])
         runtime.wait_until(lambda: b"successfully booted" in runtime.log.read_bytes())
         machine.run("ctr", "-n", "k8s.io", "images", "import", archive)

@@ -7,6 +7,7 @@ import shlex
 import socket
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -59,14 +60,23 @@ class Machine:
                 relay(client, inner)
 
         def accept():
-            with open(f"/proc/{self._pid}/ns/net") as namespace:  # for this thread, and those that it starts
-                assert ctypes.CDLL(None).setns(namespace.fileno(), _CLONE_NEWNET) == 0
             with contextlib.suppress(OSError):
                 while True:
                     threading.Thread(target=serve, args=(listener.accept()[0],), daemon=True).start()
 
-        threading.Thread(target=accept, daemon=True).start()
+        self.inside(threading.Thread(target=accept, daemon=True).start)
         return listener
+
+    def inside(self, function):
+        """Calls a function on the machine's network, where the threads that it starts stay too."""
+
+        def call():
+            with open(f"/proc/{self._pid}/ns/net") as namespace:
+                assert ctypes.CDLL(None).setns(namespace.fileno(), _CLONE_NEWNET) == 0
+            return function()
+
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(call).result()
 
     def remove_cgroups(self):
         """After its processes have been killed."""

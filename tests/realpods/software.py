@@ -1,5 +1,7 @@
 """Installs what the real-pod cluster runs. Nothing is installed machine-wide: Debian's packages are only unpacked."""
 
+import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -7,6 +9,8 @@ from gpuyard.tool_cache import conda_prefix, install_once
 
 RAY = "2.54.0"
 PIP = (f"ray[default,client]=={RAY}", "mlflow==3.10.1", "jupyterlab==4.6.*")
+TRANSFORMERS = "transformers==5.27.1"
+MODEL = "distilbert/distilgpt2"
 DEBIAN = (
     "containerd runc containernetworking-plugins iptables libip4tc2 libip6tc2 libxtables12 libnftnl11 libmnl0 "
     "libnetfilter-conntrack3 libnfnetlink0 libseccomp2 busybox-static"
@@ -22,6 +26,33 @@ def python() -> Path:
 
     install_once(f"{prefix.name}/pip-ray-{RAY}", f"Installing {' '.join(PIP)}", install)
     return prefix
+
+
+def transformers() -> tuple[Path, Path, Path]:
+    """Hugging Face's source tree, a folder of the packages that it needs, and a pretrained model."""
+    interpreter = python() / "bin/python"
+
+    def install(target):
+        pip = [interpreter, "-m", "pip", "--quiet"]
+        subprocess.run(
+            [*pip, "download", "--no-deps", "--no-binary=transformers", TRANSFORMERS], cwd=target, check=True
+        )
+        (target / "source").mkdir()
+        subprocess.run(
+            ["tar", "-xf", *target.glob("*.tar.gz"), "--strip-components=1"], cwd=target / "source", check=True
+        )
+        subprocess.run([*pip, "install", "--target", target / "packages", TRANSFORMERS, "setuptools"], check=True)
+        for installed in (target / "packages").glob("transformers*"):
+            shutil.rmtree(installed)
+        files = ["config.json", "model.safetensors", "tokenizer*.json"]
+        download = (
+            f"import huggingface_hub as h; h.snapshot_download({MODEL!r}, local_dir='model', allow_patterns={files})"
+        )
+        env = os.environ | {"PYTHONPATH": str(target / "packages"), "HF_HOME": str(target / "hub")}
+        subprocess.run([interpreter, "-c", download], cwd=target, env=env, check=True)
+
+    folder = install_once(TRANSFORMERS.replace("==", "-"), f"Downloading {TRANSFORMERS} and {MODEL}", install)
+    return folder / "source", folder / "packages", folder / "model"
 
 
 def code_server() -> Path:

@@ -138,7 +138,7 @@ def test_run_reattaches_after_an_interrupt_and_leaves_nothing(deploy):
     (stack.data / "go").touch()
     output = second.communicate(timeout=180)[0]
     assert second.returncode == 0, output
-    assert "is in the claim data" in output
+    assert output.endswith("is in the claim data\nFetch it:\n  gpuyard cp -s good data: gpuyard-results/good/data\n")
     assert max(stack.copy.root.glob("gpuyard-logs/good/*/train/1.log")).read_text() == "waiting 1\nfinished\n"
     assert stack.engine.resources() == []
     until(lambda: not stack.pods())
