@@ -28,7 +28,7 @@ def stored(plan: Plan, resources: list[dict[str, Any]]) -> list[Stored]:
     for resource in resources:
         kind, name = DATA_TYPES.get(resource["type"]), resource.get("id", "").rpartition("/")[2]
         # A claim that is bound to a bucket or a file system holds nothing itself, and the code's bucket only copies.
-        bound = resource["inputs"].get("spec", {}).get("volumeName")
+        bound = resource.get("inputs", {}).get("spec", {}).get("volumeName")
         if kind and not bound and "gpuyard:index:CodeArchives$" not in resource.get("urn", ""):
             volume = volumes.get((kind, name))
             price = volume_per_month(plan.cluster, volume) if volume else Money.of(None, f"what {name} holds")
