@@ -3,7 +3,7 @@
 import statistics
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from tests.support import ROOT
@@ -45,11 +45,17 @@ class Row(NamedTuple):
         return f"| {self.what} | {f'{self.most:g} {self.unit}'.strip()} | {value}{', **missed**' * self.missed} |"
 
 
-def side_by_side(commands: Sequence[Sequence[object]], rounds: int, **options: Any) -> list[Sample]:
-    """Medians of runs taken in turn, after one round to warm up. Memory is that of the largest process."""
+def side_by_side(
+    commands: Sequence[Sequence[object]], rounds: int, before: Callable[[], object] = object, **options: Any
+) -> list[Sample]:
+    """Medians of runs taken in turn, after one round to warm up. Memory is that of the largest process.
+
+    `before` is called ahead of each run, and is not timed.
+    """
     samples: list[list[Sample]] = [[] for _ in commands]
     for _ in range(rounds + 1):
         for argv, own in zip(commands, samples, strict=True):
+            before()
             measured = [sys.executable, "-S", "-c", _MEASURE, *map(str, argv)]
             done = subprocess.run(measured, capture_output=True, text=True, **{"cwd": ROOT, **options})
             if done.returncode:

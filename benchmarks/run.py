@@ -14,6 +14,7 @@ from typing import Any
 
 from benchmarks import chain
 from benchmarks.measure import Row, side_by_side
+from benchmarks.transfer import code, cp
 from gpuyard.engine import token_of
 from gpuyard.plan import check_file
 from gpuyard.sandbox.scratch import Scratch
@@ -129,7 +130,7 @@ def hosts() -> Iterator[Row]:
     yield Row.ratio("`hosts exec` of `sleep 1` on 32 local SSH hosts against one", 3, many.seconds, one.seconds)
 
 
-BENCHMARKS = {each.__name__: each for each in (check, xpk, preview, scale, waits, nodes, rehearse, hosts)}
+BENCHMARKS = {each.__name__: each for each in (check, xpk, preview, scale, waits, nodes, rehearse, hosts, cp, code)}
 
 
 def main(names: list[str]) -> int:

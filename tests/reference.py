@@ -46,7 +46,8 @@ def _section(heading, path, model):
         for name, text in descriptions.items():
             field = model.model_fields[name]
             yield _row(field, properties[field.alias], text)
-            if nested := model_in(field.annotation):
+            overrides = any(name in getattr(base, "model_fields", ()) for base in model.__bases__)
+            if (nested := model_in(field.annotation)) and not overrides:
                 named = ".NAME" if get_origin(field.annotation) is dict else ""
                 inner[nested] = f"{path}.NAME" if nested is Operator else f"{path}.{field.alias}{named}"
         yield ""

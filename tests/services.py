@@ -53,9 +53,9 @@ def make_bucket(url, name):
 
 
 @contextlib.contextmanager
-def emulator():
+def emulator(port=None):
     """The address of a fake-gcs-server."""
-    url = f"http://127.0.0.1:{(port := free_port())}"
+    url = f"http://127.0.0.1:{(port := port or free_port())}"
     with subprocess.Popen(emulator_command(port), stderr=subprocess.DEVNULL) as server:
         try:
             wait_for(f"{url}/storage/v1/b")

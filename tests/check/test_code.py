@@ -19,7 +19,7 @@ KEY = trustme.CA().private_key_pem.bytes().decode()
 CREDENTIALS = {
     ".env": "TOKEN=1",
     "conf/.env.production": "TOKEN=1",
-    "deploy/id_ecdsa": KEY,
+    "deploy/tls.yaml": f"key: |\n{KEY}",
     "deploy/[prod] account.json": json.dumps({"type": "service_account", "private_key": KEY}),
     "adc.json": json.dumps({"type": "authorized_user", "refresh_token": "1"}),
 }

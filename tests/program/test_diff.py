@@ -6,7 +6,7 @@ import pytest
 
 from gpuyard.review.compare import compare
 from gpuyard.review.report import COMMENT_LIMIT, MARKER, as_markdown, code
-from tests.support import BASE, commit_all, edited, gpuyard, make_project, write_stack
+from tests.support import BASE, commit_all, edited, gpuyard, make_project, write_files, write_stack
 
 START = edited(
     BASE, {"workloads.train.code": "src", "workloads.train.timeLimit": "1h", "secrets.hf": {"secure": "v1:old"}}
@@ -40,6 +40,15 @@ def test_changed_code_and_added_and_removed_stacks(project):
     assert [each["path"] for each in stacks["dev"]["edits"]] == ["pools.a100.maxNodes", "workloads.train.code"]
     assert stacks["dev"]["costs"]["after"]["peakPerHour"] > stacks["dev"]["costs"]["before"]["peakPerHour"] + 20
     assert "goes on billing" in stacks["old"]["dangers"][0]
+
+
+def test_the_files_that_differ_are_named(project):
+    write_files(project.root, {"src/a.py": "2", "src/new `x`.py": "", "src/.env": "A=1"})
+    output = gpuyard("diff", "--base", "HEAD", "--markdown", cwd=project.root).stdout
+    assert f"(added `.env`, changed `a.py`, added {code('new `x`.py')})" in output
+    assert "this sends .env (an environment file)" in output
+    (project.root / "src/a.py").unlink()
+    assert "removed a.py" in gpuyard("diff", "--base", "HEAD", cwd=project.root).stdout
 
 
 def test_text_stays_text_and_secrets_never_show(project):

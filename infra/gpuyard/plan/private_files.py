@@ -6,12 +6,16 @@ _NEVER_CODE = {r"\.pulumi": "Pulumi's state", r"gha-creds-.*\.json": "CI's Googl
 _BY_NAME = {
     r"\.env(rc|[.-].*)?|.*\.env": "an environment file",
     r"\.netrc|\.git-credentials|\.pypirc": "a file of passwords",
-    r".*\.(p12|pfx|ppk)": "a private key",
+    r".*\.(p12|pfx|ppk)|id_(rsa|dsa|ecdsa|ed25519)": "a private key",
 }
 _SAMPLE = re.compile(r"example|sample|template|\.dist$", re.IGNORECASE)
 _NEVER_CODE_NAME, _SECRET_NAME = (re.compile("|".join(table), re.DOTALL) for table in (_NEVER_CODE, _BY_NAME))
-# A key's first line alone is in many a parser's source. A key has a body too, after headers if it is encrypted.
-_KEY = re.compile(rb"PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[rn]|[-A-Za-z]+: [^\\\r\n]{1,100})+[A-Za-z0-9+/]{40}")
+# A key's first line alone is in many a parser's source. A key starts its file, or has a body after any headers.
+_KEY = re.compile(
+    rb"\A\W*BEGIN [A-Z ]*PRIVATE KEY"
+    rb"|PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[rn]|[-A-Za-z]+: [^\\\r\n]+)++[A-Za-z0-9+/]{40}"
+)
+_GOOGLE = re.compile(rb'"type"\s*:\s*"(?:(service_account)|authorized_user)"')
 
 
 def never_code(name: str) -> str | None:
@@ -21,10 +25,13 @@ def never_code(name: str) -> str | None:
 
 def credential(name: str, start: bytes) -> str | None:
     """What kind of credential a file holds. `start` is its first megabyte."""
+    if b"{" in start[:8] and (google := _GOOGLE.search(start)):
+        if google[1] and b'"private_key"' in start:
+            return "a service-account key"
+        if b'"refresh_token"' in start:
+            return "a Google login"
     if b"PRIVATE KEY" in start and _KEY.search(start):
-        return "a service-account key" if b'"service_account"' in start else "a private key"
-    if name.endswith(".json") and b'"authorized_user"' in start and b'"refresh_token"' in start:
-        return "a Google login"
+        return "a private key"
     return _look_up(_BY_NAME, name) if _SECRET_NAME.fullmatch(name) and not _SAMPLE.search(name) else None
 
 

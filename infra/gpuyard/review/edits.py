@@ -29,9 +29,9 @@ def edits(before: Plan | None, after: Plan | None) -> list[Edit]:
     found = list(_compare(old, new, ()))
     for key, workload in after.workloads.items() if before and after else ():
         earlier = before.workloads[key].code if before and key in before.workloads else None
-        if earlier and workload.code and earlier.digest != workload.code.digest:
-            was, now = (f"{len(code.sizes)} files, {code.digest[:8]}" for code in (earlier, workload.code))
-            found.append(Edit(f"workloads.{key}.code", was, now, _files(earlier, workload.code)))
+        if (code := workload.code) and code.digest != (earlier and earlier.digest):
+            was, now = (f"{len(each.sizes)} files, {each.digest[:8]}" if each else None for each in (earlier, code))
+            found.append(Edit(f"workloads.{key}.code", was, now, _files(earlier or Code(code.folder), code)))
     for path, build in after.builds.items() if before and after else ():
         if before and (last := before.builds.get(path)) and last.reference != build.reference:
             found.append(Edit(dotted(path), last.reference, build.reference, _files(last.context, build.context)))

@@ -1,6 +1,5 @@
 """A comparison as one short report, for a terminal or a pull request."""
 
-import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 
@@ -98,14 +97,18 @@ def _text(change: StackChange) -> Iterator[str]:
 
 
 def _edit(edit: Edit, quote: Callable[[str], str]) -> str:
-    path = quote(edit.path[:200])
+    path, files = quote(edit.path[:200]), f" ({_files(edit.files, quote)})" if edit.files else ""
     if edit.before is None or edit.after is None:
-        return f"{path} {'added' if edit.after else 'removed'}: {quote(edit.after or edit.before or '')}"
+        return f"{path} {'added' if edit.after else 'removed'}: {quote(edit.after or edit.before or '')}{files}"
     if edit.before == edit.after:
         return f"{path} changed"
-    files = [f"{what} {quote(json.dumps(name, ensure_ascii=False)[1:-1][:200])}" for name, what in edit.files.items()]
-    files[_MOST_FILES:] = [f"and {len(files) - _MOST_FILES:,} more"] if len(files) > _MOST_FILES else []
-    return f"{path}: {quote(edit.before)} -> {quote(edit.after)}" + (f" ({', '.join(files)})" if files else "")
+    return f"{path}: {quote(edit.before)} -> {quote(edit.after)}{files}"
+
+
+def _files(files: dict[str, str], quote: Callable[[str], str]) -> str:
+    shown = list(files.items())[:_MOST_FILES]
+    named = [f"{what} {quote((name if name.isprintable() else ascii(name))[-120:])}" for name, what in shown]
+    return ", ".join(named) + (f" and {len(files) - len(shown):,} more" if len(files) > len(shown) else "")
 
 
 def _costs(change: StackChange) -> list[tuple[str, str, str]]:
