@@ -80,5 +80,5 @@ class CodeArchives(Component):
             base = cluster.pulled(cluster.spec.helper_image)
             if code.digest not in self._stored and archives.put(archive, code, base, logins):
                 size = amount(sum(code.sizes.values()))
-                pulumi.log.info(f"Stored {len(code.sizes):,} files of code ({size}) as {archive.address}")
+                pulumi.log.info(f"Stored {size} of code as {archive.address}")
             self._stored.add(code.digest)

@@ -42,7 +42,7 @@ def fetch_as_run_says(stack, output):
 
 def test_a_pod_uses_a_bucket_through_gcsfuse_and_cp_fetches_after_down(gke, tmp_path):
     volumes = {"in": {"kind": "bucket", "profile": "training"}, "out": {"kind": "bucket", "profile": "checkpoints"}}
-    command = "cp -r /in/set /out/new; mv /out/new /out/set; cp weights /out/"
+    command = "cp -r /in/set /out/; cp weights /out/weights.new; mv /out/weights.new /out/weights"
     sections = edited(BASE, {"volumes": volumes, "workloads": {}})
     whole = contents(awkward(tmp_path / "set", large=2_000_000))
     write_files(tmp_path, {"src/weights": (weights := random.Random(0).randbytes(20_000_000))})

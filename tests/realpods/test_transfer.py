@@ -108,7 +108,7 @@ def test_large_code_goes_through_a_volume_once_and_is_cleaned_up(deploy, tmp_pat
     stack.changes()
     assert not stack.data.exists()
     output = stack.up()
-    assert output.partition("Diagnostics:")[2].count("Stored 3 files") == 1
+    assert output.partition("Diagnostics:")[2].count("Stored 3.0 MB") == 1
     assert "leaves out .env" in output
     for key in workloads:
         stack.wait(key, "succeeded")
