@@ -38,7 +38,8 @@ def _both_ways(folder: Path, tree: str, what: str) -> Iterator[Row]:
             services.make_bucket(server.enter_context(services.emulator(port)), "my-data")
 
         commands = [[*rclone, tree, ":gcs:my-data/set"], [GPUYARD, "cp", tree, "data:set"]]
-        theirs, ours = side_by_side(commands, 5, before=empty_bucket, **options)
+        # The emulator hashes a large object anew after each part, so such an upload takes minutes.
+        theirs, ours = side_by_side(commands, 1 if tree == "one" else 3, before=empty_bucket, **options)
         yield Row.ratio(f"`cp` of {what} to a bucket against rclone", 1.25, ours.seconds, theirs.seconds)
         commands = [[*rclone, ":gcs:my-data/set", "out"], [GPUYARD, "cp", "data:set", "out"]]
         theirs, ours = side_by_side(commands, 5, before=lambda: shutil.rmtree(folder / "out", True), **options)

@@ -5,6 +5,7 @@ import contextlib
 import json
 import socket
 import subprocess
+import tempfile
 import time
 import urllib.request
 
@@ -41,10 +42,10 @@ def wait_for(url, **headers):
     return request(url, **headers)
 
 
-def emulator_command(port):
+def emulator_command(port, folder):
     server = go_program(GoProgram("fake-gcs-server", _FAKE_GCS, "v1.56.1", _FAKE_GCS)) / "fake-gcs-server"
     address = f"127.0.0.1:{port}"
-    flags = ["-scheme=http", "-host=127.0.0.1", f"-port={port}", "-backend=memory", "-log-level=error"]
+    flags = ["-scheme=http", "-host=127.0.0.1", f"-port={port}", f"-filesystem-root={folder}", "-log-level=error"]
     return [server, *flags, f"-public-host={address}", f"-external-url=http://{address}"]
 
 
@@ -56,7 +57,10 @@ def make_bucket(url, name):
 def emulator(port=None):
     """The address of a fake-gcs-server."""
     url = f"http://127.0.0.1:{(port := port or free_port())}"
-    with subprocess.Popen(emulator_command(port), stderr=subprocess.DEVNULL) as server:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen(emulator_command(port, folder), stderr=subprocess.DEVNULL) as server,
+    ):
         try:
             wait_for(f"{url}/storage/v1/b")
             yield url

@@ -14,7 +14,7 @@ def awkward(folder, large=0):
         "-rf",
         "q'uo\"te $(id) `id` *?[x] #%2F+&=.txt",
         "back\\slash",
-        "x" * 255,
+        "x" * 200,
     ]
     files = {name: name.encode() * 50 for name in names} | {"empty": b"", "run.sh": b"#!/bin/sh\n", ".hidden/.x": b"x"}
     files |= {f"many/{n}.txt": str(n).encode() for n in range(230)}

@@ -6,13 +6,16 @@ import os
 import re
 import signal
 import socket
+import ssl
 import subprocess
 import threading
 import urllib.parse
 
 import pytest
+import trustme
+from googleapiclient.discovery_cache import get_static_doc
 
-from gpuyard.sandbox.gateway import Handler, Server
+from gpuyard.sandbox.gateway import Gateway, Handler, Server
 from gpuyard.sandbox.storage import Storage
 from tests import services
 from tests.support import BASE, GPUYARD, edited, gpuyard, make_project, write_files
@@ -192,3 +195,60 @@ def test_names_from_a_bucket_cannot_lead_outside_the_target(tmp_path):
     assert json.loads(done.stdout)["problems"].keys() == set(names) - {"good"}
     assert sorted(contents(tmp_path / "project/out")) == ["good", "link"]
     assert os.listdir(tmp_path) == ["project"]
+
+
+def test_google_itself_is_reached_with_a_token_over_tls_and_its_folders_are_used(tmp_path):
+    """A proxy leads Google's name to loopback. What a hierarchical bucket adds is held to the discovery document."""
+    api = json.loads(get_static_doc("storage", "v1"))["resources"]
+    layout, listing, insert = (
+        (
+            api[resource]["methods"][name]["httpMethod"],
+            "/storage/v1/" + api[resource]["methods"][name]["path"].format(bucket="my-data"),
+        )
+        for resource, name in (("buckets", "getStorageLayout"), ("folders", "list"), ("folders", "insert"))
+    )
+    folders, busy, tls, authority = [], [True], ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), trustme.CA()
+    authority.issue_cert("storage.googleapis.com").configure_cert(tls)
+    (tmp_path / "buckets/my-data").mkdir(parents=True)
+    server = Storage(tmp_path / "buckets", tmp_path)
+
+    class Google(server.RequestHandlerClass):
+        def setup(self):
+            self.request = tls.wrap_socket(self.request, server_side=True)
+            super().setup()
+
+        def do_GET(self):
+            asked = (self.command, self.path.partition("?")[0])
+            if self.headers["Authorization"] != "Bearer right":
+                self.answer(401, {"error": {"message": "Invalid Credentials"}})
+            elif busy and busy.pop():
+                self.answer(503, {})
+            elif asked == layout:
+                self.answer(200, {"hierarchicalNamespace": {"enabled": True}})
+            elif asked == insert:
+                folders.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+                self.answer(200, {})
+            elif asked == listing:
+                self.answer(200, {"items": folders})
+            else:
+                super().do_GET()
+
+        do_POST = do_GET
+
+    server.RequestHandlerClass = Google
+    write_files(tmp_path, {"in/a": "a", "authority.pem": authority.cert_pem.bytes()})
+    (tmp_path / "in/empty").mkdir()
+    with contextlib.closing(server), contextlib.closing(Gateway()) as proxy:
+        proxy.routes["storage.googleapis.com"] = server.port
+
+        def cp(token, *args, trusted=tmp_path / "authority.pem"):
+            env = proxy.env | {"SSL_CERT_FILE": str(trusted), "GOOGLE_OAUTH_ACCESS_TOKEN": token}
+            return gpuyard("cp", *args, cwd=tmp_path, env=env)
+
+        assert "gcloud auth application-default login" in cp("wrong", "in", "gs://my-data/set").stderr
+        assert "certificate" in cp("right", "in", "gs://my-data/set", trusted="").stderr
+        assert (
+            cp("right", "in", "gs://my-data/set").returncode == cp("right", "gs://my-data/set", "out").returncode == 0
+        )
+    assert folders == [{"name": "set/empty/"}]
+    assert contents(tmp_path / "out") == contents(tmp_path / "in")

@@ -61,8 +61,8 @@ def test_cp_reaches_a_volume_with_no_pod_of_the_user_and_goes_on_after_a_break(d
 
 
 def write_odd_names(folder):
-    """Names that a bucket cannot have."""
-    write_files(folder, {"line\nbreak/x": "1", os.fsdecode(b"latin-\xe9"): "2", "tab\t": "3"})
+    """Names that a bucket, or its emulator, cannot have."""
+    write_files(folder, {"line\nbreak/x": "1", os.fsdecode(b"latin-\xe9"): "2", "tab\t": "3", "y" * 255: "4"})
     return folder
 
 

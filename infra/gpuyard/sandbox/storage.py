@@ -5,7 +5,6 @@ import email.parser
 import json
 import os
 import secrets
-import shutil
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -75,9 +74,12 @@ class _Requests(Handler):
             file.unlink()
             self.answer(200, {})
         elif self._query.get("alt") == "media":
-            self._start(200, {"Content-Length": str(file.stat().st_size)})
+            first, last = map(int, self.headers.get("Range", f"=0-{file.stat().st_size}").split("=")[1].split("-"))
             with file.open("rb") as content:
-                shutil.copyfileobj(content, self.wfile)
+                content.seek(first)
+                data = content.read(last + 1 - first)
+            self._start(206 if "Range" in self.headers else 200, {"Content-Length": str(len(data))})
+            self.wfile.write(data)
         else:
             self.answer(200, self._describe(file))
 

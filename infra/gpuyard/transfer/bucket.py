@@ -1,6 +1,7 @@
 """A bucket's objects as files, folders and links, in the form in which Cloud Storage FUSE shows them to a pod."""
 
 import base64
+import io
 import json
 import posixpath
 import secrets
@@ -9,13 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
-import urllib3
-
-from gpuyard.transfer.storage_api import CONNECTIONS, StorageApi
+from gpuyard.transfer.storage_api import StorageApi
 from gpuyard.transfer.store import FOLDER, Algorithm, Content, Entry, FileProblem, Read
 
 _PART = 16 << 20
-"""Larger files go up in parts of this size, which must be a multiple of 256 KiB."""
+"""Larger files travel in parts of this size, which must be a multiple of 256 KiB."""
 _LINK_TARGET, _IS_LINK = "gcsfuse_symlink_target", "goog-reserved-file-is-symlink"
 _MODE = "goog-reserved-posix-mode"
 _FIELDS = "nextPageToken,prefixes,items(name,size,crc32c,md5Hash,metadata)"
@@ -26,7 +25,7 @@ class BucketStore:
     """An object appears only once it is whole, and Google refuses one whose checksum is not the one sent with it."""
 
     algorithm: Algorithm | None = "crc32c"
-    workers = CONNECTIONS
+    workers = 16
     implies_folders = True
 
     def __init__(self, bucket: str) -> None:
@@ -51,19 +50,8 @@ class BucketStore:
         return [entry.checksums.get(algorithm) for entry in files.values()]
 
     def read(self, files: Mapping[str, Entry]) -> Generator[Read, None, None]:
-        for path in files:
-            response = self._download(_name(path), stream=True)
-
-            def read(most: int, response: urllib3.BaseHTTPResponse = response) -> bytes:
-                with self._api.reaching():
-                    return response.read(most, decode_content=False)
-
-            try:
-                yield read
-                read(1)  # reaching the end lets the connection be used again
-            finally:
-                response.close()
-                response.release_conn()
+        for path, entry in files.items():
+            yield self._reader(_name(path), entry.size)
 
     def write(self, files: Mapping[str, Entry], contents: Iterable[Content]) -> None:
         for (path, entry), content in zip(files.items(), contents, strict=True):
@@ -98,7 +86,7 @@ class BucketStore:
             self._api.call("DELETE", self._api.url("o", _name(path)), expect=(404,))
 
     def close(self) -> None:
-        pass
+        self._api.closed = True
 
     @cached_property
     def _hierarchical(self) -> bool:
@@ -135,16 +123,31 @@ class BucketStore:
         if _LINK_TARGET in metadata:
             return Entry("link", target=metadata[_LINK_TARGET])
         if metadata.get(_IS_LINK) == "true":
-            return Entry("link", target=self._download(item["name"]).data.decode(errors="surrogateescape"))
+            return Entry("link", target=self._download(item["name"], {}).decode(errors="surrogateescape"))
         given = {"crc32c": item.get("crc32c"), "md5": item.get("md5Hash")}
         checksums = {name: base64.b64decode(value).hex() for name, value in given.items() if value}
         executable = metadata.get(_MODE, "")[-3:-2] in ("1", "3", "5", "7")
         return Entry("file", int(item.get("size", 0)), executable, checksums=checksums)
 
-    def _download(self, name: str, stream: bool = False) -> urllib3.BaseHTTPResponse:
+    def _reader(self, name: str, size: int) -> Read:
+        """Fetches part by part, so that a broken connection costs one part."""
+        part, fetched = io.BytesIO(), 0
+
+        def read(most: int) -> bytes:
+            nonlocal part, fetched
+            if piece := part.read(most):
+                return piece
+            wanted = {"Range": f"bytes={fetched}-{fetched + _PART - 1}"} if size > _PART else {}
+            part = io.BytesIO(data := self._download(name, wanted))
+            fetched += len(data)
+            return part.read(most)
+
+        return read
+
+    def _download(self, name: str, headers: Mapping[str, str]) -> bytes:
         # Else Google would unpack an object that is stored with gzip, and its checksum would not match.
-        headers = {"Accept-Encoding": "gzip"}
-        return self._api.call("GET", self._api.url("o", name, alt="media"), None, headers, stream=stream)
+        headers = {"Accept-Encoding": "gzip", **headers}
+        return self._api.call("GET", self._api.url("o", name, alt="media"), None, headers).data
 
     def _upload(self, about: dict[str, Any], data: bytes) -> Any:
         boundary = secrets.token_hex(16)
@@ -156,15 +159,16 @@ class BucketStore:
 
     def _upload_in_parts(self, about: dict[str, Any], content: Content) -> Any:
         start = self._api.url("o", uploadType="resumable", name=about["name"])
-        session = self._api.call("POST", start, json.dumps(about).encode(), _JSON).headers["Location"]
+        session = self._api.call("POST", start, json.dumps(about).encode(), _JSON).header("location")
         sent, size = 0, content.entry.size
         while True:
             part = content.read(_PART)
-            headers = {"Content-Range": f"bytes {sent}-{sent + len(part) - 1}/{size}"}
+            headers = {"Content-Type": "application/octet-stream"}
+            headers |= {"Content-Range": f"bytes {sent}-{sent + len(part) - 1}/{size}"}
             if (sent := sent + len(part)) == size:
                 headers["X-Goog-Hash"] = f"crc32c={_base64(content.checksum('crc32c'))}"
                 return self._api.call("PUT", session, part, headers).json()
-            received = self._api.call("PUT", session, part, headers, expect=(308,)).headers.get("Range", "")
+            received = self._api.call("PUT", session, part, headers, expect=(308,)).header("range")
             if not received.endswith(f"-{sent - 1}"):
                 raise FileProblem("Cloud Storage kept only some of a part")
 

@@ -1,14 +1,18 @@
-"""Requests to one bucket through Cloud Storage's JSON API, as the user's application default credentials."""
+"""Requests to one bucket through Cloud Storage's JSON API.
 
-import contextlib
+They go through libcurl, because Python's own HTTP client takes longer over a small file than the server does.
+"""
+
 import json
 import os
+import threading
+import time
 import urllib.parse
-import urllib.request
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-import urllib3
+import certifi
+import pycurl
 
 from gpuyard.errors import GpuyardError
 from gpuyard.transfer.google_login import LOG_IN, GoogleLogin
@@ -16,29 +20,36 @@ from gpuyard.transfer.store import FileProblem
 
 EMULATOR_VARIABLE = "STORAGE_EMULATOR_HOST"
 """Google's libraries all honour it. With it, no credential is looked for or sent."""
-CONNECTIONS = 16
 
 _GOOGLE = "https://storage.googleapis.com"
-_RETRY = urllib3.Retry(
-    total=5,
-    redirect=False,
-    allowed_methods=None,
-    status_forcelist=(408, 429, 500, 502, 503, 504),
-    backoff_factor=0.25,
-    raise_on_status=False,
-)
+_PASSING = (408, 429, 500, 502, 503, 504)
+_PAUSES = (0.25, 0.5, 1, 2, 4, None)
+"""Seconds after each attempt."""
+
+
+class Response(NamedTuple):
+    status: int
+    data: bytes
+    head: bytes
+
+    def json(self) -> Any:
+        try:
+            return json.loads(self.data)
+        except ValueError:
+            raise FileProblem(f"the answer is not Cloud Storage's: {self.data[:100]!r}") from None
+
+    def header(self, name: str) -> str:
+        lines = (line.partition(":") for line in reversed(self.head.decode("latin-1").splitlines()))
+        return next((value.strip() for key, _, value in lines if key.lower() == name), "")
 
 
 class StorageApi:
     def __init__(self, bucket: str) -> None:
-        self.bucket = bucket
+        self.bucket, self.closed = bucket, False
         emulator = os.environ.get(EMULATOR_VARIABLE, "").rstrip("/")
         self._root = (emulator if "://" in emulator else f"http://{emulator}") if emulator else _GOOGLE
-        place = urllib.parse.urlsplit(self._root)
-        proxy = None if urllib.request.proxy_bypass(place.netloc) else urllib.request.getproxies().get(place.scheme)
-        options: dict[str, Any] = {"maxsize": CONNECTIONS, "timeout": urllib3.Timeout(connect=10, read=120)}
-        self._http = urllib3.proxy_from_url(proxy, **options) if proxy else urllib3.PoolManager(**options)
         self._login = None if emulator else GoogleLogin()
+        self._own = threading.local()
 
     def url(self, *steps: str, **query: str) -> str:
         path = "/".join(urllib.parse.quote(step, safe="") for step in (self.bucket, *steps))
@@ -52,16 +63,20 @@ class StorageApi:
         headers: Mapping[str, str] | None = None,
         *,
         expect: tuple[int, ...] = (),
-        stream: bool = False,
-    ) -> urllib3.BaseHTTPResponse:
-        """`expect` has the statuses other than 2xx that the caller deals with."""
-        headers = {**(headers or {}), **({"Authorization": f"Bearer {self._login.token()}"} if self._login else {})}
-        options: dict[str, Any] = {"preload_content": not stream, "decode_content": not stream}
-        with self.reaching():
-            response = self._http.urlopen(method, url, False, body=body, headers=headers, retries=_RETRY, **options)
-            if response.status < 300 or response.status in expect:
-                return response
-            message = f"Cloud Storage answered {response.status}: {_complaint(response.data)}"
+    ) -> Response:
+        """`expect` has the statuses other than 2xx that the caller deals with. A passing failure is tried again."""
+        for pause in _PAUSES:
+            try:
+                response = self._send(method, url, body, headers or {})
+                if response.status not in _PASSING:
+                    break
+            except pycurl.error as error:
+                if not pause or self.closed:
+                    raise GpuyardError(f"Cannot reach {self._root}: {error.args[-1]}") from None
+            time.sleep(pause or 0)
+        if response.status < 300 or response.status in expect:
+            return response
+        message = f"Cloud Storage answered {response.status}: {_complaint(response.data)}"
         if response.status in (401, 403):
             fix = LOG_IN if response.status == 401 else f"You need roles/storage.objectUser on gs://{self.bucket}."
             raise GpuyardError(f"{message}\n{fix}")
@@ -79,14 +94,34 @@ class StorageApi:
                 return
             query["pageToken"] = page["nextPageToken"]
 
-    @contextlib.contextmanager
-    def reaching(self) -> Iterator[None]:
-        try:
-            yield
-        except urllib3.exceptions.MaxRetryError as error:
-            raise GpuyardError(f"Cannot reach {self._root}: {error.reason}") from None
-        except urllib3.exceptions.HTTPError as error:
-            raise FileProblem(f"the connection to Cloud Storage broke: {error}") from None
+    def _send(self, method: str, url: str, body: bytes | None, headers: Mapping[str, str]) -> Response:
+        curl, data, head = self._connection(), list[bytes](), list[bytes]()
+        lines = ["Expect:", *(f"{name}: {value}" for name, value in headers.items())]
+        lines += [f"Authorization: Bearer {self._login.token()}"] if self._login else []
+        curl.setopt(pycurl.URL, url)
+        curl.setopt(*((pycurl.HTTPGET, True) if body is None else (pycurl.POSTFIELDS, body)))
+        curl.setopt(pycurl.CUSTOMREQUEST, method)
+        curl.setopt(pycurl.HTTPHEADER, lines)
+        curl.setopt(pycurl.WRITEFUNCTION, data.append)
+        # Each line would be a call into Python, and only the steps of an upload have headers that matter.
+        if "uploadType=resumable" in url or method == "PUT":
+            curl.setopt(pycurl.HEADERFUNCTION, head.append)
+        else:
+            curl.unsetopt(pycurl.HEADERFUNCTION)
+        curl.perform()
+        return Response(curl.getinfo(pycurl.RESPONSE_CODE), b"".join(data), b"".join(head))
+
+    def _connection(self) -> Any:
+        """Each thread keeps one open."""
+        if not hasattr(self._own, "curl"):
+            curl = self._own.curl = pycurl.Curl()
+            curl.setopt(pycurl.CAINFO, os.environ.get("SSL_CERT_FILE") or certifi.where())
+            curl.setopt(pycurl.NOSIGNAL, True)
+            curl.setopt(pycurl.BUFFERSIZE, 512 << 10)
+            curl.setopt(pycurl.CONNECTTIMEOUT, 10)
+            curl.setopt(pycurl.LOW_SPEED_LIMIT, 1)
+            curl.setopt(pycurl.LOW_SPEED_TIME, 120)
+        return self._own.curl
 
 
 def _complaint(body: bytes) -> str:
