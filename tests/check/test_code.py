@@ -53,7 +53,7 @@ def sent(result):
 def test_code_leaves_out_what_git_does(tmp_path):
     ignore = {
         ".gitignore": "*.bin\n/top\nbuild/\n*.py[cod]\n\\#*\n",
-        "src/.gitignore": "data/\n!keep.bin\n/only\n**/deep/*.txt\ntrailing \n",
+        "src/.gitignore": "data/\n!keep.bin\n/only\n**/deep/*.txt\ntrailing \n[z-a]\n!\nx\\\n",
         "src/a/.gitignore": "!*.pyc\n",
     }
     names = (
@@ -68,7 +68,7 @@ def test_code_leaves_out_what_git_does(tmp_path):
 def test_exclude_overrides_gitignore_both_ways(tmp_path):
     names = "a.py docs/x.md vendor/lib.py vendor/__pycache__/lib.pyc vendor/.git/HEAD gpuyard-results/dev/x"
     write_files(tmp_path, {".gitignore": "/vendor/\n", **dict.fromkeys(names.split(), "")})
-    result = checked(stack({"path": ".", "exclude": ["docs", "!/vendor/"]}), tmp_path)
+    result = checked(stack({"path": ".", "exclude": ["./docs", "!/vendor/"]}), tmp_path)
     assert sent(result) == {".gitignore", "a.py", "vendor/lib.py"}
 
 

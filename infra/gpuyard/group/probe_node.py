@@ -38,7 +38,9 @@ def facts() -> dict[str, str]:
     try:
         torch: Any = importlib.import_module("torch")
         found.update(
-            torch=torch.__version__, cuda=str(torch.version.cuda), gpus_in_torch=str(torch.cuda.device_count())
+            torch=torch.__version__,
+            cuda=str(torch.version.cuda),
+            gpus_in_torch=str(getattr(torch, "accelerator", torch.cuda).device_count()),
         )
         found["nccl"] = str(torch.cuda.nccl.version()) if torch.cuda.is_available() else "none"
     except ImportError:

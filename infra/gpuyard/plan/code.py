@@ -35,19 +35,31 @@ class Code(NamedTuple):
 
     def archive(self) -> bytes:
         """A .tar.gz with no times or owners."""
-        self.pack(buffer := io.BytesIO())
-        return buffer.getvalue()
+        import gzip
+
+        self._write_tar(buffer := io.BytesIO())
+        return gzip.compress(buffer.getvalue(), mtime=0)
 
     def excess(self) -> int | None:
         """Its size in bytes, if that is more than fits in a ConfigMap."""
         return sum(self.sizes.values()) if self.large else None
 
     def pack(self, sink: BinaryIO) -> None:
+        """Writes the archive without holding it in memory. Large code is packed for speed."""
         import gzip
+
+        with gzip.GzipFile("", "wb", 1 if self.large else 9, sink, mtime=0) as packed:
+            self._write_tar(packed)
+
+    def confirm(self) -> None:
+        """Refuses a folder that was edited since it was read, so that nothing is stored under the wrong hash."""
+        if _hash(self.folder, self._files(), wanted=self.sizes)[0] != self.digest:
+            raise GpuyardError(f"A file in {self.folder} changed during the update. Run it again.")
+
+    def _write_tar(self, sink: Any) -> None:
         import tarfile
 
-        level = 1 if self.large else 9
-        with gzip.GzipFile("", "wb", level, sink, mtime=0) as packed, tarfile.open(fileobj=packed, mode="w") as tar:
+        with tarfile.open(fileobj=sink, mode="w") as tar:
             for name, file in self._files().items():
                 entry = tarfile.TarInfo(name)
                 if file.mode is None:
@@ -57,11 +69,6 @@ class Code(NamedTuple):
                     entry.mode, entry.size = file.mode, file.size
                     with (self.folder / name).open("rb") as content:
                         tar.addfile(entry, content)
-
-    def confirm(self) -> None:
-        """Refuses a folder that was edited since it was read, so that nothing is stored under the wrong hash."""
-        if _hash(self.folder, self._files(), wanted=self.sizes)[0] != self.digest:
-            raise GpuyardError(f"A file in {self.folder} changed during the update. Run it again.")
 
     def _files(self) -> dict[str, File]:
         return {name: file for name in self.sizes if (file := describe(os.lstat(self.folder / name)))}

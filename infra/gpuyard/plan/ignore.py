@@ -1,5 +1,6 @@
 """Which files of a folder stay behind: by .gitignore and `exclude` for code, by .dockerignore for an image."""
 
+import contextlib
 import copy
 import fnmatch
 import posixpath
@@ -29,6 +30,7 @@ class GitRules:
     """`exclude` has the last word, then each .gitignore from the nearest up, then the list of clutter."""
 
     def __init__(self, folder: Path, project_root: Path, exclude: Sequence[str]) -> None:
+        exclude = [re.sub(r"^(!?)\./", r"\1/", line) for line in exclude]  # for git, ./data would match nothing
         self._folder, self._exclude, self.named = folder, _Lines(exclude), _named(exclude)
         top = next((above for above in (folder, *folder.parents) if (above / ".git").exists()), project_root)
         above = [each for each in folder.parents if each.is_relative_to(top) and (each / ".gitignore").is_file()]
@@ -106,7 +108,11 @@ class _Lines:
 def _matcher(lines: tuple[str, ...]) -> Any:
     from pathspec import GitIgnoreSpec
 
-    return GitIgnoreSpec.from_lines(lines)
+    patterns: list[Any] = []
+    for line in lines:
+        with contextlib.suppress(ValueError, re.error):  # for git too, a malformed line matches nothing
+            patterns += GitIgnoreSpec.from_lines([line]).patterns
+    return GitIgnoreSpec(patterns)
 
 
 _CLUTTER_NAME = re.compile("|".join(fnmatch.translate(line.rstrip("/")) for line in _CLUTTER))

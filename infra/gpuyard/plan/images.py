@@ -44,8 +44,7 @@ def resolve_mirror(registries: dict[str, RegistryPlan], builds: dict[KeyPath, Bu
     registry = next((each for each in registries.values() if each.spec.mirror), None)
     if not registry:
         return None
-    inside = [f"{each.url}/" for each in registries.values() if each.spec.kind != "private"]
-    inside += [f"{registry.host}/"] if registry.spec.kind == "private" else []
+    inside = [f"{each.url}/" for each in registries.values() if each is registry or each.spec.kind != "private"]
     return Mirror(registry, (*inside, *(each.reference for each in builds.values())))
 
 

@@ -33,7 +33,7 @@ class RegistryPlan(NamedTuple):
 
     @property
     def host(self) -> str:
-        return self.url.partition("/")[0]
+        return self.url.rpartition("://")[2].partition("/")[0]
 
 
 class Mirror(NamedTuple):

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import json
+import os
 import posixpath
 import tarfile
 import tempfile
@@ -16,6 +17,7 @@ from gpuyard.manifests.code import ARCHIVE
 from gpuyard.manifests.helper import MOUNT, helper_job
 from gpuyard.plan.code import Code
 from gpuyard.plan.model import CodeStore, Plan
+from gpuyard.plan.names import SIMULATED_VARIABLE
 from gpuyard.transfer import registry
 from gpuyard.transfer.bucket import BucketStore
 from gpuyard.transfer.copy import Tally, copy
@@ -71,6 +73,8 @@ def put(archive: Archive, code: Code, base_image: str, logins: Logins) -> bool:
 
 
 def remove(archive: Archive) -> None:
+    if os.environ.get(SIMULATED_VARIABLE) and (archive.pull_secret or archive.helper_job):
+        return  # it was never stored
     if archive.pull_secret:
         registry.delete(archive.address, _logins_in(archive.cluster().get("secrets", *archive.pull_secret)))
     elif archive.helper_job:

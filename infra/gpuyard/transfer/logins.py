@@ -26,7 +26,9 @@ def logged_in(logins: Logins) -> Iterator[dict[str, str]]:
     docker = _settings(docker_home / "config.json")
     podman = _settings(Path(os.environ.get("REGISTRY_AUTH_FILE") or runtime / "containers/auth.json"))
     ours = {
-        _HUB if host == "docker.io" else host: {"auth": base64.b64encode(_secret(login).encode()).decode()}
+        _HUB if host in ("docker.io", "index.docker.io") else host: {
+            "auth": base64.b64encode(_secret(login).encode()).decode()
+        }
         for host, login in logins.items()
     }
     auths = (podman.get("auths") or {}) | (docker.get("auths") or {}) | ours
