@@ -89,7 +89,7 @@ def _print_report(report: "Report") -> None:
     verdict = paint("passed", "green") if report.ok else paint("failed", "red")
     print(f"\nThe rehearsal of {report.stack} {verdict} in {report.seconds:.0f} s.")
     if report.resources:
-        names = {"gcp": "Google", "kubernetes": "Kubernetes"}
+        names = {"gcp": "Google", "kubernetes": "Kubernetes", "pulumi-python": "code archive"}
         counts = (f"{count} {names.get(provider, provider)}" for provider, count in sorted(report.resources.items()))
         print(f"  Created {listing(counts, 'and')} resources.")
     if any("Kueue" in event for event in report.events):
