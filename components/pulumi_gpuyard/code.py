@@ -72,9 +72,10 @@ class CodeArchives(Component):
 
     def _store(self, workload: WorkloadPlan, archive: Archive, code: Code, logins: Logins) -> None:
         cluster = self._plan.cluster
-        # A run that has pods has its code, and looking on the volume would take one more pod at every update.
+        # A run that has live pods has its code, and looking on the volume would take a pod at every update.
         run = f"{RUN_LABEL}={workload.run}"
-        if archive.helper_job and archive.cluster().list("pods", cluster.namespace, labelSelector=run):
+        pods = archive.cluster().list("pods", cluster.namespace, labelSelector=run) if archive.helper_job else []
+        if any("deletionTimestamp" not in pod["metadata"] for pod in pods):
             return
         with self._one_at_a_time:
             base = cluster.pulled(cluster.spec.helper_image)

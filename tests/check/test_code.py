@@ -10,9 +10,12 @@ import tarfile
 import pytest
 import trustme
 
+from gpuyard.engine import token_of
 from gpuyard.plan import folder
 from gpuyard.plan.code import read_code, read_context
 from gpuyard.spec.base import Secure
+from pulumi_gpuyard import GkeCluster, GoogleIdentity, KubeTarget, Workload
+from pulumi_gpuyard.inventory import record
 from tests.support import BASE, checked, commit_all, edited, gpuyard, make_project, write_files
 
 KEY = trustme.CA().private_key_pem.bytes().decode()
@@ -177,3 +180,18 @@ def test_an_image_gets_its_folder_as_docker_reads_it_but_no_credential(tmp_path)
     write_files(tmp_path, CREDENTIALS | TOOLS)
     wanted = ".dockerignore .gitignore README.md docs/b.md data/small/x.csv a/tmp/x dist/x.whl"
     assert set(read_context(tmp_path, tmp_path / ".dockerignore").sizes) == set(wanted.split())
+
+
+def test_components_bring_large_code_with_no_more_wiring(tmp_path):
+    write_files(tmp_path, LARGE)
+    plan = checked(stack("."), tmp_path).plan()
+
+    def program():
+        cluster = GkeCluster("cluster", plan.cluster, network="n", subnet="s")
+        identity = GoogleIdentity("train", plan.workloads["train"], cluster=cluster)
+        Workload("train", plan.workloads["train"], target=KubeTarget("main", plan, cluster=cluster), identity=identity)
+
+    resources = record("tests", "dev", program)
+    (job,) = (each for urn, each in resources.items() if "batch/v1:Job" in urn)
+    awaited = {token_of(urn).rpartition(":")[2] for urn in job["dependencies"] if "CodeArchives$" in urn}
+    assert awaited == {"CodeArchive", "BucketIAMMember"}

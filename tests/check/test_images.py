@@ -1,10 +1,12 @@
 """The names of built and mirrored images, and that nothing is left to pull from outside."""
 
 import json
+import os
 import re
 
 import pytest
 
+from gpuyard.manifests.needed_images import needed_images
 from gpuyard.plan import check, check_file
 from gpuyard.spec.base import Secure
 from gpuyard.spec.config import StackConfig
@@ -63,3 +65,15 @@ def test_with_a_mirror_every_image_is_pulled_from_it(name):
     assert [image for image in images if not image.startswith(("mirror.example.com/ml/", *own))] == []
     assert images
     assert text.count('"image": {') == sum(each.install == "helm" for each in plan.operators.values())
+
+
+def test_what_the_stack_pushes_elsewhere_is_not_mirrored(tmp_path):
+    write_files(tmp_path, {"Dockerfile": "FROM scratch", "weights": os.urandom(1_100_000)})
+    stack = {
+        "cluster": {"kind": "existing", "context": "c", "codeRegistry": "own"},
+        "registries": {"mirror": MIRROR, "own": MIRROR | {"server": "own.example.com", "mirror": False}},
+        "secrets": {"p": Secure()},
+        "workloads": {"train": {"kind": "job", "image": {"build": ".", "registry": "own"}, "code": "."}},
+    }
+    hosts = {each.origin: each.image.split("/")[0] for each in needed_images(checked(stack, tmp_path).plan())}
+    assert hosts == {"built": "own.example.com", "code": "own.example.com", "mirrored": "mirror.example.com"}

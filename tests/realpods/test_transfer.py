@@ -126,6 +126,17 @@ def test_large_code_goes_through_a_volume_once_and_is_cleaned_up(deploy, tmp_pat
     assert sorted(os.listdir(stack.data)) == ["version", "weights"]
 
 
+def test_large_code_is_stored_again_while_the_last_runs_pod_is_still_ending(deploy, tmp_path):
+    write_files(tmp_path, {"weights": WEIGHTS})
+    slow = {"spec": {"terminationGracePeriodSeconds": 45}}
+    job = JOB | {"code": str(tmp_path), "command": "trap '' TERM; sleep 45", "podPatch": slow}
+    stack = deploy("again", workloads={"train": job})
+    stack.up()
+    stack.wait("train", "running")
+    stack.destroy()
+    assert "Stored 3.0 MB" in stack.up()
+
+
 @pytest.fixture
 def registries(cluster, tmp_path):
     """The stack's own, and one that stands for the outside world and has an image made of busybox."""

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from gpuyard.findings import KeyPath
 from gpuyard.plan.code import Code, read_context
-from gpuyard.plan.model import BuildPlan, Mirror, Plan, RegistryPlan
+from gpuyard.plan.model import BuildPlan, CodeStore, Mirror, Plan, RegistryPlan
 from gpuyard.plan.names import digest
 from gpuyard.spec.workloads import Build, Pod, Ray, Workload
 
@@ -40,11 +40,15 @@ def with_references(spec: P, path: KeyPath, builds: dict[KeyPath, BuildPlan]) ->
     return spec.model_copy(update=changes) if changes else spec
 
 
-def resolve_mirror(registries: dict[str, RegistryPlan], builds: dict[KeyPath, BuildPlan]) -> Mirror | None:
+def resolve_mirror(
+    registries: dict[str, RegistryPlan], builds: dict[KeyPath, BuildPlan], code: CodeStore | None
+) -> Mirror | None:
+    """What the stack itself pushes is not outside, whichever registry it goes to."""
     registry = next((each for each in registries.values() if each.spec.mirror), None)
     if not registry:
         return None
     inside = [f"{each.url}/" for each in registries.values() if each is registry or each.spec.kind != "private"]
+    inside += [f"{code.place}:"] if code and code.registry else []
     return Mirror(registry, (*inside, *(each.reference for each in builds.values())))
 
 

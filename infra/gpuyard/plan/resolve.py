@@ -1,6 +1,7 @@
 """Resolves a whole stack. Resolving never refuses: it does its best, and the rules judge the result."""
 
 from gpuyard.catalog.zones import Availability, availability, home_zone, is_zone, region_of
+from gpuyard.plan.code_store import resolve_code_store
 from gpuyard.plan.images import resolve_builds, resolve_mirror
 from gpuyard.plan.kind import Kind
 from gpuyard.plan.model import ClusterPlan, Plan, PoolPlan, RegistryPlan
@@ -27,7 +28,7 @@ def resolve(spec: StackSpec[Kind], config: StackConfig) -> Plan:
     queues = resolve_queues(spec, cluster, pools)
     plan = Plan(config, spec, known, cluster, pools, volumes, {}, registries, queues, {})
     builds = resolve_builds(plan)
-    cluster = cluster._replace(mirror=resolve_mirror(registries, builds))
+    cluster = cluster._replace(mirror=resolve_mirror(registries, builds, resolve_code_store(plan)))
     plan = plan._replace(cluster=cluster, builds=builds)
     general = general_pools(cluster)
     plan = plan._replace(workloads=WorkloadResolver(plan, general).resolve())
