@@ -102,5 +102,8 @@ def test_probe_names_the_odd_machine(servers):
     (tool := servers.bin / "nvidia-smi").write_text('#!/bin/sh\necho "H100, 570.${HOME##*-}"\n')
     tool.chmod(0o755)
     report = json.loads(hosts(servers, "probe", "--json").stdout)
-    assert report["problems"] == ["rank 1 (127.0.0.1): driver is 570.1, where the others have 570.0"]
+    assert report["problems"] == [
+        "rank 1 (127.0.0.1): driver is 570.1, where the others have 570.0",
+        "rank 0-1 (127.0.0.1, 127.0.0.1): it has GPUs and PyTorch sees none, so training would run on the CPU",
+    ]
     assert report["all_reduce"]["backend"] == "gloo"
