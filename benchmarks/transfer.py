@@ -35,7 +35,8 @@ def _both_ways(folder: Path, tree: str, what: str) -> Iterator[Row]:
 
         def empty_bucket() -> None:
             server.close()
-            services.make_bucket(server.enter_context(services.emulator(port)), "my-data")
+            objects = server.enter_context(tempfile.TemporaryDirectory())
+            services.make_bucket(server.enter_context(services.emulator(port, objects)), "my-data")
 
         commands = [[*rclone, tree, ":gcs:my-data/set"], [GPUYARD, "cp", tree, "data:set"]]
         # The emulator hashes a large object anew after each part, so such an upload takes minutes.

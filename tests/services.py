@@ -5,7 +5,6 @@ import contextlib
 import json
 import socket
 import subprocess
-import tempfile
 import time
 import urllib.request
 
@@ -42,10 +41,11 @@ def wait_for(url, **headers):
     return request(url, **headers)
 
 
-def emulator_command(port, folder):
+def emulator_command(port, folder=None):
+    """In memory it is slow with thousands of objects. In a folder it loses the objects that stand for empty folders."""
     server = go_program(GoProgram("fake-gcs-server", _FAKE_GCS, "v1.56.1", _FAKE_GCS)) / "fake-gcs-server"
-    address = f"127.0.0.1:{port}"
-    flags = ["-scheme=http", "-host=127.0.0.1", f"-port={port}", f"-filesystem-root={folder}", "-log-level=error"]
+    address, backend = f"127.0.0.1:{port}", f"-filesystem-root={folder}" if folder else "-backend=memory"
+    flags = ["-scheme=http", "-host=127.0.0.1", f"-port={port}", backend, "-log-level=error"]
     return [server, *flags, f"-public-host={address}", f"-external-url=http://{address}"]
 
 
@@ -54,13 +54,10 @@ def make_bucket(url, name):
 
 
 @contextlib.contextmanager
-def emulator(port=None):
+def emulator(port=None, folder=None):
     """The address of a fake-gcs-server."""
     url = f"http://127.0.0.1:{(port := port or free_port())}"
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        subprocess.Popen(emulator_command(port, folder), stderr=subprocess.DEVNULL) as server,
-    ):
+    with subprocess.Popen(emulator_command(port, folder), stderr=subprocess.DEVNULL) as server:
         try:
             wait_for(f"{url}/storage/v1/b")
             yield url

@@ -25,8 +25,9 @@ def test_init_s_stack_is_the_readme_s():
     assert template.replace("code: train", "code: examples/train") in (ROOT / "README.md").read_text()
 
 
-@pytest.mark.e2e
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize(
+    "source", [pytest.param("wheel", marks=pytest.mark.e2e), pytest.param("git", marks=pytest.mark.long)]
+)
 def test_a_fresh_installation_checks_previews_and_rehearses(tmp_path, source):
     def run(*argv, cwd=tmp_path):
         done = subprocess.run(argv, cwd=cwd, capture_output=True, text=True)

@@ -31,9 +31,7 @@ class RealGke(Deployment):
         self.cluster, self.sections, self.mounted = cluster, sections, []
         machine, port = cluster.machine, services.free_port()
         self.storage = f"http://127.0.0.1:{port}"
-        exits.callback(
-            machine.start("storage", services.emulator_command(port, cluster.scratch.folder(f"storage-{port}"))).kill
-        )
+        exits.callback(machine.start("storage", services.emulator_command(port)).kill)
         exits.enter_context(machine.expose(port))
         services.wait_for(f"{self.storage}/storage/v1/b")
         self._gateway = exits.enter_context(contextlib.closing(Gateway()))

@@ -12,7 +12,7 @@ from tests.realpods.images import PYTHON, RAY
 from tests.realpods.test_torch import TRICKY, assert_learned, writing
 from tests.support import ROOT, edited, until
 
-pytestmark = pytest.mark.e2e
+pytestmark = pytest.mark.long
 
 SMALL = {"cpu": "50m", "memory": "3Gi"}
 RAY_PODS = {"image": RAY, "volumes": ["data"], "gpus": 1, "head": {"cpu": "400m", "memory": "4Gi"}, **SMALL}

@@ -17,7 +17,7 @@ from tests.realpods.images import PYTHON, RAY
 from tests.support import until, write_files
 from tests.trees import assert_no_half_file, awkward, contents
 
-pytestmark = pytest.mark.e2e
+pytestmark = pytest.mark.long
 
 JOB = {"kind": "job", "image": PYTHON, "gpus": 0, "cpu": "50m", "memory": "256Mi", "volumes": ["data"]}
 WEIGHTS = random.Random(0).randbytes(3_000_000)

@@ -48,7 +48,7 @@ def test_large_code_is_stored_once_outside_the_state_and_cleaned_up(sandboxed, t
     assert [bucket.name.split("-")[1] for bucket in stack.box.google.buckets.iterdir()] == ["data"]
 
 
-@pytest.mark.e2e
+@pytest.mark.long
 def test_images_go_to_a_repository_of_the_same_update_before_anything_runs_them(sandboxed, tmp_path):
     """No Artifact Registry runs here, so crane and docker are scripts that note what exists when they are called."""
     write_files(tmp_path, {"image/Dockerfile": "FROM scratch"})
