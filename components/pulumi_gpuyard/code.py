@@ -80,6 +80,6 @@ class CodeArchives(Component):
         with self._one_at_a_time:
             base = cluster.pulled(cluster.spec.helper_image)
             if code.digest not in self._stored and archives.put(archive, code, base, logins):
-                size = amount(sum(code.sizes.values()))
+                size = amount(code.total)
                 pulumi.log.info(f"Stored {size} of code as {archive.address}")
             self._stored.add(code.digest)

@@ -2,6 +2,7 @@
 
 from gpuyard.manifests import Manifest, manifest
 from gpuyard.manifests.merge import pruned
+from gpuyard.manifests.pod import in_zones
 from gpuyard.plan.model import Plan, PodPlan, VolumePlan
 
 MOUNT = "/volume"
@@ -34,7 +35,7 @@ def helper_job(plan: Plan, volume: VolumePlan) -> Manifest:
         "restartPolicy": "Never",
         "automountServiceAccountToken": False,
         "terminationGracePeriodSeconds": 1,
-        "imagePullSecrets": [{"name": each.name} for each in plan.registries.values() if each.spec.kind == "private"],
+        "imagePullSecrets": [{"name": name} for name in plan.pull_secrets()],
         "securityContext": patch.get("securityContext"),
         "containers": [container],
         "volumes": [{"name": "volume", "persistentVolumeClaim": {"claimName": volume.claim}}],
@@ -54,10 +55,5 @@ def _placement(plan: Plan, volume: VolumePlan, user: PodPlan) -> Manifest:
         return {"tolerations": list(pool.tolerations), "nodeSelector": pool.node_selector if volume.one_node else None}
     if not volume.one_node or not pool.zones:
         return {}
-    zones = {"matchExpressions": [{"key": "topology.kubernetes.io/zone", "operator": "In", "values": list(pool.zones)}]}
-    return {
-        "tolerations": list(pool.tolerations) if plan.cluster.kind == "standard" else None,
-        "affinity": {
-            "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [zones]}}
-        },
-    }
+    tolerations = list(pool.tolerations) if plan.cluster.kind == "standard" else None
+    return {"tolerations": tolerations, "affinity": in_zones(pool.zones)}

@@ -15,7 +15,9 @@ def images_in(body: Manifest) -> list[str]:
 
 
 def mirrored(cluster: ClusterPlan, value: Any, key: str = "") -> Any:
-    """A copy of a manifest in which each container has the image that nodes pull."""
+    """The manifest with, for each container, the image that nodes pull. The original is not changed."""
+    if not cluster.mirror:
+        return value
     if isinstance(value, list):
         return [mirrored(cluster, item, key) for item in value]
     if not isinstance(value, dict):

@@ -28,6 +28,12 @@ def from_secret(name: str, key: str) -> Manifest:
     return {"secretKeyRef": {"name": name, "key": key}}
 
 
+def in_zones(zones: Sequence[str]) -> Manifest:
+    """An affinity that keeps a pod in these zones."""
+    terms = [{"matchExpressions": [{"key": _ZONE, "operator": "In", "values": list(zones)}]}]
+    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+
+
 def pod_template(
     cluster: ClusterPlan,
     workload: WorkloadPlan,
@@ -114,8 +120,7 @@ def _annotations(cluster: ClusterPlan, workload: WorkloadPlan, pod: PodPlan) -> 
 def _affinity(cluster: ClusterPlan, workload: WorkloadPlan, pod: PodPlan) -> Manifest | None:
     pool, affinity = pod.pool, {}
     if cluster.kind == "autopilot" and pool.spec.zones:
-        terms = [{"matchExpressions": [{"key": _ZONE, "operator": "In", "values": list(pool.zones)}]}]
-        affinity["nodeAffinity"] = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+        affinity = in_zones(pool.zones)
     if workload.ends and pod.replicas > 1 and pool.spec.capacity != "queued":  # a queued request is for one zone anyway
         together = {"topologyKey": _ZONE, "labelSelector": {"matchLabels": pod_labels(cluster, workload, pod.role)}}
         if not cluster.on_gke:  # its nodes may have no zone

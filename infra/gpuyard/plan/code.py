@@ -33,6 +33,11 @@ class Code(NamedTuple):
     large: bool = False
     """Its archive does not fit in a ConfigMap."""
 
+    @property
+    def total(self) -> int:
+        """Bytes, before packing."""
+        return sum(self.sizes.values())
+
     def archive(self) -> bytes:
         """A .tar.gz with no times or owners."""
         import gzip
@@ -42,7 +47,7 @@ class Code(NamedTuple):
 
     def excess(self) -> int | None:
         """Its size in bytes, if that is more than fits in a ConfigMap."""
-        return sum(self.sizes.values()) if self.large else None
+        return self.total if self.large else None
 
     def pack(self, sink: BinaryIO) -> None:
         """Writes the archive without holding it in memory. Large code is packed for speed."""
@@ -158,7 +163,7 @@ class _ConfigMapBuffer(io.BytesIO):
 
 def _fits(code: Code) -> bool:
     """Packs only as much as it takes to know."""
-    raw = sum(code.sizes.values())
+    raw = code.total
     if raw + 200 * len(code.sizes) < MAX_ARCHIVE_BYTES or raw > _HOPELESS_BYTES:
         return raw <= _HOPELESS_BYTES
     try:

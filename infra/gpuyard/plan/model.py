@@ -323,6 +323,9 @@ class Plan(NamedTuple):
     builds: dict[KeyPath, BuildPlan] = {}
     """The images to build, by the key that asks for each."""
 
+    def pull_secrets(self) -> tuple[str, ...]:
+        return tuple(each.name for each in self.registries.values() if each.spec.kind == "private")
+
     def code_stores(self) -> list[CodeStore]:
         return [workload.code_store for workload in self.workloads.values() if workload.code_store]
 

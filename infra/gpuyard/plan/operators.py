@@ -110,7 +110,7 @@ def _repository_and_tag(image: str) -> dict[str, str]:
 
 
 def _pull_secrets(plan: Plan, key: str) -> dict[str, Any]:
-    private = [{"name": registry.name} for registry in plan.registries.values() if registry.spec.kind == "private"]
+    private = [{"name": name} for name in plan.pull_secrets()]
     return (
         {"imagePullSecrets": private} if private and (written_operator(plan, key).image or plan.cluster.mirror) else {}
     )

@@ -91,7 +91,7 @@ def _code(workload: WorkloadPlan, code: Code) -> dict[str, Any]:
     return {
         "files": len(code.sizes),
         "hash": code.digest[:12],
-        "bytes": sum(code.sizes.values()),
+        "bytes": code.total,
         "archive": kept_in + store.address(code) if store else "ConfigMap",
         "paths": list(code.sizes),
         "credentials": {name: what for name, what in code.credentials.items() if name in code.sizes},

@@ -53,7 +53,7 @@ class WorkloadResolver:
         given = ({} if serves else self._addresses) | spec.variables(cluster, ray_cluster)
         code = self._code(spec)
         store = self._code_store if code and code.large else None
-        in_bucket = sum(code.sizes.values()) if code and store and store.bucket else 0
+        in_bucket = code.total if code and store and store.bucket else 0
         pods = [
             pod._replace(env=given | pod.env, pip=() if pod.helper else tuple(spec.pip))
             for pod in spec.pods(PodResolver(self._plan, self._general, in_bucket), path)
@@ -83,7 +83,7 @@ class WorkloadResolver:
             ray_version=version,
             token_auth=numbers(version or "") >= (2, 52) and self._kuberay >= (1, 6),
             kuberay=self._kuberay,
-            pull_secrets=tuple(each.name for each in self._plan.registries.values() if each.spec.kind == "private"),
+            pull_secrets=self._plan.pull_secrets(),
             ray_cluster=ray_cluster,
             code_store=store,
         )

@@ -16,11 +16,16 @@ _HIDE_MISSING = ("docker.io/", "quay.io/")
 
 
 def has(image: str, logins: Logins) -> bool:
+    return _digest(image, logins) is not None
+
+
+def _digest(image: str, logins: Logins) -> str | None:
+    """None if the registry does not have the image."""
     done = _crane(logins, "digest", image)
     absent = _MISSING.search(done.stderr) or (image.startswith(_HIDE_MISSING) and _REFUSED.search(done.stderr))
     if done.returncode and not absent:
         raise failure(f"Cannot ask the registry for {image}", done.stderr)
-    return not done.returncode
+    return None if done.returncode else done.stdout.strip()
 
 
 def mirror(source: str, target: str, logins: Logins) -> None:
@@ -37,10 +42,9 @@ def append(base: str, layer: Path, image: str, logins: Logins) -> None:
 
 def delete(image: str, logins: Logins) -> None:
     """By digest, since most registries do not delete by tag."""
-    if has(image, logins):
-        digest = _crane(logins, "digest", image).stdout.strip()
-        if (done := _crane(logins, "delete", f"{image.rpartition(':')[0]}@{digest}")).returncode:
-            raise failure(f"Cannot delete {image}", done.stderr)
+    digest = _digest(image, logins)
+    if digest and (done := _crane(logins, "delete", f"{image.rpartition(':')[0]}@{digest}")).returncode:
+        raise failure(f"Cannot delete {image}", done.stderr)
 
 
 def failure(what: str, output: str) -> GpuyardError:

@@ -62,21 +62,25 @@ def _credentials(code: Code, folder: CodeFolder, at: KeyPath) -> Finding:
 
 
 def _large(plan: Plan, workload: WorkloadPlan, code: Code, at: KeyPath) -> Iterator[Finding]:
-    cluster, store, total = plan.cluster.spec, workload.code_store, sum(code.sizes.values())
-    smaller = f"or make it smaller with code.exclude: most of it is in {largest_parts(code.sizes)}"
+    cluster, store, total = plan.cluster.spec, workload.code_store, code.total
     if not store and not cluster.code_volume and not cluster.code_registry:
         message = (
             f"code of {amount(total)} does not fit in a ConfigMap ({amount(MAX_ARCHIVE_BYTES)}, packed), "
             "so an existing cluster needs a volume or a registry to keep it"
         )
         if possible := candidates(plan):
-            yield CODE.error(at, message, smaller, {("cluster", possible[0][0]): possible[0][1]})
+            yield CODE.error(at, message, _smaller(code), {("cluster", possible[0][0]): possible[0][1]})
         else:
-            yield CODE.error(at, message, f"declare a volume that every node can mount or a registry, {smaller}")
+            fix = f"declare a volume that every node can mount or a registry, {_smaller(code)}"
+            yield CODE.error(at, message, fix)
     several = sum(pod.replicas for pod in workload.working_pods) > 1
     if store and store.volume and store.volume.one_node and several and not store.volume.spec.access_mode:
         message = f"the code is kept on {store.volume.key}, which one node mounts at a time: other pods would not start"
         yield SHARED.warning(at, message, "set cluster.codeVolume to a volume that many nodes can mount")
     if workload.ray_cluster and workload.ends and total > _RAY_UPLOAD_BYTES:
         message = f"Ray takes 100 MiB of code from a job on a standing cluster, and this is {amount(total)}"
-        yield RAY_UPLOAD.error(at, message, f"put this code on {workload.ray_cluster} itself, {smaller}")
+        yield RAY_UPLOAD.error(at, message, f"put this code on {workload.ray_cluster} itself, {_smaller(code)}")
+
+
+def _smaller(code: Code) -> str:
+    return f"or make it smaller with code.exclude: most of it is in {largest_parts(code.sizes)}"

@@ -17,12 +17,12 @@ def check(plan: Plan) -> Iterator[Finding]:
     pushed_to = {build.registry.key for build in plan.builds.values() if build.registry}
     pushed_to |= {store.registry.key for store in plan.code_stores() if store.registry}
     for key, registry in plan.registries.items():
-        spec = registry.spec
+        spec, written = registry.spec, registry.spec.written()
         for name in ("server", "username", "passwordSecret"):
             at = ("registries", key, name)
-            if spec.kind == "private" and name not in spec.written():
+            if spec.kind == "private" and name not in written:
                 yield MISSING_KEY.error(at, "a private registry needs this key", "add it")
-            elif spec.kind != "private" and name in spec.written():
+            elif spec.kind != "private" and name in written:
                 yield BAD_VALUE.error(at, "nodes pull from Artifact Registry as themselves", edit={at: None})
         if spec.server and (spec.mirror or key in pushed_to) and not re.fullmatch(_PREFIX, spec.server):
             at, meant = ("registries", key, "server"), re.sub(r"^\w+://|(/v[12])?/$", "", spec.server).lower()
