@@ -8,7 +8,7 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.engine import PulumiFailed
 from gpuyard.lifecycle import destroy, repair, run
 from gpuyard.lifecycle.run import LeftRunning, RunOptions, run_stack
-from gpuyard.lifecycle.running_jobs import RunningJob, ended_by, running_jobs
+from gpuyard.lifecycle.running_work import Work, ended_by, running_work
 from gpuyard.model.google_types import CLUSTER, NODE_POOL
 from gpuyard.model.state import Resource, StackState, Step
 from gpuyard.monitor.connection import LiveStack
@@ -261,7 +261,7 @@ POOL = {"name": "a100", "nodeConfig": {"diskSizeGb": 100}}
     ],
 )
 def test_the_steps_that_end_a_job(change, words):
-    job = RunningJob("train", "uid", JOB, "n/train", True, frozenset({"a100"}), "n/ray")
+    job = Work("train", "uid", JOB, "n/train", True, frozenset({"a100"}), "n/ray")
     assert [each.how for each in ended_by([change], [job])] == ([words] if words else [])
 
 
@@ -278,7 +278,7 @@ def test_on_its_own_cluster_every_namespace_s_work_counts(api):
         job("kube-system", "googles"),
         job("lab", "submitter", ownerReferences=[{"kind": "RayJob"}]),
     ]
-    found = running_jobs(StackState((api.provider(),)))
+    found = running_work(StackState((api.provider(),)))
     assert [(each.name, each.started, set(each.pools), each.ray_cluster) for each in found] == [
         ("theirs", True, {"a100"}, None),
         ("lab/by-hand", False, set(), None),

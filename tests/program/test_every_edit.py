@@ -7,6 +7,7 @@ from collections import Counter
 from functools import cache
 
 import pytest
+from pulumi_gpuyard.kube.released_pods import Deployed
 
 from gpuyard.base.units import GIB, Resources
 from gpuyard.kinds import KINDS
@@ -20,7 +21,6 @@ from gpuyard.review.steps import steps_between
 from gpuyard.spec.cluster import Cluster
 from gpuyard.spec.stack import SECTIONS
 from pulumi_gpuyard import gke, workloads
-from pulumi_gpuyard.kube.released_pods import Deployed
 from pulumi_gpuyard.program.inventory import inventory, record
 from tests.program.every_edit import MODELS, RAY, STACKS, edits_of
 from tests.support import BASE, FIXTURES, checked, edited, make_project

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pulumi
 
@@ -57,7 +57,7 @@ class Site:
         late: pulumi.Output[Plan] | None,
         after: list[After],
         lineage: Lineage | None = None,
-    ) -> tuple[list[KubeObject], GoogleIdentity | None]:
+    ) -> tuple[list[KubeObject], dict[str, Any], GoogleIdentity | None]:
         """Registers one workload of a plan, and whatever it needs that the cluster does not have yet."""
         workload, wiring, cloud = plan.workloads[key], self.wiring, self.wiring.cloud
         self._add_cpu_pools(plan, workload)
@@ -76,7 +76,7 @@ class Site:
             grants = late.apply(cloud.allow_pulls).apply(lambda made: [each.id for each in made])
             needs.append(grants.apply(pulumi.Output.from_input).apply(lambda _: wiring.target.provider))
         identity = cloud.add_identity(workload, parent, self.buckets) if cloud else None
-        objects = add_workload(
+        objects, outputs = add_workload(
             parent,
             key,
             plan,
@@ -87,7 +87,7 @@ class Site:
             late=late,
             lineage=lineage,
         )
-        return objects, identity
+        return objects, outputs, identity
 
     def _add_cpu_pools(self, plan: Plan, workload: WorkloadPlan) -> None:
         """Registers the CPU pools that a workload's pods go to. A pool keeps the size that it was first given."""

@@ -1,8 +1,9 @@
-"""Keeps an update from ending or interrupting a submitted run without a word."""
+"""Compares what the last update prepared with what this one does, so that no run is ended without a word."""
 
 from collections.abc import Iterator
 
 from gpuyard.base.errors import GpuyardError
+from gpuyard.model.google_types import NODE_POOL
 from gpuyard.model.plan import Plan
 from gpuyard.model.state import StackState
 from gpuyard.resolve.provisions import Provisions
@@ -12,6 +13,21 @@ from gpuyard.teardown.run_guard import has_changed, run_notices
 
 OUTPUT = "provisions"
 """The GpuStack's output that says what its last update had prepared for runs."""
+
+
+def edited_pools(
+    plan: Plan, state: StackState, before: dict[str, Provisions] | None, after: dict[str, Provisions]
+) -> list[str]:
+    """Returns the deployed node pools that an update removes, or edits in a way that may recreate their nodes."""
+    had, has = next(iter((before or {}).values()), {}), after[plan.cluster.namespace]
+    had = (before or {}).get(plan.cluster.namespace, had)
+    unchanged = {
+        pool.node_pool_name(capacity)
+        for key, pool in plan.pools.items()
+        for capacity in pool.capacities
+        if had.get(thing := f"the pool {key}", has[thing]) == has[thing]
+    }
+    return [each.physical_name for each in state.of_type(NODE_POOL) if each.physical_name not in unchanged]
 
 
 def submitted_notices(

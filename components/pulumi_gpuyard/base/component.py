@@ -10,6 +10,7 @@ import pulumi
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.model.state import StackState
+from pulumi_gpuyard.base.lookups import once
 
 T = TypeVar("T")
 After = pulumi.Resource | pulumi.Output[pulumi.Resource] | None
@@ -27,6 +28,8 @@ class Component(pulumi.ComponentResource):
 
     def __init__(self, name: str, opts: pulumi.ResourceOptions | None = None, token: str | None = None) -> None:
         super().__init__(token or self.token, name, None, opts)
+        if not (opts and isinstance(opts.parent, Component)):
+            top_components().append(self)
 
     def child(self, *after: After, **options: Any) -> pulumi.ResourceOptions:
         """Returns options for a child that is created after, and deleted before, the given resources."""
@@ -51,6 +54,11 @@ class Scope(Component):
     def part_of(cls, state: StackState, name: str) -> StackState:
         """Returns the resources of a state that are in the scope of this name."""
         return StackState(tuple(each for each in state.resources if cls.token_for(name) in each.types))
+
+
+def top_components() -> list[Component]:
+    """Returns this program's components that are not part of another."""
+    return once("top components", list)
 
 
 @contextlib.contextmanager

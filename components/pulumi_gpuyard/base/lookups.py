@@ -41,6 +41,9 @@ class Lookups(Protocol):
     def imports_with_edits(self) -> bool:
         """Whether the CLI can import a resource and then update it. Before 3.174, any difference fails the import."""
 
+    def earlier_configs(self) -> list[dict[str, Any]]:
+        """Returns the config of the latest updates, the newest first."""
+
     def at_google(self, what: str, ask: Callable[[], T], if_absent: GpuyardError | None = None) -> T | None:
         """Returns what the provider finds. If Google has no such thing, raises `if_absent`, or else returns None."""
 
@@ -58,6 +61,9 @@ class NoLookups:
     state = StackState()
     imports_with_edits = True
 
+    def earlier_configs(self) -> list[dict[str, Any]]:
+        return []
+
     def at_google(self, what: str, ask: Callable[[], T], if_absent: GpuyardError | None = None) -> T | None:
         return None
 
@@ -73,6 +79,7 @@ class LiveLookups:
         """Starts to read the state, while the program loads its SDKs."""
         project, stack = pulumi.get_project(), pulumi.get_stack()
         address, background = f"{pulumi.get_organization()}/{project}/{stack}", ThreadPoolExecutor(1)
+        self._address = address
         self._cli = cli = background.submit(RunningCli.find, project, stack)
         self._state = background.submit(lambda: cli.result().state(address))
         background.shutdown(wait=False)
@@ -88,6 +95,9 @@ class LiveLookups:
     @cached_property
     def imports_with_edits(self) -> bool:
         return self._cli.result().version() >= _IMPORTS_WITH_EDITS
+
+    def earlier_configs(self) -> list[dict[str, Any]]:
+        return once("history", lambda: self._cli.result().earlier_configs(self._address))
 
     def at_google(self, what: str, ask: Callable[[], T], if_absent: GpuyardError | None = None) -> T | None:
         try:

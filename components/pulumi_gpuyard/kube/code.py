@@ -3,7 +3,7 @@
 import json
 import threading
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
 import pulumi
@@ -57,9 +57,7 @@ class CodeArchives(Component):
         code, store = workload.code, workload.code_store
         assert code and store
         archive, images = Archive.of(plan, store, code), self._target.images
-        if code.digest not in self._records:
-            self._records[code.digest] = self._record(archive, code, store, needs)
-        record = self._records[code.digest]
+        record = self._record(archive, code, store, needs)
         grant = self._bucket.readable_by(workload.key, identity) if self._bucket and identity else None
         if not may_send(needs_containers=not store.bucket):
             return [record, grant]
@@ -68,18 +66,36 @@ class CodeArchives(Component):
         first = pulumi.Output.all(logins, record.id, *images.ready([self._target.plan.spec.helper_image]))
         return [in_background(first, lambda values: self._store(workload, archive, code, values[0]), record), grant]
 
+    def hold(
+        self,
+        plan: Plan,
+        workload: WorkloadPlan,
+        store: CodeStore,
+        code_hash: str,
+        identity: "GoogleIdentity | None",
+        needs: Sequence[After],
+    ) -> None:
+        """Keeps the archive of other code than today's, which a workload's objects still use."""
+        assert workload.code
+        code = replace(workload.code, digest=code_hash)
+        self._record(Archive.of(plan, store, code), code, store, needs)
+        if self._bucket and identity and not workload.code_store:
+            self._bucket.readable_by(workload.key, identity)
+
     def _record(self, archive: Archive, code: Code, store: CodeStore, needs: Sequence[After]) -> CodeRecord:
-        """Registers the record of an archive.
+        """Registers the record of an archive, once.
 
         It is named after the code and its place, so that a change of either replaces it.
         """
+        if code.digest in self._records:
+            return self._records[code.digest]
         name = f"{self._name}.{code.digest[:12]}-{digest(store.identity)}"
         if self._bucket:
             opts = self.child(self._bucket.resource, deleted_with=self._bucket.resource)
         else:
             namespace = self._target.namespace(self._target.plan.namespace)
             opts = self.child(namespace, *(each for each in needs if isinstance(each, Claim | Secrets)))
-        return CodeRecord(name, json.dumps(asdict(archive)), opts)
+        return self._records.setdefault(code.digest, CodeRecord(name, json.dumps(asdict(archive)), opts))
 
     def _store(self, workload: WorkloadPlan, archive: Archive, code: Code, logins: Logins) -> None:
         cluster = self._target.plan

@@ -14,6 +14,7 @@ from gpuyard.model.names import OWNER_LABEL
 from gpuyard.model.retention import keeps_namespace
 from gpuyard.plan import Plan
 from pulumi_gpuyard.base.component import After, Component
+from pulumi_gpuyard.kube.ended_work import EndedWork
 from pulumi_gpuyard.kube.existing import ExistingCluster
 from pulumi_gpuyard.kube.forgotten import ForgottenObjects
 from pulumi_gpuyard.kube.images import Images
@@ -92,6 +93,7 @@ class KubeTarget(Component):
             name, kubeconfig=kubeconfig, context=context, cluster_identifier=identifier, opts=self.child()
         )
         self.gke_kubeconfig = cluster.kubeconfig if cluster else None
+        EndedWork.of_program()  # also a program that has lost its last workload must name it
         self.images = Images(plan, self.provider)
         stays = not home.owned and (keep_namespace or keeps_namespace(plan) or self.existing.holds_kept_claim())
         self.namespace(home.namespace, stays=stays)

@@ -10,20 +10,25 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.kinds import KINDS
 from gpuyard.manifests import Manifest, manifest
 from gpuyard.manifests.objects import Objects
-from gpuyard.model.names import RUN_LABEL, SURROUNDINGS_ANNOTATION, digest
-from gpuyard.model.plan import Plan, WorkloadPlan
+from gpuyard.model.names import RUN_LABEL, SURROUNDINGS_ANNOTATION
+from gpuyard.model.plan import CodeStore, Plan, WorkloadPlan
 from gpuyard.plan.registry import all_kinds, objects_of
+from gpuyard.resolve.code_store import resolve_code_store
 from pulumi_gpuyard.base.component import After, Component
+from pulumi_gpuyard.base.deployed import NOTE_OUTPUT
+from pulumi_gpuyard.base.lookups import lookups
 from pulumi_gpuyard.kube.aliases import Lineage
 from pulumi_gpuyard.kube.binding import Claims, claims_in_use
-from pulumi_gpuyard.kube.released import ReleasedRuns
+from pulumi_gpuyard.kube.destroy_guard import DestroyGuard
+from pulumi_gpuyard.kube.ended_work import EndedWork
+from pulumi_gpuyard.kube.restarts import JOB_KINDS, Outcome, Restart
 from pulumi_gpuyard.kube.secrets import secret
 from pulumi_gpuyard.kube.target import KubeObject, KubeTarget
-from pulumi_gpuyard.kube.unsaved import warn_of_restart
 from pulumi_gpuyard.kube.volumes import Claim
 
 if TYPE_CHECKING:
     from pulumi_gpuyard.gcp.identity import GoogleIdentity
+    from pulumi_gpuyard.kube.code import CodeArchives
 
 
 class Workload(Component):
@@ -52,10 +57,10 @@ class Workload(Component):
         lineage = Lineage(name, plan.kind.token, (kind.token for kind in all_kinds().values()), opts)
         super().__init__(name, lineage.options(), plan.kind.token)
         self.plan, self.name = plan, plan.name
-        add_workload(
+        _, outputs = add_workload(
             self, name, target.stack_plan, plan, target=target, identity=identity, needs=needs, lineage=lineage
         )
-        self.register_outputs({})
+        self.register_outputs(outputs)
 
 
 def add_workload(
@@ -69,10 +74,11 @@ def add_workload(
     needs: Sequence[After],
     late: pulumi.Output[Plan] | None = None,
     lineage: Lineage | None = None,
-) -> list[KubeObject]:
-    """Registers a workload's account and objects, each after the ones before it, and returns the objects.
+) -> tuple[list[KubeObject], dict[str, Any]]:
+    """Registers a workload's account and objects, each after the ones before it.
 
-    `late` is the plan again once its Outputs are known. It gives the objects' specs and the run's hash.
+    Returns the objects, and the outputs that `parent` must register. `late` is the plan again once its Outputs are
+    known. It gives the objects' specs and hashes.
     """
 
     def add(role: str, body: Manifest, **options: Any) -> KubeObject:
@@ -85,8 +91,10 @@ def add_workload(
     # A job's submitted runs go with its account, so that must be deleted before the claims and queues that they hold.
     on_disk = plan.ends and any(mount.volume.spec.kind == "claim" for pod in plan.pods for mount in pod.mounts)
     account = manifest("v1", "ServiceAccount", plan.account, metadata)
+    if plan.ends:
+        DestroyGuard.require()
     if plan.spec.is_manual:
-        return [add("", account, after=[*needs, identity, *supplies], outlives_cluster=on_disk)]
+        return [add("", account, after=[*needs, identity, *supplies], outlives_cluster=on_disk)], {}
     held = [
         each
         for each in needs
@@ -96,21 +104,19 @@ def add_workload(
     for each in objects.secrets:
         earlier.append(add(each.role, secret(each.name, {each.key: secrets.token_hex(24)}), ignore_changes=["data"]))
     known = late.apply(lambda known: objects_of(known.cluster, known.workloads[plan.key])) if late else None
-    claims = claims_in_use(target, plan)
-    released = target.once("released", lambda: ReleasedRuns(target))
-    kept = released.keeps(objects) if not late and released.has(plan) else None
-    surroundings = _surroundings(known.apply(Objects.surroundings) if known else objects.surroundings(), claims, kept)
-    if plan.kind.name == "workspace":
-        warn_of_restart(
-            stack, plan, late.apply(lambda each: each.workloads[plan.key].run) if late else plan.run, surroundings
-        )
+    claims, prefix = claims_in_use(target, plan), stack.cluster.names.prefix
+    EndedWork.of_program().declare(prefix, plan.key)
+    restart = Restart(target.root.name, prefix, plan)
+
+    def decide(values: Sequence[Any]) -> Outcome:
+        whole, built = (values[0], values[1]) if late else (stack, objects)
+        return restart.decide(whole, built, {name: each for name, each in zip(claims, values[2:], strict=True) if each})
+
+    outcome = pulumi.Output.all(late, known, *(each.stand_in for each in claims.values())).apply(decide)
     made: list[KubeObject] = []
     for index, part in enumerate(objects.parts):
         body = _with_late_values(objects, known, index, claims) if known else _with_claims(part.body, claims)
-        if not part.is_code:
-            body = _annotated(body, SURROUNDINGS_ANNOTATION, surroundings)
-        if kept:
-            body = _labelled_unless_replaced(body, released.labels_of(plan, part.body), surroundings)
+        body = restart.applied(body, outcome, part.is_code)
         # An object is never updated, only replaced when one of its hashes changes. So neither an upgrade of gpuyard
         # nor what Kueue or an autoscaler wrote into it can disturb a running job.
         fixed = [key for key in part.body if key not in ("apiVersion", "kind", "metadata")]
@@ -126,33 +132,23 @@ def add_workload(
                 aliases=lineage.of_part(part, objects.parts) if lineage else None,
             )
         )
-    return made
 
+    def complete(decided: Outcome) -> None:
+        if code_map := restart.code_map_in_use(objects, decided):
+            add("", code_map, ignore_changes=["binaryData"])
+        if decided.note.archive and (store := resolve_code_store(stack)):
+            _archives(store, target).hold(stack, plan, store, decided.note.archive, identity, needs)
+        if (ending := decided.note.ending) and lookups().deploying:
+            kind, job = next(
+                (part.body["kind"], each)
+                for part, each in zip(objects.parts, made, strict=True)
+                if not part.role and part.body["kind"] in JOB_KINDS
+            )
+            job.id.apply(lambda _: restart.copy_ending(kind, target.plan.namespace, plan.name, ending))
 
-def _surroundings(planned: pulumi.Input[str], claims: Claims, kept: pulumi.Output[bool] | None) -> Any:
-    """Returns the hash of the workload's surroundings, with any claims that stand in for the planned ones.
-
-    It is None while objects that have no such hash are `kept`.
-    """
-
-    def decide(values: Sequence[Any]) -> str | None:
-        if stand_ins := sorted(filter(None, values[2:])):
-            return digest(values[0], stand_ins, length=16)
-        return None if values[1] else str(values[0])
-
-    if not claims and not kept:
-        return planned
-    return pulumi.Output.all(planned, kept, *(each.stand_in for each in claims.values())).apply(decide)
-
-
-def _labelled_unless_replaced(body: Manifest, deployed: Manifest, surroundings: pulumi.Output[str | None]) -> Manifest:
-    """Leaves a kept object its labels. Kueue would stop a running job that got its queue's label only now."""
-    labels = surroundings.apply(lambda replaced: body["metadata"]["labels"] if replaced else deployed)
-    return body | {"metadata": body["metadata"] | {"labels": labels}}
-
-
-def _annotated(body: Manifest, key: str, value: object) -> Manifest:
-    return body | {"metadata": body["metadata"] | {"annotations": body["metadata"]["annotations"] | {key: value}}}
+    outcome.apply(complete)
+    # The note holds only hashes and derived names, and the next update must be able to read it.
+    return made, {NOTE_OUTPUT: pulumi.Output.unsecret(outcome.apply(lambda each: each.note.to_text(prefix, plan.key)))}
 
 
 def _with_claims(value: Any, claims: Claims, key: str = "") -> Any:
@@ -174,8 +170,7 @@ def _with_late_values(early: Objects, known: pulumi.Output[Objects], index: int,
         return pulumi.Output.from_input(_with_claims(objects.parts[index].body["spec"], renamed))
 
     body = early.parts[index].body
-    spec = {"spec": known.apply(spec_of)} if "spec" in body else {}
-    return _annotated(body | spec, RUN_LABEL, known.apply(lambda objects: objects.workload.run))
+    return body | ({"spec": known.apply(spec_of)} if "spec" in body else {})
 
 
 def _stored_code(
@@ -184,10 +179,13 @@ def _stored_code(
     """Returns what a workload with large code waits for in order to find it."""
     if not (store := plan.code_store) or plan.spec.is_manual:
         return []
+    return _archives(store, target).ready(stack, plan, identity, needs)
+
+
+def _archives(store: CodeStore, target: KubeTarget) -> "CodeArchives":
     from pulumi_gpuyard.kube.code import CodeArchives  # loads the Kubernetes client, which small code does without
 
-    archives = target.once("code", lambda: CodeArchives(target.name, store, target=target, opts=target.child()))
-    return archives.ready(stack, plan, identity, needs)
+    return target.once("code", lambda: CodeArchives(target.name, store, target=target, opts=target.child()))
 
 
 class Job(Workload):

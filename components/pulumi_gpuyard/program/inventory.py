@@ -9,6 +9,7 @@ import itertools
 import json
 import sys
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from types import EllipsisType
 from typing import Any
@@ -17,7 +18,7 @@ import pulumi
 
 from gpuyard.model import google_types
 from gpuyard.model.ids import id_of
-from gpuyard.model.names import digest
+from gpuyard.model.names import RUN_LABEL, WORKLOAD_LABEL, digest
 from gpuyard.model.state import ROOT_TYPE, Resource
 from gpuyard.plan import Plan, check_file
 from gpuyard.review.replacing import changed_paths, replaces
@@ -111,7 +112,13 @@ def record(project: str, stack: str, program: Callable[[], object]) -> Inventory
 def inventory(plan: Plan) -> Inventory:
     """Returns what a plan registers. Each secret stands as its ciphertext's hash, so that only a change shows."""
     secrets = {name: value.fingerprint for name, value in (plan.config.sections.get("secrets") or {}).items()}
-    return record(plan.config.project.name, plan.config.stack, lambda: GpuStack("gpuyard", plan, secrets=secrets))
+    found = record(plan.config.project.name, plan.config.stack, lambda: GpuStack("gpuyard", plan, secrets=secrets))
+    for entry in found.values():
+        metadata = entry["inputs"].get("metadata", {})
+        if RUN_LABEL in metadata.get("annotations", {}):
+            workload = plan.workloads[metadata["labels"][WORKLOAD_LABEL]]
+            entry["workload"] = workload.ends, asdict(workload.fingerprint)
+    return found
 
 
 def _urn(types: str, name: str) -> str:

@@ -16,15 +16,15 @@ from gpuyard.model.state import StackState
 from gpuyard.resolve.provisions import provisions, templates_of
 from gpuyard.resolve.teams import team_view
 from gpuyard.teardown.guards import stack_notices
-from gpuyard.teardown.workspaces import removal_notices
 from pulumi_gpuyard.assembly.fit import require_fit
-from pulumi_gpuyard.assembly.submitted import OUTPUT, submitted_notices
+from pulumi_gpuyard.assembly.submitted import OUTPUT, edited_pools, submitted_notices
 from pulumi_gpuyard.assembly.templates import add_publication, add_team
 from pulumi_gpuyard.assembly.wiring import Wiring
 from pulumi_gpuyard.base.component import Component, Scope
 from pulumi_gpuyard.base.kept import report
 from pulumi_gpuyard.base.lookups import lookups, this_program
 from pulumi_gpuyard.kube.claim_edits import refuse_claim_edits
+from pulumi_gpuyard.kube.ended_work import EndedWork
 from pulumi_gpuyard.kube.existing import ExistingCluster
 from pulumi_gpuyard.kube.workload import Workload
 
@@ -55,7 +55,7 @@ class GpuStack(Component):
         super().__init__(name, opts)
         self._plan = plan
         parent, state = self._place(name, whole), whole.under(self.token, name)
-        report([*stack_notices(plan, state), *removal_notices(plan, state)])
+        report(stack_notices(plan, state))
         require_fit(plan, parent, state)
         views = [team_view(plan, key) for key in plan.teams]
         for home in (plan, *views):
@@ -66,6 +66,7 @@ class GpuStack(Component):
         recorded = (each.outputs.get(OUTPUT) for each in whole.of_type(self.token) if each.name == name)
         before = next((json.loads(each) for each in recorded if isinstance(each, str)), None)
         report(submitted_notices(plan, state, before, prepared))
+        EndedWork.of_program().announce_pools(edited_pools(plan, state, before, prepared))
         self.cloud: Cloud | None = None
         if plan.cluster.on_gke:
             from pulumi_gpuyard.gcp import cloud  # Google's SDK is slow to load

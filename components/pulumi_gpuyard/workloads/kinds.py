@@ -47,14 +47,16 @@ class _Workload(Workload):
             after.append(
                 site.wiring.target.add(self, f"{name}.secrets", secret(plan.cluster.secrets_name, entry.secrets))
             )
-        objects, identity = site.add_workload(self, plan, name, late, after, lineage)
+        objects, outputs, identity = site.add_workload(self, plan, name, late, after, lineage)
         workload = plan.workloads[name]
         self.name, self.namespace = after_all(objects, workload.name), after_all(objects, plan.cluster.namespace)
         self.service_account = after_all(objects, workload.account)
         self.google_account = identity.email if identity else None
         self.run = late.apply(lambda each: each.workloads[name].run) if late else after_all(objects, workload.run)
         recorded = with_placeholders({"workloads": {name: entry.keys | {"code": None}}})
-        self.finish(recorded, name=self.name, serviceAccount=self.service_account, googleAccount=self.google_account)
+        self.finish(
+            recorded, **outputs, name=self.name, serviceAccount=self.service_account, googleAccount=self.google_account
+        )
 
     def _inside(self, scheme: str, suffix: str, port: int) -> pulumi.Output[str]:
         return pulumi.Output.concat(f"{scheme}://", self.name, f"{suffix}.", self.namespace, f".svc:{port}")

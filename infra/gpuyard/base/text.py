@@ -8,6 +8,12 @@ def decode(data: bytes) -> str:
     return data.decode("utf-8-sig", "replace")
 
 
+def printable(text: str, most: int = 200) -> str:
+    """Returns someone else's text on one line, with nothing in it that a terminal would act on."""
+    shown = text if text.isprintable() else repr(text)[1:-1]
+    return shown if len(shown) <= most else f"{shown[: most - 3]}..."
+
+
 def fold(word: str) -> str:
     """Returns a word without its case and separators."""
     return word.lower().replace("_", "").replace("-", "")

@@ -16,12 +16,6 @@ def paint(text: str, colour: str) -> str:
     return typer.style(text, fg=colour, bold=True) if wanted else text
 
 
-def printable(text: str, most: int = 200) -> str:
-    """Returns someone else's text on one line, with nothing in it that a terminal would act on."""
-    shown = text if text.isprintable() else repr(text)[1:-1]
-    return shown if len(shown) <= most else f"{shown[: most - 3]}..."
-
-
 def progress(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 

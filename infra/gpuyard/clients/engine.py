@@ -17,6 +17,7 @@ from typing import Any, TypeVar, cast, get_args
 from pulumi import automation
 
 from gpuyard.base.errors import GpuyardError
+from gpuyard.model.names import END_RUNS_VARIABLE
 from gpuyard.model.state import Operation, Resource, StackState, Step
 
 T = TypeVar("T")
@@ -111,6 +112,8 @@ class Engine:
         self._operate("up", self._stack.up, say, show_secrets=False)
 
     def destroy(self, say: Say | None = None) -> None:
+        """Destroys the stack, also with submitted runs that have not ended. The caller asks about those."""
+        self._stack.workspace.env_vars = {**self._stack.workspace.env_vars, END_RUNS_VARIABLE: "1"}
         self._operate_on_state("destroy", self._stack.destroy, say, show_secrets=False)
 
     def refresh(self, urns: Sequence[str]) -> None:

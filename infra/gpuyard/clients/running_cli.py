@@ -12,6 +12,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -48,6 +49,34 @@ class RunningCli:
             fix = "Run it with pulumi up, or through an Automation API workspace on this machine, as the same user."
             raise GpuyardError(f"Cannot find the Pulumi CLI that runs this program. {_REFUSAL}", fix)
         return found[0]
+
+    @classmethod
+    def of_plugin(cls) -> "RunningCli":
+        """Finds the CLI that started this process as a provider."""
+        with contextlib.suppress(psutil.Error):
+            for above in psutil.Process().parents():
+                if above.name() == "pulumi":
+                    return cls._of(above)
+        return cls._inherited()
+
+    @staticmethod
+    def started_this_process() -> bool:
+        """Tells whether this is a program that Pulumi runs, rather than an inline one of the Automation API."""
+        return bool(_option(psutil.Process().cmdline(), "--monitor"))
+
+    def earlier_configs(self, address: str) -> list[dict[str, Any]]:
+        """Returns each different config of the latest updates, the newest first, without its secrets."""
+        try:
+            history = json.loads(self._run("stack", "history", "--json", "--page-size=20", "--stack", address))
+        except (GpuyardError, ValueError) as error:
+            _log.debug("no history: %s", error)
+            return []
+        configs = [
+            {key: each.get("objectValue", each.get("value")) for key, each in update["config"].items()}
+            for update in history
+            if update["kind"] == "update"
+        ]
+        return [each for place, each in enumerate(configs) if each not in configs[:place]]
 
     def state(self, address: str) -> StackState:
         """Returns a stack's checkpoint. Its secrets stay encrypted."""
@@ -88,6 +117,10 @@ class RunningCli:
             for below, above in itertools.pairwise(this.parents()):
                 if below.name().startswith("pulumi-language"):
                     return cls._of(above)
+        return cls._inherited()
+
+    @classmethod
+    def _inherited(cls) -> "RunningCli":
         return cls(shutil.which("pulumi") or "pulumi", Path.cwd(), dict(os.environ))
 
     @classmethod

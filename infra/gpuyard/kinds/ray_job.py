@@ -18,7 +18,7 @@ from gpuyard.manifests.pod import pod_template
 from gpuyard.manifests.ray import auth_off, cluster_spec
 from gpuyard.manifests.ray_install import SETUP_VARIABLE, get_ray
 from gpuyard.model.kind import Ending, Page
-from gpuyard.model.names import RUN_VARIABLE
+from gpuyard.model.names import RUN_ID_VARIABLE, RUN_VARIABLE
 from gpuyard.model.plan import Draft, PodPlan, WorkloadPlan
 from gpuyard.resolve.images import with_references
 from gpuyard.resolve.pods import SIZE_KEYS, PodResolver, inherit
@@ -145,7 +145,7 @@ def _on_standing_cluster(spec: RayJob, objects: Objects, key: str) -> None:
             # Ray's own limit is ten minutes, which PyTorch alone can take.
             "config": spec.pip and {"setup_timeout_seconds": spec.start_timeout},
         },
-        forward=sorted({RUN_VARIABLE, *submitter.env, *submitter.spec.secret_env}),
+        forward=sorted({RUN_VARIABLE, RUN_ID_VARIABLE, *submitter.env, *submitter.spec.secret_env}),
         waiters=ordering.waiters(objects.cluster, workload),
     )
     if workload.waits:

@@ -1,6 +1,8 @@
 """A Deployment of JupyterLab, code-server or a bare shell."""
 
+import posixpath
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 from typing import Annotated, Literal
 
 from gpuyard.base.findings import Finding, Rule
@@ -11,9 +13,9 @@ from gpuyard.manifests.objects import Objects
 from gpuyard.manifests.pod import from_secret, pod_template
 from gpuyard.manifests.ray import TOKEN_KEY
 from gpuyard.manifests.service import add_server
-from gpuyard.manifests.workspace import IDLE_VARIABLE, PORT, SAVE_SETUP, START, watch_for_idleness
+from gpuyard.manifests.workspace import IDLE_VARIABLE, MAKE_HOME, PORT, SAVE_SETUP, START, home_of, watch_for_idleness
 from gpuyard.model.kind import Page
-from gpuyard.model.plan import ClusterPlan, Draft, WorkloadPlan
+from gpuyard.model.plan import ClusterPlan, Draft, PodPlan, WorkloadPlan
 from gpuyard.resolve.ray import CLIENT_PORT, DASHBOARD_PORT, is_standing_cluster
 from gpuyard.spec.base import AnyCase, Duration, Word
 from gpuyard.spec.entries import BAD_VALUE
@@ -21,7 +23,7 @@ from gpuyard.spec.workloads import Queued, Service
 
 _LEAST_IDLE_SECONDS = 30
 LOST_WORK = Rule(
-    "idle-loses-work", "Only volumes outlive a workspace's pod, so one that stops when idle needs a volume."
+    "idle-loses-work", "Only volumes outlive a workspace's pod, so one that stops when idle must have its files on one."
 )
 
 
@@ -74,12 +76,29 @@ def _check_idle_stop(seconds: int, workload: WorkloadPlan) -> Iterator[Finding]:
     if seconds < _LEAST_IDLE_SECONDS:
         message = f"it would stop before anyone can connect; the least is {_LEAST_IDLE_SECONDS}s"
         yield BAD_VALUE.error(at, message, edit={at: "30m"})
-    if all(mount.read_only for mount in workload.pods[0].mounts):
-        message = "it mounts no volume that it can write, so every file that you make is lost when it stops"
-        yield LOST_WORK.warning(at, message, "mount a volume, and work there")
+    pod, keep_awake = workload.pods[0], {at: None}
+    if not (home := home_of(workload)):
+        message = "it mounts no volume that it can write, so every file that you make would be lost when it stops"
+        yield LOST_WORK.error(at, message, "or mount a volume", keep_awake)
+    elif not _lasts(home, pod):
+        message = f"{home} is not on a volume that it can write, so your files there would be lost when it stops"
+        yield LOST_WORK.error(key := (*workload.path, "env", "HOME"), message, edit={key: None})
     elif workload.code:
-        message = f"{workload.working_dir} is unpacked anew at each start, so edits there are lost when it stops"
-        yield LOST_WORK.warning((*workload.path, "code"), message, "keep the code on a volume, with git or rsync")
+        message = f"{workload.working_dir} is unpacked anew at each start, so edits there would be lost when it stops"
+        fix = "and put the code in the workspace's home with git or rsync; or remove idleStop"
+        yield LOST_WORK.error(key := (*workload.path, "code"), message, fix, {key: None})
+    elif workload.working_dir and not _lasts(workload.working_dir, pod):
+        message = (
+            f"{workload.working_dir} is not on a volume that it can write, so work there would be lost when it stops"
+        )
+        yield LOST_WORK.error(key := (*workload.path, "workingDir"), message, "to work in its home", {key: None})
+
+
+def _lasts(path: str, pod: PodPlan) -> bool:
+    """Tells whether what is written to a path goes to a volume."""
+    folder = PurePosixPath(posixpath.normpath(path))
+    above = [mount for mount in pod.mounts if folder.is_relative_to(mount.path)]
+    return bool(above) and not max(above, key=lambda mount: len(mount.path)).read_only
 
 
 def _page(spec: Workspace, workload: WorkloadPlan) -> Page | None:
@@ -100,7 +119,12 @@ def _build(spec: Workspace, objects: Objects) -> None:
     ready = {"readinessProbe": {"tcpSocket": {"port": port}, "periodSeconds": 2}} if port else {}
     watcher = watch_for_idleness(objects, spec.ide == "jupyter") if spec.idle_stop else []
     env |= {IDLE_VARIABLE: str(spec.idle_stop)} if spec.idle_stop else {}
-    argv = shell(*preamble(cluster, pod), SAVE_SETUP, *watcher, *START[spec.ide])
+    home = home_of(workload) if "HOME" not in pod.env | pod.spec.secret_env else None
+    env |= {"HOME": home} if home else {}
+    go_home = ['mkdir -p "$HOME" && cd "$HOME"'] if home_of(workload) and not workload.working_dir else []
+    argv = shell(
+        *([MAKE_HOME] if home else []), *preamble(cluster, pod), *go_home, SAVE_SETUP, *watcher, *START[spec.ide]
+    )
     add_server(objects, pod_template(cluster, workload, pod, argv, env=env, main=ready), port, expose=spec.expose)
 
 

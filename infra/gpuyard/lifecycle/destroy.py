@@ -13,11 +13,12 @@ from gpuyard.lifecycle.lost_clusters import forget_objects, is_on_gke, why_unrea
 from gpuyard.lifecycle.ownership import Ownership
 from gpuyard.lifecycle.repair import open_for_update
 from gpuyard.lifecycle.retrying import through_outage
+from gpuyard.lifecycle.running_work import ended_by_destroy, running_work
 from gpuyard.lifecycle.stack_file import StackFile, has_moved, where_deployed
 from gpuyard.model.cluster_facts import ClusterAddress
 from gpuyard.model.state import Resource, StackState
 from gpuyard.monitor.connection import providers_in
-from gpuyard.monitor.outage import BRIEF
+from gpuyard.monitor.outage import BRIEF, patiently
 from gpuyard.monitor.stacks import engine_of
 from gpuyard.plan import check
 from gpuyard.spec.config import StackConfig
@@ -32,6 +33,8 @@ class DestroyOptions:
     """Keep and delete data as the last update had it, whatever the file says now."""
     outage_seconds: float = BRIEF
     """How long to wait for a cluster that does not answer."""
+    agreed: bool = False
+    """The user has agreed to whatever this ends and deletes, and is not asked again."""
 
 
 class DestroyUnfinished(GpuyardError):
@@ -71,6 +74,8 @@ def destroy(file: StackFile, console: Console, options: DestroyOptions) -> Destr
         planned = preview_destroy(file, state, options.as_deployed)
         if gone := _gone_elsewhere(state, console, options):
             planned = preview_destroy(file, forget_objects(engine, gone, console), as_deployed=True)
+            state = engine.state()
+        _obtain_consent(name, state, planned, console, options)
         losing = f" This DELETES {listing(planned.deleted, 'and')}." if planned.deleted else ""
         console.progress(f"Destroying {file.config.stack}.{losing}")
         try:
@@ -81,6 +86,26 @@ def destroy(file: StackFile, console: Console, options: DestroyOptions) -> Destr
             raise DestroyUnfinished(f"The destroy did not finish, and what is left still bills. {fix}") from None
     Ownership(file.config).release()
     return planned
+
+
+def _obtain_consent(
+    name: str, state: StackState, planned: DestroyPlan, console: Console, options: DestroyOptions
+) -> None:
+    """Names what the destroy ends and deletes. Raises GpuyardError unless the user agrees, or nothing is lost."""
+    try:
+        work = patiently(lambda: running_work(state), limit=BRIEF)
+        losses = [str(each) for each in ended_by_destroy(state, work)]
+    except GpuyardError as error:
+        losses = [f"perhaps jobs and workspaces: the cluster cannot be asked for them. {error}"]
+    losses += [f"{each} would be DELETED, with its data" for each in planned.deleted]
+    if losses:
+        console.progress("\n  ".join([f"Destroying {name} ends or deletes:", *losses]))
+    if options.agreed:
+        return
+    answer = console.confirm(f"Destroy {name}?" + ("" if losses else " No work is ended, and no data is deleted."))
+    if answer is False or (answer is None and losses):
+        fix = f"To go ahead all the same: gpuyard down -s {name} --yes" if answer is None else ""
+        raise GpuyardError("Nothing was destroyed.", fix)
 
 
 def _refusal(cause: str, to_follow_the_file: str, name: str) -> GpuyardError:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from gpuyard.base.text import decode
-from gpuyard.lifecycle.running_jobs import JOB_TOKENS
+from gpuyard.lifecycle.running_work import JOB_TOKENS
 from gpuyard.model.state import StackState
 from gpuyard.spec.config import StackConfig
 from gpuyard.teardown.schedule import deployment_time

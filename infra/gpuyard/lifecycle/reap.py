@@ -10,13 +10,10 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.base.keys import KeyPath, dotted, walk
 from gpuyard.base.text import nearest
 from gpuyard.clients.engine import NoSuchStack
-from gpuyard.clients.kube import label, name_of
 from gpuyard.lifecycle.console import Console
 from gpuyard.lifecycle.destroy import DestroyOptions, destroy
-from gpuyard.lifecycle.running_jobs import ended_by_destroy, running_jobs
+from gpuyard.lifecycle.running_work import ended_by_destroy, running_work
 from gpuyard.lifecycle.stack_file import StackFile
-from gpuyard.manifests.scripts.submission import is_active
-from gpuyard.model.names import STACK_LABEL
 from gpuyard.model.plan import Draft
 from gpuyard.model.state import Resource, StackState
 from gpuyard.monitor.connection import LiveStack, kube_of, provider_of
@@ -61,7 +58,7 @@ def reap(project: Project, name: str, console: Console, really: bool) -> Reaped:
             raise GpuyardError(f"{misplaced} has no effect. Write it as {PREFIX}teardown, directly under config.")
         verdict = _verdict(stack.draft)
         if verdict.due and really:
-            destroyed = destroy(StackFile(stack.config, stack.draft), console, DestroyOptions())
+            destroyed = destroy(StackFile(stack.config, stack.draft), console, DestroyOptions(agreed=True))
             return Reaped(name, "destroyed", verdict.reason, destroyed)
     except GpuyardError as error:
         return Reaped(name, "failed", str(error))
@@ -113,22 +110,11 @@ def _activity(draft: Draft, provider: Resource, state: StackState) -> Activity:
     snapshot = Snapshot(LiveStack(draft, kube_of(provider)))
     jobs = [each for each in snapshot.workloads.values() if each.ends and each.phase != TEMPLATE]
     busy = [f"{each.key} is {each.phase}" for each in jobs if each.phase not in (*ENDED, ABSENT)]
-    if not (busy := busy or _other_jobs(snapshot)):
-        others = [each for each in running_jobs(state) if each.uid not in {job.uid for job in jobs}]
-        lost = (each.job for each in ended_by_destroy(state, others))
-        busy = [f"{'' if job.account else 'the job '}{job.name} has not ended" for job in lost]
-    submitted = not jobs and not busy and Records.of(draft, snapshot.live.kube).all()
-    return Activity(busy, bool(jobs or submitted) and all(each.phase in ENDED for each in jobs))
-
-
-def _other_jobs(snapshot: Snapshot) -> list[str]:
-    """Describes the running jobs that were started by hand, which would go with the cluster or the namespace."""
-    cluster, kube = snapshot.live.plan.cluster, snapshot.live.kube
-    if not cluster.owned and cluster.spec.namespace:
-        return []
-    pods = kube.list("pods", None if cluster.owned else cluster.namespace)
-    return [
-        f"the pod {name_of(pod)} of another job is running"
-        for pod in pods
-        if is_active(pod) and label(pod, "batch.kubernetes.io/job-name") and not label(pod, STACK_LABEL)
+    ended = (each.work for each in ended_by_destroy(state, running_work(state)))
+    others = [each for each in ended if each.uid not in {job.uid for job in jobs}]
+    busy += [
+        f"{'' if each.account else 'the job '}{each.name} has not ended" for each in others if not each.is_workspace
     ]
+    submitted = not jobs and not busy and Records.of(draft, snapshot.live.kube).all()
+    finished = bool(jobs or submitted) and all(each.phase in ENDED for each in jobs)
+    return Activity(busy, finished, [str(each) for each in others if each.is_workspace])

@@ -9,17 +9,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpuyard.base.errors import GpuyardError
+from gpuyard.base.text import listing
 from gpuyard.clients.engine import Engine, PulumiFailed
 from gpuyard.fanout.logs import merged, saved
 from gpuyard.lifecycle.console import Console
 from gpuyard.lifecycle.destroy import DestroyOptions, DestroyUnfinished, destroy
 from gpuyard.lifecycle.diagnosing import diagnosing
-from gpuyard.lifecycle.job_guard import JobGuard
 from gpuyard.lifecycle.locks import unlocking
 from gpuyard.lifecycle.ownership import Ownership, Unreported, logs_folder
 from gpuyard.lifecycle.repair import await_creations, open_for_update
 from gpuyard.lifecycle.retrying import through_outage
 from gpuyard.lifecycle.stack_file import StackFile, read_stack_file
+from gpuyard.lifecycle.work_guard import WorkGuard
 from gpuyard.model.plan import Plan
 from gpuyard.model.state import StackState
 from gpuyard.monitor.connection import LiveStack, connect, kube_of, provider_of
@@ -29,7 +30,8 @@ from gpuyard.monitor.phases import ABSENT, BLOCKED, ENDED, SUCCEEDED, WorkloadSt
 from gpuyard.monitor.snapshot import Snapshot
 from gpuyard.resolve.cost import Money, estimate, total
 from gpuyard.spec.project import shown
-from gpuyard.teardown.destroy_plan import DestroyPlan
+from gpuyard.teardown.destroy_plan import DestroyPlan, plan_destroy
+from gpuyard.teardown.workspaces import is_workspace
 
 
 @dataclass(frozen=True)
@@ -69,11 +71,12 @@ def run_stack(plan: Plan, options: RunOptions, console: Console) -> RunResult:
     with diagnosing(name, plan, console):
         engine, state = open_for_update(StackFile(plan.config, plan), console, create=True)
         state = await_creations(engine, state, console)
-        guard, before = JobGuard(engine, console, options.unasked), _look_before(plan, engine, state, console)
+        guard, before = WorkGuard(engine, console, options.unasked), _look_before(plan, engine, state, console)
         guard.before_update(spared={each.uid for each in before if each.phase == BLOCKED})
     ownership, unreported = Ownership(plan.config), Unreported(plan.config)
     earlier = {each.uid for each in before if each.uid and each.phase in ENDED} - unreported.read()
     destroying = not options.keep and (options.unasked or ownership.covers(state) or _may_destroy(name, state, console))
+    is_own = not state.is_up or ownership.covers(state)
     if not destroying:
         ownership.release()
     watch, is_up = None, False
@@ -106,6 +109,8 @@ def run_stack(plan: Plan, options: RunOptions, console: Console) -> RunResult:
     succeeded = _report(watch, folder, console)
     unreported.clear()
     spared = {each.uid for each in (watch.jobs | watch.earlier_jobs).values()}
+    if is_own:  # nobody expects the workspaces of a stack that this run brought up to outlast it
+        spared |= {each.outputs.get("metadata", {}).get("uid") for each in filter(is_workspace, state.resources)}
     ended = time.monotonic()
     destroyed = _destroy(plan, guard, spared, console) if destroying else None
     spent = total([setting_up, watch.spent, watch.rate.times((time.monotonic() - ended) / 3600)])
@@ -129,7 +134,9 @@ def _look_before(plan: Plan, engine: Engine, state: StackState, console: Console
 
 def _may_destroy(name: str, state: StackState, console: Console) -> bool:
     """Decides at the start, while someone is at the keyboard, whether a stack that is already up goes afterwards."""
-    if not state.is_up or console.confirm(f"{name} is already up. Destroy it when its jobs have ended?"):
+    deleted = plan_destroy(state).deleted
+    losing = f" That DELETES {listing(deleted, 'and')}." if deleted else ""
+    if not state.is_up or console.confirm(f"{name} is already up. Destroy it when its jobs have ended?{losing}"):
         return True
     console.progress(f"{name} was up before, so it will be left up. Pass --yes to destroy it afterwards.")
     return False
@@ -166,8 +173,8 @@ def _report(watch: JobWatch, folder: Path, console: Console) -> bool:
     return all(job.phase == SUCCEEDED for job in (watch.jobs or watch.earlier_jobs).values())
 
 
-def _destroy(plan: Plan, guard: JobGuard, spared: Collection[str | None], console: Console) -> DestroyPlan | None:
-    """Destroys the stack, unless the user would rather let other jobs go on."""
+def _destroy(plan: Plan, guard: WorkGuard, spared: Collection[str | None], console: Console) -> DestroyPlan | None:
+    """Destroys the stack, unless the user would rather let other work go on."""
     name = plan.config.address
     still_up = f"{name} is still up, and still bills. End it with gpuyard down -s {name}."
     try:
@@ -178,7 +185,7 @@ def _destroy(plan: Plan, guard: JobGuard, spared: Collection[str | None], consol
             file = read_stack_file(plan.config.project, name)
         except (KeyboardInterrupt, SystemExit) as error:
             raise LeftRunning("Interrupted.", still_up, isinstance(error, KeyboardInterrupt)) from None
-        return destroy(file, console, DestroyOptions(outage_seconds=LONG))
+        return destroy(file, console, DestroyOptions(outage_seconds=LONG, agreed=True))
     except (LeftRunning, DestroyUnfinished):
         raise
     except GpuyardError as error:

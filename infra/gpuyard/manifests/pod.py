@@ -8,6 +8,7 @@ from gpuyard.manifests.command import literal
 from gpuyard.manifests.merge import merge, pruned
 from gpuyard.model.names import (
     ROLE_LABEL,
+    RUN_ID_VARIABLE,
     RUN_LABEL,
     RUN_VARIABLE,
     STACK_LABEL,
@@ -62,7 +63,7 @@ def pod_template(
     """
     secrets = {name: from_secret(cluster.secrets_name, key) for name, key in pod.spec.secret_env.items()}
     own = {"PYTHONUNBUFFERED": "1", "GPUYARD_GPUS": str(pod.gpus)}
-    own |= {RUN_VARIABLE: workload.key} if workload.ends else {}
+    own |= {RUN_VARIABLE: workload.key, RUN_ID_VARIABLE: workload.run_id} if workload.ends else {}
     variables = {**own, **fast_network.env(pod), **(env or {}), **pod.env, **secrets}
     if driver.is_mounted(cluster, pod):
         if argv and driver.VARIABLE not in variables and not any(driver.FIND in word for word in argv):

@@ -1,10 +1,12 @@
-"""The shell lines that start a workspace, and its right to put itself to sleep."""
+"""A workspace's home, the shell lines that start it, and its right to put itself to sleep."""
 
+import posixpath
 import shlex
 
 from gpuyard.manifests.access import account, granted, rule
 from gpuyard.manifests.command import script_text
 from gpuyard.manifests.objects import Objects
+from gpuyard.model.plan import WorkloadPlan
 
 PORT = 8888
 SETUP_FILE = "/dev/shm/gpuyard-setup"
@@ -15,6 +17,19 @@ IDLE_VARIABLE = "GPUYARD_IDLE_STOP"
 CODE_SERVER = "4.114.0"
 
 SAVE_SETUP = f"(umask 077; export -n PWD OLDPWD SHLVL TERM; export -p > {SETUP_FILE}) || true"
+MAKE_HOME = """\
+gpuyard_home=$(eval echo "~$(id -un 2>/dev/null)")
+mkdir -p "$HOME" ||
+  { echo "gpuyard: cannot make the home $HOME. Set env.HOME to a folder that this user can write." >&2; exit 1; }
+for gpuyard_file in .bashrc .profile .condarc; do
+  [ -e "$HOME/$gpuyard_file" ] || cp "$gpuyard_home/$gpuyard_file" "$HOME" 2>/dev/null || true
+done
+if [ "$gpuyard_home" != "$HOME" ] && [ -w "$gpuyard_home" ]; then
+  export PYTHONUSERBASE="${PYTHONUSERBASE:-$gpuyard_home/.local}" PIP_CACHE_DIR="${PIP_CACHE_DIR:-/tmp/pip-cache}"
+fi
+export JUPYTER_RUNTIME_DIR="${JUPYTER_RUNTIME_DIR:-/tmp/jupyter-runtime}\""""
+"""Fills a new home from the image's. Python's packages stay with the image, and so do Jupyter's private files,
+which need a mode that a bucket cannot give them."""
 _GET_CODE_SERVER = f"""\
 if ! command -v code-server >/dev/null; then
   case $(uname -m) in aarch64) gpuyard_arch=arm64 ;; *) gpuyard_arch=amd64 ;; esac
@@ -48,6 +63,15 @@ START = {
     ],
     "shell": ["trap exit TERM", "sleep infinity & wait"],
 }
+
+
+def home_of(workload: WorkloadPlan) -> str | None:
+    """Returns a workspace's home: `env.HOME`, or else a folder on its first writable volume. A bucket comes last."""
+    pod = workload.pods[0]
+    writable = sorted(
+        (each for each in pod.mounts if not each.read_only), key=lambda each: each.volume.spec.kind == "bucket"
+    )
+    return pod.env.get("HOME") or (posixpath.join(writable[0].path, "home", workload.key) if writable else None)
 
 
 def watch_for_idleness(objects: Objects, jupyter: bool) -> list[str]:

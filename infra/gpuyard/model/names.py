@@ -40,6 +40,9 @@ RUN_NAME = re.compile(r"([a-z][-a-z0-9]*-\d{4}-[a-z][a-z0-9]{4})(?:-\d{1,4})?")
 MOST_RUNS = 1000
 """In one sweep."""
 RUN_VARIABLE = "GPUYARD_RUN"
+RUN_ID_VARIABLE = "GPUYARD_RUN_ID"
+END_RUNS_VARIABLE = "GPUYARD_END_RUNS"
+"""Set for a `pulumi destroy` whose user has agreed to end the submitted runs."""
 SANDBOX_VARIABLE = "GPUYARD_SANDBOX"
 """Set inside a sandbox, to its folder."""
 SIMULATED_VARIABLE = "GPUYARD_SIMULATED_PODS"

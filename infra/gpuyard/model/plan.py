@@ -15,6 +15,7 @@ from gpuyard.compat.tuples import TupleMethods
 from gpuyard.model.google_paths import host_of, repository_of
 from gpuyard.model.kind import Ending, KindInfo, Page
 from gpuyard.model.names import ON_DESTROY_LABEL, SANDBOX_VARIABLE, Names
+from gpuyard.model.restarts import Fingerprint
 from gpuyard.source.code import Code
 from gpuyard.spec.cluster import Cluster, ClusterKind
 from gpuyard.spec.config import StackConfig
@@ -350,7 +351,7 @@ class WorkloadPlan(TupleMethods):
     code: Code | None
     working_dir: str | None
     run: str
-    """A hash of its keys and code, and of some keys of its pools and volumes. A job starts again when it changes."""
+    """A hash of its keys and code, and of some keys of its pools and volumes. Its objects carry it."""
     after: dict[str, str] = field(default_factory=dict)
     """The jobs that must succeed first, and the kind of each."""
     needs: tuple[str, ...] = ()
@@ -373,7 +374,11 @@ class WorkloadPlan(TupleMethods):
     services: tuple[str, ...] = ()
     """The services that must be ready first."""
     surroundings: dict[str, Any] = field(default_factory=dict)
-    """Whatever else in the stack shapes its objects. A job also starts again when this changes."""
+    """Whatever else in the stack shapes its objects."""
+    fingerprint: Fingerprint = field(default_factory=Fingerprint)
+    """What is in `run` and `surroundings`, sorted by the effect that an edit has."""
+    run_id: str = ""
+    """For a job: a name for its results, which changes with what it computes."""
     whole_buckets: tuple[str, ...] = ()
     """The buckets of which it also reads the settings, as gcloud does when it copies all of one."""
     own_buckets: frozenset[str] = frozenset()

@@ -8,6 +8,7 @@ from typing import Any, Literal
 Properties = Mapping[str, Any]
 Operation = Literal["create", "update", "replace", "delete", "import"]
 ROOT_TYPE = "pulumi:pulumi:Stack"
+DESTROY_GUARD = "pulumi-python:dynamic/gpuyard:DestroyGuard"
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,8 @@ class Resource:
 
     @property
     def is_real(self) -> bool:
-        """Whether it exists somewhere, unlike a component, a provider or the stack itself."""
-        return not self.token.startswith(("gpuyard:", "pulumi:"))
+        """Whether it exists somewhere, unlike a component, a provider, a guard or the stack itself."""
+        return not self.token.startswith(("gpuyard:", "pulumi:", DESTROY_GUARD))
 
     @property
     def is_ours(self) -> bool:

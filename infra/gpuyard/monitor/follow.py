@@ -38,6 +38,12 @@ def logging_members(live: LiveStack, job: WorkloadStatus) -> list[PodMember]:
     return [PodMember(each.kube, each.pod, f"{job.key}/{each.name}") for each in members if each.has_log]
 
 
+def _ended_elsewhere(job: WorkloadStatus) -> bool:
+    """Tells whether an update made a job again with the ending that it had. It then started before it was made."""
+    started = job.owner and job.owner.get("status", {}).get("startTime")
+    return bool(job.owner and started and job.phase in ENDED and started < job.owner["metadata"]["creationTimestamp"])
+
+
 class JobWatch:
     """Follows the jobs of a stack's file until all have ended.
 
@@ -91,6 +97,7 @@ class JobWatch:
         jobs = {key: each for key, each in snapshot.workloads.items() if key in started}
         # A blocked job starts after all once the job before it is run again.
         self._earlier -= {each.uid for each in jobs.values() if each.phase not in ENDED}
+        self._earlier |= {each.uid for each in jobs.values() if each.uid and _ended_elsewhere(each)}
         self.earlier_jobs = {key: each for key, each in jobs.items() if each.uid in self._earlier}
         self.jobs = {key: each for key, each in jobs.items() if key not in self.earlier_jobs}
         changed = False

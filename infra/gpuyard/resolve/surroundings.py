@@ -5,14 +5,16 @@ wrote, or a derived name, and counts only where it has an effect. None is one of
 release may change. tests/program/test_every_edit.py edits every key of the schema, and fails if one is missing here.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from packaging.version import Version
 
 from gpuyard.base.units import Limits
-from gpuyard.model.plan import Draft, PodPlan, PoolPlan, WorkloadPlan
+from gpuyard.model.names import digest
+from gpuyard.model.plan import ClusterPlan, Draft, PodPlan, PoolPlan, WorkloadPlan
+from gpuyard.model.restarts import Fingerprint
 from gpuyard.resolve.pools import general_pools, resolve_pool
 from gpuyard.spec.workloads import Ray
 
@@ -94,6 +96,24 @@ class Surroundings:
             "rayInstall": borrowed and list(pod.pip),
         }
         return _present(facts)
+
+
+def fingerprint(
+    cluster: ClusterPlan, workload: WorkloadPlan, own: Facts, used: Sequence[Facts], service_urls: Sequence[str]
+) -> Fingerprint:
+    """Sorts what a workload is made from. `own` has its keys, and `used` those of its pools and volumes."""
+    facts, code, store = dict(workload.surroundings), workload.code, workload.code_store
+    variables = dict(facts.pop("variables", {}))
+    start = _present({key: facts.pop(key, None) for key in ("after", "kubectl", "queue", "token", "oldKuberay")})
+    urls = {name: variables.pop(name) for name in service_urls if name in variables}
+    images = [facts.pop("pullSecrets", []), cluster.mirror and cluster.mirror.registry.url]
+    return Fingerprint(
+        own=digest(own, code and code.digest, length=16),
+        place=digest(used, store and store.identity, facts, length=16),
+        start=digest(start, urls, length=16),
+        images=digest(images, length=16),
+        variables=variables,
+    )
 
 
 def _with_cluster_keys(plan: Draft, **keys: object) -> Draft:

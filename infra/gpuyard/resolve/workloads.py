@@ -21,7 +21,7 @@ from gpuyard.resolve.operators import operator_version
 from gpuyard.resolve.pods import PodResolver
 from gpuyard.resolve.queues import queue_of
 from gpuyard.resolve.ray import ray_version
-from gpuyard.resolve.surroundings import Surroundings
+from gpuyard.resolve.surroundings import Surroundings, fingerprint
 from gpuyard.source.code import Code, read_code
 from gpuyard.spec.workloads import CodeFolder, Queued, Run, Workload
 
@@ -87,7 +87,8 @@ class WorkloadResolver:
             grants[mount.volume.name] = grants.get(mount.volume.name, False) or not mount.read_only
         version = ray_version(self._specs.get(ray_cluster or "", spec))
         after = self._after(spec, pods) if isinstance(spec, Run) and path[0] == "workloads" else {}
-        parts = [self._written(spec, pods), code and code.digest, {} if isinstance(spec, Run) else given]
+        own, *used = written = self._written(spec, pods)
+        parts = [written, code and code.digest, {} if isinstance(spec, Run) else given]
         run = digest(
             *parts, *([store.identity] if store else []), *self._mirrored(pods, bool(after or ports)), length=16
         )
@@ -119,8 +120,9 @@ class WorkloadResolver:
             endings={other: self._kinds[name].ending for other, name in after.items()} | dict.fromkeys(ports, READY),
             services=tuple(ports),
         )
-        surroundings = self._surroundings.of(workload, given, pods_in)
-        return replace(workload, page=kind.page(spec, workload), surroundings=surroundings)
+        workload = replace(workload, surroundings=self._surroundings.of(workload, given, pods_in))
+        made_from = fingerprint(cluster, workload, own, used, [url_variable(each) for each in ports])
+        return replace(workload, page=kind.page(spec, workload), fingerprint=made_from, run_id=_run_id(workload))
 
     def _ports(self, spec: Workload) -> dict[str, int]:
         """Returns the port of each service in `needs`. A rule refuses any other name there."""
@@ -155,9 +157,12 @@ class WorkloadResolver:
         )
         job = self._workload(copy_job_key(volume.key), spec, ("volumes", volume.key))
         run = digest(source, volume.name, *self._mirrored(job.pods, gated=False), length=16)
+        made_from = replace(job.fingerprint, own=digest(source, volume.name, length=16))
         bucket, _, prefix = source.removeprefix("gs://").partition("/")
         whole, own = () if prefix.strip("/") else (bucket,), self._own_buckets & {bucket}
-        return replace(job, grants={bucket: False}, whole_buckets=whole, own_buckets=own, run=run)
+        return replace(
+            job, grants={bucket: False}, whole_buckets=whole, own_buckets=own, run=run, fingerprint=made_from
+        )
 
     def _after(self, spec: Run, pods: list[PodPlan]) -> dict[str, str]:
         """Returns the jobs to wait for, with the kind of each. A job that is switched off is not waited for."""
@@ -171,6 +176,21 @@ class WorkloadResolver:
         pools = {pod.pool.key: pod.pool.spec.written(*keys) for pod in pods if not pod.pool.built_in}
         volumes = {mount.volume.key: mount.volume.spec.written(*_VOLUME_KEYS) for pod in pods for mount in pod.mounts}
         return [own, pools, volumes]
+
+
+def _run_id(workload: WorkloadPlan) -> str:
+    """Returns a job's key with a hash of what it computes. Users' folders are named after it, so its form is fixed.
+
+    Where the job runs, on how many nodes and for how long is left out, so that such an edit finds the checkpoint.
+    """
+    spec, code = workload.spec, workload.code
+    if not isinstance(spec, Run):
+        return ""
+    own = [spec.reference, spec.setup, spec.env, spec.secret_env]
+    roles = ([pod.spec.reference, pod.spec.setup, pod.spec.env, pod.spec.secret_env] for pod in workload.working_pods)
+    others = sorted({digest(each, length=16) for each in roles if each != own})
+    parts = [own, others, spec.pip, code and code.digest, spec.command, spec.args, spec.run_id]
+    return f"{workload.key}-{digest(*parts, length=8)}"
 
 
 def copy_job_key(volume: str) -> str:

@@ -7,13 +7,14 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import decode
 from gpuyard.model.google_types import ADDRESS, CLUSTER, FIREWALL, NETWORK, NODE_POOL, PEERING, SERVICE
 from gpuyard.model.names import RUN_LABEL, SURROUNDINGS_ANNOTATION
 from gpuyard.model.plan import Plan
+from gpuyard.model.restarts import Activity, Fingerprint, restarts
 from gpuyard.model.state import Operation, Resource, StackState, Step
 from gpuyard.resolve.google_patch import value_at
 from gpuyard.review.replacing import PRIVATE_NODES, changed_paths, replaces, replaces_once_set
@@ -28,6 +29,8 @@ class Registered(TypedDict):
     ignoreChanges: list[str]
     aliases: list[str]
     """The other URNs that it answers to."""
+    workload: NotRequired[tuple[bool, dict[str, Any]]]
+    """For a workload's object: whether that is a job, and its fingerprint."""
 
 
 Inventory = dict[str, Registered]
@@ -121,6 +124,11 @@ def _outlasting(before: Inventory, after: Inventory) -> set[str]:
 
 
 def _changes(old: Registered, new: Registered) -> Iterator[str]:
+    """Yields the inputs that change. A workload is taken to be running, so some edits leave it as it is."""
+    if "workload" in old and "workload" in new:
+        (_, was), (is_job, now) = old["workload"], new["workload"]
+        if not restarts(Fingerprint(**was), Fingerprint(**now), Activity(), is_job):
+            return iter(())
     return (path for path in changed_paths(old["inputs"], new["inputs"]) if not _under(path, new["ignoreChanges"]))
 
 

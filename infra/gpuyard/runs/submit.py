@@ -102,6 +102,7 @@ def _as_run(proposal: Proposal, name: str, user: str) -> WorkloadPlan:
         template,
         key=own,
         name=own,
+        run_id=own,
         pods=tuple(replace(pod, env=pod.env | swept) for pod in template.pods),
         code_store=store,
         code_map=runs.code_name(name),

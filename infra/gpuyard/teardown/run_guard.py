@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gpuyard.base.text import listing
+from gpuyard.base.text import listing, printable
 from gpuyard.resolve.provisions import Provisions
 from gpuyard.teardown.notice import Notice, refusal
 
@@ -21,7 +21,7 @@ class Unfinished:
 
     def __str__(self) -> str:
         what = f"the run {self.runs[0]}" if len(self.runs) == 1 else f"{len(self.runs)} runs of the sweep {self.name}"
-        return f"{what} of {self.user}"
+        return f"{what} of {printable(self.user)}"
 
 
 def has_changed(before: dict[str, Provisions], after: dict[str, Provisions]) -> bool:

@@ -27,6 +27,8 @@ class Activity:
     """What is running or waiting, in words."""
     finished: bool = False
     """There are jobs, and all of them have ended."""
+    awake: Sequence[str] = ()
+    """The workspaces that are awake, in words."""
 
 
 def teardown_policy(draft: Draft) -> Teardown | None:
@@ -49,13 +51,16 @@ def refuse_moved(draft: Draft, state: StackState) -> None:
 
 
 def judge(policy: Teardown, state: StackState, activity: Activity, now: datetime.datetime) -> Verdict:
-    """Decides whether a stack that is up is due. It never is while anything is running or waiting."""
+    """Decides whether a stack that is up is due. It never is while a job is running or waiting.
+
+    An awake workspace holds off `whenFinished`. It does not hold off `after`, since one may never fall asleep.
+    """
     if activity.busy:
         return Verdict(False, activity.busy[0])
-    if policy.when_finished and activity.finished:
+    if policy.when_finished and activity.finished and not activity.awake:
         return Verdict(True, "its jobs have ended")
     if not policy.after:
-        return Verdict(False, "no job has run yet")
+        return Verdict(False, activity.awake[0] if activity.finished else "no job has run yet")
     # A resource that was taken back is older than this deployment. Its providers are not.
     starts = [each.created for each in state.resources if each.created and each.token.startswith("pulumi:providers:")]
     up_for = (now - min(starts, default=now)).total_seconds()

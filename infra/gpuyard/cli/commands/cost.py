@@ -8,10 +8,10 @@ import typer
 from pydantic import TypeAdapter, ValidationError
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.base.text import listing
+from gpuyard.base.text import listing, printable
 from gpuyard.cli.live_stack import load_standing
 from gpuyard.cli.options import Cluster, Json, Stack
-from gpuyard.cli.printing import print_json, print_table, printable
+from gpuyard.cli.printing import print_json, print_table
 from gpuyard.spec.base import Duration
 from gpuyard.usage.spend import GROUPS, Spend, Sum, spend
 

@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 
 from gpuyard.base.errors import GpuyardError
+from gpuyard.base.text import printable
 from gpuyard.base.units import duration
 from gpuyard.cli.live_stack import is_run, load_records
 from gpuyard.cli.options import Json, Stack, Yes
-from gpuyard.cli.printing import print_json, print_table, printable
+from gpuyard.cli.printing import print_json, print_table
 from gpuyard.runs.connections import user_of
 from gpuyard.runs.listing import RunStatus, statuses
 from gpuyard.runs.stop import stop as stop_runs

@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 
+from gpuyard.base.text import printable
 from gpuyard.base.units import amount, duration
 from gpuyard.cli.live_stack import load_standing
 from gpuyard.cli.options import Json, Stack, Yes, workload_names
-from gpuyard.cli.printing import print_json, printable, progress
+from gpuyard.cli.printing import print_json, progress
 from gpuyard.cli.ranks import print_line
 from gpuyard.manifests.scripts.submission import Submission
 from gpuyard.model.names import MOST_RUNS

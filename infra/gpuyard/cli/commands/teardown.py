@@ -1,22 +1,17 @@
 """`gpuyard down`, `reap` and `repair`."""
 
-import sys
 from typing import Annotated
 
 import typer
 
-from gpuyard.base.errors import GpuyardError
-from gpuyard.cli.options import AnyStack, Json, Stack, Yes
-from gpuyard.cli.printing import print_json, printable, progress
+from gpuyard.cli.options import AnyStack, Json, Stack
+from gpuyard.cli.printing import print_json, progress
 from gpuyard.cli.terminal import Terminal, print_destroyed
 from gpuyard.lifecycle import reap as reaping
-from gpuyard.lifecycle.destroy import DestroyOptions, destroy, preview_destroy
+from gpuyard.lifecycle.destroy import DestroyOptions, destroy
 from gpuyard.lifecycle.repair import await_creations, open_for_update
-from gpuyard.lifecycle.stack_file import StackFile, read_stack_file
-from gpuyard.monitor.stacks import engine_of
-from gpuyard.runs.unfinished import unfinished_in
+from gpuyard.lifecycle.stack_file import read_stack_file
 from gpuyard.spec.project import Project
-from gpuyard.teardown.run_guard import Unfinished
 
 app = typer.Typer()
 
@@ -24,7 +19,9 @@ app = typer.Typer()
 @app.command()
 def down(
     stack: Stack = None,
-    yes: Yes = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="Do not ask. A script needs this to end work or to delete data.")
+    ] = False,
     cluster_gone: Annotated[
         bool,
         typer.Option(
@@ -42,18 +39,8 @@ def down(
 ) -> None:
     """Destroy a stack and list the data that is kept. Works even after an interrupted update or a deleted cluster."""
     found = read_stack_file(Project.here(), stack)
-    ending = [] if cluster_gone else _submitted_runs(found)
-    if ending:
-        progress("\n  ".join([f"Destroying {found.config.stack} ends:", *(printable(str(each)) for each in ending)]))
-    if ending and not yes and not sys.stdin.isatty():
-        raise GpuyardError("Nothing was destroyed.", "Wait for those runs, or pass --yes to end them.")
-    # A script cannot be asked, and has said what it wants by running this.
-    if not yes and sys.stdin.isatty():
-        deleted = ", ".join(map(str, preview_destroy(found, engine_of(found.config).state(), as_deployed).deleted))
-        effect = f", deleting {deleted}?" if deleted else "? No data is deleted."
-        if not typer.confirm(f"Destroy {found.config.stack}{effect}"):
-            raise typer.Exit(1)
-    print_destroyed(found.config.stack, destroy(found, Terminal(), DestroyOptions(cluster_gone, as_deployed)))
+    options = DestroyOptions(cluster_gone, as_deployed, agreed=yes)
+    print_destroyed(found.config.stack, destroy(found, Terminal(), options))
 
 
 @app.command()
@@ -88,16 +75,3 @@ def repair(stack: Stack = None) -> None:
     engine, state = open_for_update(read_stack_file(Project.here(), stack), Terminal(), unlock=True)
     await_creations(engine, state, Terminal())
     print("The state records no unfinished operation, and the stack is not locked.")
-
-
-def _submitted_runs(found: StackFile) -> list[Unfinished]:
-    """Returns the unfinished runs. A cluster that cannot be asked does not stop a destroy, since it goes on billing."""
-    try:
-        state = engine_of(found.config).state()
-    except GpuyardError:  # the destroy itself says what is wrong with the state
-        return []
-    try:
-        return unfinished_in(state)
-    except GpuyardError as error:
-        progress(f"Cannot tell whether this ends runs that were submitted. {error}")
-        return []

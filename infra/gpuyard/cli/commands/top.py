@@ -13,9 +13,10 @@ from rich.live import Live
 from rich.text import Text
 
 from gpuyard.base.errors import GpuyardError
+from gpuyard.base.text import printable
 from gpuyard.cli.live_stack import load_standing
 from gpuyard.cli.options import Cluster, Json, Stack, workload_names
-from gpuyard.cli.printing import paint, print_json, printable
+from gpuyard.cli.printing import paint, print_json
 from gpuyard.cli.use_table import use_lines
 from gpuyard.monitor.outage import Outage
 from gpuyard.usage.rank_use import HISTORY, LEAST_READINGS, RankUse

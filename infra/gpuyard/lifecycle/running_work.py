@@ -1,9 +1,13 @@
-"""The jobs that are running or waiting on a stack's cluster, whoever started them, and which of them a change ends."""
+"""The work on a stack's cluster, and which of it a change ends. `up`, `down`, `run` and `reap` all go by this.
+
+Work is a job that is running or waiting, whoever started it, or a workspace that is awake.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from gpuyard.base.text import printable
 from gpuyard.clients.kube import Kube, KubeError, Object, label, name_of
 from gpuyard.lifecycle.lost_clusters import is_on_gke
 from gpuyard.manifests.scripts.submission import ending_of, is_active
@@ -13,8 +17,10 @@ from gpuyard.model.state import Resource, StackState, Step
 from gpuyard.monitor.connection import kube_of, providers_in
 from gpuyard.monitor.phases import RUNNING
 from gpuyard.runs.unfinished import ACCOUNT, unfinished_on
+from gpuyard.teardown.workspaces import LOSS, is_workspace
 
 JOB_TOKENS = {"jobs": "kubernetes:batch/v1:Job", "rayjobs": "kubernetes:ray.io/v1:RayJob"}
+_DEPLOYMENT = "kubernetes:apps/v1:Deployment"
 _NAMESPACE = "kubernetes:core/v1:Namespace"
 _RAY_CLUSTER = "kubernetes:ray.io/v1:RayCluster"
 _RAY_LABEL = "ray.io/cluster"
@@ -22,7 +28,7 @@ _SYSTEM_NAMESPACES = ("kube-", "gke-", "gmp-")
 
 
 @dataclass(frozen=True)
-class RunningJob:
+class Work:
     name: str
     """Its key in someone's stack file, or else its namespace and name."""
     uid: str
@@ -37,27 +43,36 @@ class RunningJob:
     account: str | None = None
     """For a submitted run: the id of its template's account, with which it is deleted."""
 
+    @property
+    def is_workspace(self) -> bool:
+        return self.token == _DEPLOYMENT
+
+    def __str__(self) -> str:
+        if self.is_workspace:
+            return f"the workspace {self.name} is awake"
+        return f"{printable(self.name)} is {'running' if self.started else 'waiting'}"
+
 
 @dataclass(frozen=True)
 class Loss:
-    job: RunningJob
+    work: Work
     how: str
 
     def __str__(self) -> str:
-        return f"{self.job.name} is {'running' if self.job.started else 'waiting'}, and {self.how}"
+        return f"{self.work}, and {self.how}" + (f". {LOSS.rstrip('.')}" if self.work.is_workspace else "")
 
 
-def running_jobs(state: StackState) -> list[RunningJob]:
-    """Returns the unfinished jobs: on the stack's own cluster all, and on an existing one those in its namespaces."""
-    found: list[RunningJob] = []
+def running_work(state: StackState) -> list[Work]:
+    """Returns the work: on the stack's own cluster all jobs, and on an existing one those in its namespaces."""
+    found: list[Work] = []
     for provider in providers_in(state):
-        jobs = {job.id: job for job in _jobs_on(provider, state)}
+        jobs = {(job.token, job.id): job for job in _work_on(provider, state)}
         for run in unfinished_on(provider, state):
             about, namespace = run.submission.about, run.submission.namespace
             token, id_ = JOB_TOKENS[f"{about['kind'].lower()}s"], f"{namespace}/{run.name}"
-            job = jobs.get(id_) or RunningJob("", "", token, id_, run.phase == RUNNING)
+            job = jobs.get((token, id_)) or Work("", "", token, id_, run.phase == RUNNING)
             # Its name stands for its uid, since a run that waits for its turn has none yet.
-            jobs[id_] = replace(
+            jobs[token, id_] = replace(
                 job,
                 name=f"the run {run.name} of {about['user']}",
                 uid=run.name,
@@ -67,35 +82,46 @@ def running_jobs(state: StackState) -> list[RunningJob]:
     return found
 
 
-def _jobs_on(provider: Resource, state: StackState) -> list[RunningJob]:
+def _work_on(provider: Resource, state: StackState) -> list[Work]:
     kube, objects = kube_of(provider), [each for each in state.resources if each.provider == provider.urn]
     if is_on_gke(provider):
         pools = {name_of(node): label(node, "cloud.google.com/gke-nodepool") or "" for node in kube.list("nodes")}
-        return list(_jobs_in(kube, None, pools, objects))
+        return [*_jobs_in(kube, None, pools, objects), *_awake(kube, objects, pools)]
     namespaces = {each.metadata["namespace"] for each in objects if each.token in JOB_TOKENS.values()}
     namespaces |= {each.physical_name for each in objects if each.token == _NAMESPACE and not each.retained}
-    return [job for namespace in sorted(namespaces) for job in _jobs_in(kube, namespace, {}, objects)]
+    jobs = [job for namespace in sorted(namespaces) for job in _jobs_in(kube, namespace, {}, objects)]
+    return [*jobs, *_awake(kube, objects, {})]
 
 
-def ended_by(steps: Sequence[Step], jobs: Iterable[RunningJob]) -> list[Loss]:
-    """Returns the jobs that an update would end."""
+def _awake(kube: Kube, objects: Iterable[Resource], pools: dict[str, str]) -> Iterator[Work]:
+    for each in filter(is_workspace, objects):
+        namespace, key = each.metadata["namespace"], each.labels[WORKLOAD_LABEL]
+        if (found := kube.get("deployments", each.physical_name, namespace)) and found["spec"]["replicas"]:
+            pods = kube.list("pods", namespace, labelSelector=f"{WORKLOAD_LABEL}={key}") if pools else []
+            on = frozenset(filter(None, (pools.get(pod["spec"].get("nodeName")) for pod in pods)))
+            yield Work(key, found["metadata"]["uid"], _DEPLOYMENT, f"{namespace}/{each.physical_name}", True, on)
+
+
+def ended_by(steps: Sequence[Step], jobs: Iterable[Work]) -> list[Loss]:
+    """Returns the work that an update would end."""
     losses = (next((Loss(job, how) for step in steps if (how := _effect(step, job))), None) for job in jobs)
     return list(filter(None, losses))
 
 
-def ended_by_destroy(state: StackState, jobs: Iterable[RunningJob]) -> list[Loss]:
-    """Returns the jobs that a destroy would end."""
+def ended_by_destroy(state: StackState, jobs: Iterable[Work]) -> list[Loss]:
+    """Returns the work that a destroy would end."""
     return ended_by([Step("delete", each, Resource(each.urn)) for each in reversed(state.resources)], jobs)
 
 
-def _effect(step: Step, job: RunningJob) -> str | None:
+def _effect(step: Step, job: Work) -> str | None:
     old, on_pool = step.old, step.token == NODE_POOL and step.old.physical_name in job.pools
     if step.op == "update" and (on_pool or (step.token == CLUSTER and job.pools)):
         return "its nodes would be recreated" if _node_settings(old) != _node_settings(step.new) else None
     if step.op not in ("delete", "replace") or old.retained:
         return None
     if (old.token, old.id) == (job.token, job.id):
-        return "would be deleted" if step.op == "delete" else "would start again from the beginning"
+        again = "would be restarted" if job.is_workspace else "would start again from the beginning"
+        return "would be deleted" if step.op == "delete" else again
     holders = {
         "Ray cluster": (old.token, old.id) == (_RAY_CLUSTER, job.ray_cluster),
         "template": (old.token, old.id) == (ACCOUNT, job.account),
@@ -119,9 +145,7 @@ def _node_settings(resource: Resource) -> list[object]:
     return [fixed, resource.inputs.get("nodeLocations")]
 
 
-def _jobs_in(
-    kube: Kube, namespace: str | None, pools: dict[str, str], objects: Collection[Resource]
-) -> Iterator[RunningJob]:
+def _jobs_in(kube: Kube, namespace: str | None, pools: dict[str, str], objects: Collection[Resource]) -> Iterator[Work]:
     pods: dict[tuple[str, str | None], list[Object]] = defaultdict(list)
     for pod in filter(is_active, kube.list("pods", namespace)):
         pods[pod["metadata"]["namespace"], label(pod, _RAY_LABEL) or label(pod, "batch.kubernetes.io/job-name")] += [
@@ -133,7 +157,7 @@ def _jobs_in(
                 continue
             home, standing = job["metadata"]["namespace"], job["spec"].get("clusterSelector", {}).get(_RAY_LABEL)
             its_pods = pods[home, job.get("status", {}).get("rayClusterName") or name_of(job)]
-            yield RunningJob(
+            yield Work(
                 label(job, WORKLOAD_LABEL) or f"{home}/{name_of(job)}",
                 job["metadata"]["uid"],
                 token,

@@ -1,0 +1,91 @@
+"""One workload as the state has it: its objects, and the note that says what they were made from."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from gpuyard.base.keys import walk
+from gpuyard.manifests.objects import Objects
+from gpuyard.model.names import ROLE_LABEL, RUN_LABEL, STACK_LABEL, SURROUNDINGS_ANNOTATION, WORKLOAD_LABEL, digest
+from gpuyard.model.restarts import Fingerprint
+from gpuyard.model.state import Resource, StackState
+
+NOTE_OUTPUT = "gpuyardDeployed"
+"""The output of a workload's component that holds its note."""
+_MAIN_KINDS = ("Job", "RayJob", "RayCluster", "Deployment")
+
+
+@dataclass(frozen=True)
+class Note:
+    run: str
+    surroundings: str | None
+    """With `run`, the hashes of the objects that this describes. An update that was killed may have left others."""
+    fingerprint: Fingerprint
+    archive: str | None = None
+    """The hash of the large code that the objects use, if that is not the code that would be sent today."""
+    ending: dict[str, Any] | None = None
+    """The status of a job that had ended, while its objects are made again elsewhere."""
+
+    def to_text(self, prefix: str, key: str) -> str:
+        return json.dumps({"workload": [prefix, key], **asdict(self)}, sort_keys=True)
+
+    @classmethod
+    def find(cls, state: StackState, prefix: str, key: str) -> "Note | None":
+        for text in (each.outputs.get(NOTE_OUTPUT) for each in state.resources):
+            if isinstance(text, str) and (fields := json.loads(text)).pop("workload") == [prefix, key]:
+                return cls(**fields | {"fingerprint": Fingerprint(**fields["fingerprint"])})
+        return None
+
+
+@dataclass(frozen=True)
+class Deployed:
+    main: Resource
+    """Its Job, RayJob, RayCluster or Deployment."""
+    objects: Sequence[Resource]
+    run: str
+    surroundings: str | None
+
+    @classmethod
+    def find(cls, state: StackState, prefix: str, key: str, note: Note | None) -> "Deployed | None":
+        objects = [
+            each
+            for each in state.resources
+            if each.token.startswith("kubernetes:")
+            and (each.labels.get(STACK_LABEL), each.labels.get(WORKLOAD_LABEL)) == (prefix, key)
+            and RUN_LABEL in each.metadata.get("annotations", {})
+        ]
+        if not (main := next(filter(is_main, objects), None)):
+            return None
+        hashes = [main.metadata["annotations"].get(name) for name in (RUN_LABEL, SURROUNDINGS_ANNOTATION)]
+        if any(isinstance(each, dict) for each in hashes):  # encrypted, since a secret Output went into them
+            return cls(main, objects, note.run, note.surroundings) if note else None
+        return cls(main, objects, *hashes)
+
+    @property
+    def claims(self) -> set[str]:
+        """The claims that its pods mount."""
+        return claims_in(self.main.inputs.get("spec") or {})
+
+    def like(self, kind: str, name: str) -> Resource | None:
+        found = (each for each in self.objects if (each.token.rpartition(":")[2], each.physical_name) == (kind, name))
+        return next(found, None)
+
+    def has_surroundings_of(self, objects: Objects) -> bool:
+        stand_ins = self.claims - claims_in([part.body for part in objects.parts])
+        return self.surroundings == with_stand_ins(objects.surroundings(), list(stand_ins))
+
+
+def is_main(resource: Resource) -> bool:
+    """Tells whether an object is the one that runs a workload, unlike a job's gate or a Ray cluster's Redis."""
+    kind, labels = resource.token.rpartition(":")[2], resource.labels
+    return kind in _MAIN_KINDS and WORKLOAD_LABEL in labels and labels.get(ROLE_LABEL, "main") == "main"
+
+
+def claims_in(manifests: object) -> set[str]:
+    return {value for path, value in walk(manifests) if path[-1:] == ("claimName",) and isinstance(value, str)}
+
+
+def with_stand_ins(surroundings: str, stand_ins: Sequence[str]) -> str:
+    """Returns the hash of a workload's surroundings, with any claims that stand in for the planned ones."""
+    return digest(surroundings, sorted(stand_ins), length=16) if stand_ins else surroundings

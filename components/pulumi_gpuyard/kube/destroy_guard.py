@@ -1,0 +1,72 @@
+"""The resource that stops a plain `pulumi destroy` while a submitted run has not ended.
+
+Pulumi's state names `_Guard` by its module and class, so the old path must keep working if either moves.
+"""
+
+import os
+from collections.abc import Generator
+from typing import Any
+
+import pulumi
+from pulumi import dynamic
+
+from gpuyard.base.text import listing
+from gpuyard.clients.running_cli import RunningCli
+from gpuyard.model.names import END_RUNS_VARIABLE
+from pulumi_gpuyard.base.component import top_components
+from pulumi_gpuyard.base.lookups import LiveLookups, lookups, once
+
+
+class _Guard(dynamic.ResourceProvider):
+    serialize_as_secret_always = False
+
+    def create(self, props: dict[str, Any]) -> dynamic.CreateResult:
+        return dynamic.CreateResult("guard", {"stack": props["stack"]})
+
+    def diff(self, _id: str, _olds: dict[str, Any], _news: dict[str, Any]) -> dynamic.DiffResult:
+        return dynamic.DiffResult(changes=_olds["stack"] != _news["stack"])
+
+    def update(self, _id: str, _olds: dict[str, Any], _news: dict[str, Any]) -> dynamic.UpdateResult:
+        return dynamic.UpdateResult({"stack": _news["stack"]})
+
+    def delete(self, _id: str, _props: dict[str, Any]) -> None:
+        """Fails if it sees an unfinished run. In any other case it goes on, since a stack bills until it is gone."""
+        if os.environ.get(END_RUNS_VARIABLE):
+            return
+        try:
+            from gpuyard.runs.unfinished import unfinished_in  # loads the Kubernetes client
+
+            runs = unfinished_in(RunningCli.of_plugin().state(_props["stack"]))
+        except Exception:
+            return
+        if runs:
+            stack = _props["stack"].rpartition("/")[2]
+            raise pulumi.RunError(
+                f"Nothing was destroyed, since that would end {listing(runs, 'and')}. "
+                f"Wait until gpuyard runs -s {stack} shows that all have ended, or end them: gpuyard down -s {stack} --yes"
+            )
+
+
+class _GuardResource(dynamic.Resource, module="gpuyard", name="DestroyGuard"):
+    pass
+
+
+class DestroyGuard:
+    """Registers the guard once the program's own code has run, after all else, so that Pulumi deletes it first."""
+
+    def __init__(self) -> None:
+        self._stack = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
+        pulumi.export("gpuyard:guard", self)  # Pulumi awaits it at that moment, and drops an output that is None
+
+    @classmethod
+    def require(cls) -> None:
+        """Has this program register a guard. An inline program's Pulumi may have no Python to run one with."""
+        if isinstance(lookups(), LiveLookups) and RunningCli.started_this_process():
+            once("destroy guard", cls)
+
+    def __await__(self) -> Generator[Any, None, None]:
+        return self._register().__await__()
+
+    async def _register(self) -> None:
+        opts = pulumi.ResourceOptions(depends_on=list(top_components()))
+        _GuardResource(_Guard(), "submitted-runs", {"stack": self._stack}, opts)

@@ -1,0 +1,161 @@
+"""Decides what an update does to one deployed workload: leave it alone, or replace its objects.
+
+Pulumi replaces an object when one of its two hashes changes. So a workload that is to be left alone keeps the hashes
+that it has, whatever today's plan says.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pulumi
+
+from gpuyard.base.errors import GpuyardError
+from gpuyard.manifests import Manifest
+from gpuyard.manifests.objects import Objects
+from gpuyard.manifests.queues import QUEUE_LABEL
+from gpuyard.manifests.scripts.submission import ending_of
+from gpuyard.model.names import ROLE_LABEL, RUN_LABEL, STACK_LABEL, SURROUNDINGS_ANNOTATION, WORKLOAD_LABEL
+from gpuyard.model.plan import Plan, WorkloadPlan
+from gpuyard.model.restarts import Activity, restarts
+from gpuyard.model.state import Step
+from pulumi_gpuyard.base.component import as_message
+from pulumi_gpuyard.base.deployed import Deployed, Note, claims_in, with_stand_ins
+from pulumi_gpuyard.base.lookups import lookups, once
+from pulumi_gpuyard.kube.ended_work import EndedWork
+from pulumi_gpuyard.migrations.fingerprints import EarlierPlans
+
+if TYPE_CHECKING:
+    from gpuyard.clients.kube import Kube
+
+JOB_KINDS = ("Job", "RayJob")
+_CANNOT_PULL = ("ErrImagePull", "ImagePullBackOff")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    note: Note
+    """What the state will say of the workload. Its hashes go onto the objects."""
+    kept: bool = False
+
+
+class Restart:
+    """One workload's part in an update. `cluster` is the name of its cluster's provider."""
+
+    def __init__(self, cluster: str, prefix: str, workload: WorkloadPlan) -> None:
+        state, self._selector = lookups().state, f"{STACK_LABEL}={prefix},{WORKLOAD_LABEL}={workload.key}"
+        providers = state.of_type("pulumi:providers:kubernetes")
+        self._provider = next((each for each in providers if each.is_ours and each.name == cluster), None)
+        self._note = Note.find(state, prefix, workload.key) if self._provider else None
+        self._deployed = Deployed.find(state, prefix, workload.key, self._note) if self._provider else None
+
+    def decide(self, stack: Plan, objects: Objects, stand_ins: dict[str, str]) -> Outcome:
+        """`stand_ins` has the claims that the pods mount in place of the planned ones."""
+        workload, deployed, old = objects.workload, self._deployed, self._note
+        surroundings = with_stand_ins(objects.surroundings(), list(stand_ins.values()))
+        new = Note(workload.run, surroundings, workload.fingerprint)
+        is_noted = old and deployed and (old.run, old.surroundings) == (deployed.run, deployed.surroundings)
+        # An update that was killed may have left a job that had ended deleted, or made again without its ending.
+        is_moving = old and old.ending and old.fingerprint.own == new.fingerprint.own
+        if old and is_moving and not (is_noted and (job := self._live) and ending_of(job)):
+            return Outcome(replace(new, ending=old.ending))
+        if not deployed or (deployed.run, deployed.surroundings) == (new.run, new.surroundings):
+            return Outcome(new, kept=bool(deployed))
+        if not is_noted:
+            old = once(("earlier plans", id(stack)), lambda: EarlierPlans(stack)).note_for(workload.key, deployed)
+        claims = {stand_ins.get(each, each) for each in claims_in([part.body for part in objects.parts])}
+        elsewhere = bool(deployed.claims - claims) or deployed.main.id != f"{objects.cluster.namespace}/{workload.name}"
+        if not old or old.fingerprint.own != new.fingerprint.own:
+            return self._replacing(deployed, new)
+        was = replace(old.fingerprint, place="") if elsewhere else old.fingerprint
+        if was == new.fingerprint:
+            return Outcome(replace(old, ending=None), kept=True)
+        activity = self._activity(workload, must_know=was.place != new.fingerprint.place)
+        if not activity or restarts(was, new.fingerprint, activity, workload.ends):
+            return self._replacing(deployed, new)
+        if elsewhere and self._live:  # it has ended. Its pods would keep their claims, or go with their namespace
+            return Outcome(replace(new, ending=self._live["status"]))
+        if not activity.ended:
+            pulumi.log.info(f"{workload.key} is left as it is. It gets the stack's other edits when it next restarts.")
+        return Outcome(replace(old, ending=None), kept=True)
+
+    def applied(self, body: Manifest, outcome: pulumi.Output[Outcome], is_code: bool) -> Manifest:
+        """Returns one of the workload's objects as the outcome wants it."""
+        metadata = body["metadata"]
+        old = self._deployed and self._deployed.like(body["kind"], metadata["name"])
+
+        def labels(decided: Outcome) -> Manifest:
+            if decided.kept and old:  # Kueue would stop a running job that got its queue's label only now
+                return dict(old.labels)
+            return {
+                key: text for key, text in metadata["labels"].items() if key != QUEUE_LABEL or not decided.note.ending
+            }
+
+        def held_back(values: Sequence[Any]) -> Manifest:
+            # KubeRay cannot suspend a job on a standing cluster. It leaves one alone that has another manager.
+            hold = {"managedBy": "kueue.x-k8s.io/multikueue"} if "clusterSelector" in values[0] else {"suspend": True}
+            return dict(values[0] | hold if values[1].note.ending else values[0])
+
+        hashes = {RUN_LABEL: outcome.apply(lambda each: each.note.run)}
+        hashes |= {} if is_code else {SURROUNDINGS_ANNOTATION: outcome.apply(lambda each: each.note.surroundings)}
+        changed = {"annotations": metadata["annotations"] | hashes}
+        if not self._deployed and not (self._note and self._note.ending):
+            return body | {"metadata": metadata | changed}
+        spec = {"spec": pulumi.Output.all(body["spec"], outcome).apply(held_back)} if body["kind"] in JOB_KINDS else {}
+        return body | spec | {"metadata": metadata | changed | {"labels": outcome.apply(labels)}}
+
+    def code_map_in_use(self, objects: Objects, outcome: Outcome) -> Manifest | None:
+        """Returns the ConfigMap with a kept workload's code, if the code that is sent today is too large for one."""
+        old = self._deployed and self._deployed.like("ConfigMap", f"{objects.workload.name}-code")
+        if not old or outcome.note.run == objects.workload.run or any(part.is_code for part in objects.parts):
+            return None
+        return {key: old.inputs[key] for key in ("apiVersion", "kind", "metadata")}
+
+    def copy_ending(self, kind: str, namespace: str, name: str, ending: Manifest) -> None:
+        """Gives a job that was made again, and held back, the status with which it had ended."""
+        with as_message():
+            job = {"metadata": {"namespace": namespace, "name": name}}
+            self._kube.patch(f"{kind.lower()}s", job, {"status": ending}, "status")
+
+    def _replacing(self, deployed: Deployed, new: Note) -> Outcome:
+        EndedWork.of_program().announce([Step("replace", deployed.main, deployed.main)])
+        return Outcome(new)
+
+    def _activity(self, workload: WorkloadPlan, must_know: bool) -> Activity | None:
+        """Returns what the workload is doing, or None if the cluster no longer has it."""
+        try:
+            if not (main := self._live):
+                return None
+            pods = self._kube.list("pods", main["metadata"]["namespace"], labelSelector=self._selector)
+        except GpuyardError as error:
+            if must_know and workload.ends and lookups().deploying:
+                cause = f"Cannot tell whether {workload.key} has finished, and this edit must not run it again."
+                with as_message():
+                    raise GpuyardError(f"{cause} {error}", "Try again when the cluster answers.") from None
+            return Activity()
+        own = [pod["status"] for pod in pods if pod["metadata"]["labels"].get(ROLE_LABEL) != "after"]
+        states = (
+            each for pod in own for key in ("initContainerStatuses", "containerStatuses") for each in pod.get(key, [])
+        )
+        return Activity(
+            running=any(pod["phase"] == "Running" for pod in own),
+            ended=workload.ends and bool(ending_of(main)),
+            cannot_pull=any(each["state"].get("waiting", {}).get("reason") in _CANNOT_PULL for each in states),
+        )
+
+    @cached_property
+    def _live(self) -> Manifest | None:
+        assert self._deployed
+        main = self._deployed.main
+        return self._kube.get(
+            f"{main.token.rpartition(':')[2].lower()}s", main.physical_name, main.metadata["namespace"]
+        )
+
+    @cached_property
+    def _kube(self) -> "Kube":
+        from gpuyard.monitor.connection import kube_of  # loads the Kubernetes client
+
+        provider = self._provider
+        assert provider
+        return once(("kube", provider.urn), lambda: kube_of(provider))

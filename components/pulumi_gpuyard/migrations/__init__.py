@@ -1,0 +1,1 @@
+"""What the states of earlier releases need, so that an upgrade replaces nothing."""
