@@ -45,7 +45,7 @@ def _files(old: Code, new: Code) -> dict[str, str]:
     found = {name: "added" for name in new.sizes if name not in old.sizes}
     found |= {name: "removed" for name in old.sizes if name not in new.sizes}
     kept = (name for name in new.sizes if name in old.sizes)
-    found |= {name: "changed" for name in kept if not _same(old.folder / name, new.folder / name)}
+    found |= {name: "changed" for name in kept if not _same(Path(old.sources[name]), Path(new.sources[name]))}
     return dict(sorted(found.items()))
 
 

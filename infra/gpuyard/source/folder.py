@@ -1,16 +1,14 @@
-"""Lists the files of a folder that is to be sent somewhere, and refuses one that is too large before reading any."""
+"""Lists and measures the files of a folder that is to be sent, and refuses too large a one before reading any."""
 
 import os
 import stat
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from gpuyard.base.text import listing
 from gpuyard.base.units import amount
-from gpuyard.source.ignore import Rules
-from gpuyard.source.private_files import never_code
 
 MAX_BYTES = 4_000_000_000
 MAX_ENTRIES = 200_000
@@ -21,54 +19,61 @@ MAX_DEPTH = 1000
 class File:
     size: int
     mode: int | None
-    """0o755 or 0o644. None for a link, which stays a link so that nothing outside the folder is sent by accident."""
+    """0o755 or 0o644. None for a link."""
 
 
-class TooLarge(Exception):
-    def __init__(self, problem: str, largest: str) -> None:
+class Unsendable(Exception):
+    """A folder cannot be sent. The problem is worded to follow the folder's name."""
+
+    def __init__(self, problem: str, fix: str | None = None, largest: str | None = None) -> None:
         super().__init__(problem)
-        self.largest = largest
+        self.fix, self.largest = fix, largest
 
 
-def list_files(folder: Path, rules: Rules) -> tuple[dict[str, File], dict[str, str]]:
-    """Returns a folder's files, and what was left out as never being code.
-
-    The files go by relative path, depth first and in order of name.
-    """
-    files: dict[str, File] = {}
-    left_out: dict[str, str] = {}
-    folders: list[str] = []
-    unfinished = [_open(str(folder), "", rules)]
+def walk(folder: Path, ignores: Callable[[str], bool]) -> list[str]:
+    """Returns the relative paths of a folder's files and links. For `ignores`, a folder's path ends in a slash."""
+    seen: list[str] = []
+    unfinished = [(_entries(str(folder)), "")]
     while unfinished:
-        entries, prefix, rules = unfinished[-1]
+        entries, prefix = unfinished[-1]
         if (entry := next(entries, None)) is None:
             unfinished.pop()
             continue
         is_folder = entry.is_dir(follow_symlinks=False)
-        path = prefix + entry.name + "/" * is_folder
-        if rules.ignores(path):
+        if ignores(path := prefix + entry.name + "/" * is_folder):
             continue
-        if (what := never_code(entry.name)) and path.rstrip("/") not in rules.named:
-            left_out[path] = what
-        elif is_folder:
-            if len(unfinished) > MAX_DEPTH:
-                raise TooLarge(f"is more than {MAX_DEPTH:,} folders deep, as in a loop", f"{path.split('/')[0]}/")
-            folders.append(path)
-            unfinished.append(_open(entry.path, path, rules))
-        elif file := describe(entry.stat(follow_symlinks=False)):
-            files[path] = file
-        if len(files) + len(folders) > MAX_ENTRIES:
-            counts = _heaviest(dict.fromkeys([*files, *folders], 1))
-            largest = listing((f"{name} ({count:,} or more)" for name, count in counts), "and")
-            raise TooLarge(f"holds more than {MAX_ENTRIES:,} files and folders", largest)
+        seen.append(path)
+        limit_count(seen)
+        if is_folder:
+            _limit_depth(path)
+            unfinished.append((_entries(entry.path), path))
+    return [path for path in seen if not path.endswith("/")]
+
+
+def measure(sources: Mapping[str, str]) -> dict[str, File]:
+    """Returns the files among `sources`, which says where each relative path is on this machine.
+
+    They go depth first and in order of name.
+    """
+    files = {}
+    for name in sorted(sources, key=lambda name: name.split("/")):
+        _limit_depth(name)
+        if file := describe(os.lstat(sources[name])):
+            files[name] = file
     sizes = {path: file.size for path, file in files.items()}
     if (total := sum(sizes.values())) > MAX_BYTES:
-        raise TooLarge(f"holds {amount(total)}, and the limit is {amount(MAX_BYTES)}", largest_parts(sizes))
-    return files, left_out
+        raise Unsendable(f"holds {amount(total)}, and the limit is {amount(MAX_BYTES)}", largest=largest_parts(sizes))
+    return files
+
+
+def limit_count(paths: Collection[str]) -> None:
+    if len(paths) > MAX_ENTRIES:
+        largest = listing((f"{name} ({count:,} or more)" for name, count in _heaviest(dict.fromkeys(paths, 1))), "and")
+        raise Unsendable(f"holds more than {MAX_ENTRIES:,} files and folders", largest=largest)
 
 
 def describe(status: os.stat_result) -> File | None:
-    """Returns a file's size and mode, or None for a socket, a pipe or a device."""
+    """Returns a file's size and mode, or None for a folder, a socket, a pipe or a device."""
     if stat.S_ISREG(status.st_mode):
         return File(status.st_size, 0o755 if status.st_mode & 0o100 else 0o644)
     return File(status.st_size, None) if stat.S_ISLNK(status.st_mode) else None
@@ -78,10 +83,14 @@ def largest_parts(sizes: Mapping[str, int]) -> str:
     return listing((f"{name} ({amount(size)})" for name, size in _heaviest(sizes)), "and")
 
 
-def _open(folder: str, prefix: str, rules: Rules) -> tuple[Iterator[os.DirEntry[str]], str, Rules]:
+def _limit_depth(path: str) -> None:
+    if path.count("/") > MAX_DEPTH:
+        raise Unsendable(f"is more than {MAX_DEPTH:,} folders deep, as in a loop", largest=f"{path.split('/')[0]}/")
+
+
+def _entries(folder: str) -> Iterator[os.DirEntry[str]]:
     with os.scandir(folder) as scan:
-        entries = {entry.name: entry for entry in scan}
-    return map(entries.__getitem__, sorted(entries)), prefix, rules.inside(prefix, entries)
+        return iter(sorted(scan, key=lambda entry: entry.name))
 
 
 def _heaviest(weights: Mapping[str, int]) -> list[tuple[str, int]]:

@@ -67,7 +67,7 @@ def _stage(context: Code, target: Path) -> None:
     try:
         for name in context.sizes:
             (copy := target / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(context.folder / name, copy, follow_symlinks=False)
+            shutil.copy2(context.sources[name], copy, follow_symlinks=False)
             if not copy.is_symlink():
                 copy.chmod(0o755 if copy.stat().st_mode & 0o100 else 0o644)
         context.confirm()
