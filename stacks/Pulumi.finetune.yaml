@@ -29,7 +29,7 @@ config:
         path: examples/finetune
         exclude: ["!/transformers/"]  # git ignores this folder, and the job needs it
       pip: [-e ./transformers]
-      command: torchrun finetune.py --text /data/text.txt --out /data/run
+      command: torchrun finetune.py --text /data/text.txt --out /data/$GPUYARD_RUN_ID
       nodes: 2
       after: [wait-for-text]
       timeLimit: 1h

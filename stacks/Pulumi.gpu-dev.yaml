@@ -16,7 +16,7 @@ config:
       image: rayproject/ray:2.54.0-py311
       pip: [torch==2.8.0]
       code: examples/train
-      command: python with_ray.py --out /data/run
+      command: python with_ray.py --out /data/$GPUYARD_RUN_ID
       nodes: 2
       timeLimit: 1h
       volumes: [data]

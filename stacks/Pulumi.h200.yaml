@@ -25,7 +25,7 @@ config:
       kind: torch-job
       image: nvcr.io/nvidia/pytorch:25.06-py3
       code: examples/train
-      command: torchrun with_torchrun.py --out /checkpoints/run
+      command: torchrun with_torchrun.py --out /checkpoints/$GPUYARD_RUN_ID
       nodes: 2
       retries: 2
       timeLimit: 3d

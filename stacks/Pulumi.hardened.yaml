@@ -35,7 +35,7 @@ config:
       image: pytorch/pytorch:2.5.1-cuda12.4-cudnn9-runtime
       googleAccount: trainer@my-service-project.iam.gserviceaccount.com
       code: examples/train
-      command: torchrun with_torchrun.py --out /data/run
+      command: torchrun with_torchrun.py --out /data/$GPUYARD_RUN_ID
       nodes: 2
       timeLimit: 1h
       volumes: [data, home]

@@ -15,7 +15,7 @@ config:
       setup:
         - python -c 'import torch' 2>/dev/null || pip install numpy torch --index-url https://download.pytorch.org/whl/cpu
       code: examples/train
-      command: torchrun with_torchrun.py --out /results/run
+      command: torchrun with_torchrun.py --out /results/$GPUYARD_RUN_ID
       nodes: 2
       cpu: 500m
       memory: 2Gi

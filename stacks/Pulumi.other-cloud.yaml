@@ -43,7 +43,7 @@ config:
       image: harbor.example.com/rayproject/ray:2.54.0-py311-gpu
       pip: [torch==2.8.0]
       code: examples/train
-      command: python with_ray.py --out /shared/run
+      command: python with_ray.py --out /shared/$GPUYARD_RUN_ID
       nodes: 2
       gpus: 1
       volumes: [shared]

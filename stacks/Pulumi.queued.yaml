@@ -17,7 +17,7 @@ config:
       kind: torch-job
       image: pytorch/pytorch:2.5.1-cuda12.4-cudnn9-runtime
       code: examples/train
-      command: torchrun with_torchrun.py --out /data/run
+      command: torchrun with_torchrun.py --out /data/$GPUYARD_RUN_ID
       nodes: 2
       timeLimit: 16h
       volumes: [data]

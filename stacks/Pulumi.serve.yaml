@@ -26,7 +26,7 @@ config:
       needs: [model]
       pip: [tensorboardX==2.6.4]
       code: examples/serve
-      command: python evaluate.py "$MODEL_URL" "/data/evaluations/$GPUYARD_RUN"
+      command: python evaluate.py "$MODEL_URL" "/data/evaluations/$GPUYARD_RUN_ID"
       timeLimit: 30m
       volumes: [data]
     tensorboard:

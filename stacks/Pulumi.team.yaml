@@ -27,7 +27,7 @@ config:
       extends: prepare
       kind: torch-job
       code: examples/train
-      command: torchrun with_torchrun.py --out /data/runs/baseline
+      command: torchrun with_torchrun.py --out /data/runs/$GPUYARD_RUN_ID
       gpus: 4
       nodes: 2
       after: [prepare]
@@ -35,10 +35,10 @@ config:
       timeLimit: 8h
     deadline:
       extends: baseline
-      command: torchrun with_torchrun.py --out /data/runs/deadline
+      command: torchrun with_torchrun.py --out /data/runs/$GPUYARD_RUN_ID
       priority: 100
     finetune:
       extends: baseline
-      command: torchrun with_torchrun.py --out /data/runs/finetune
+      command: torchrun with_torchrun.py --out /data/runs/$GPUYARD_RUN_ID
       nodes: 1
       queue: product

@@ -1,4 +1,4 @@
-"""Fine-tunes a pretrained language model on a text: `torchrun finetune.py --text /data/text.txt --out /data/run`.
+"""Fine-tunes a pretrained language model: `torchrun finetune.py --text /data/text.txt --out /data/$GPUYARD_RUN_ID`.
 
 It scores the model on text that it never trains on, before and after, and saves it in Hugging Face's format.
 """

@@ -1,6 +1,7 @@
 """A small data-parallel training run that needs no data set: it learns which of two interlocked spirals a point is on.
 
 It checkpoints as it goes and resumes from its checkpoint, so it survives a lost node or a preemption.
+Write under $GPUYARD_RUN_ID: a restart then finds its checkpoint, and new settings get a new folder.
 """
 
 import argparse
@@ -15,7 +16,8 @@ from torch import distributed, nn
 
 def arguments() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, required=True, help="a folder that every rank sees")
+    parser.add_argument("--out", type=Path, required=True, help="a folder for this run alone, which every rank sees")
+    parser.add_argument("--lr", type=float, default=0.01, help="the learning rate")
     parser.add_argument("--steps", type=int, default=600)
     parser.add_argument("--pause", type=float, default=0, help="seconds between steps, to make a run last")
     parser.add_argument("--cpu", action="store_true", help="train on the CPU, even in a pod that was given GPUs")
@@ -38,10 +40,12 @@ def train(options: argparse.Namespace, rank: int, world: int, rendezvous: str, l
         torch.cuda.set_device(device)
     distributed.init_process_group("nccl" if cuda else "gloo", rendezvous, rank=rank, world_size=world)
     model = nn.Sequential(nn.Linear(2, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 2)).to(device)
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
+    optimizer = torch.optim.Adam(model.parameters(), lr=options.lr)
     checkpoint, losses = options.out / "checkpoint.pt", []
     if checkpoint.exists():
         saved = torch.load(checkpoint, map_location=device)
+        if (earlier := saved["optimizer"]["param_groups"][0]["lr"]) != options.lr:
+            raise RuntimeError(f"{checkpoint} was trained with --lr {earlier}. Give each run an --out of its own.")
         model.load_state_dict(saved["model"])
         optimizer.load_state_dict(saved["optimizer"])
         losses = saved["losses"]

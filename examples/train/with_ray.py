@@ -1,4 +1,4 @@
-"""Trains on a Ray cluster, with one rank per GPU or, without GPUs, per worker: `python with_ray.py --out /data/run`."""
+"""Trains on Ray, with one rank per GPU or else per worker: `python with_ray.py --out /data/$GPUYARD_RUN_ID`."""
 
 import ray
 from model import arguments, train

@@ -1,4 +1,4 @@
-"""Trains under torchrun: `torchrun with_torchrun.py --out /data/run`."""
+"""Trains under torchrun: `torchrun with_torchrun.py --out /data/$GPUYARD_RUN_ID`."""
 
 import os
 

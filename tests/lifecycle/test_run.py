@@ -114,7 +114,7 @@ def test_an_update_ends_a_running_job_only_with_consent(stack, api, console, ans
     else:
         with pytest.raises(GpuyardError, match=r"(?s)Nothing was changed.*--yes"):
             pulumi.run(keep=True)
-    assert (pulumi.done, console.asked) == (done, [] if yes else ["End them?"])
+    assert (pulumi.done, console.asked) == (done, [] if yes else ["End it?"])
     assert "theirs is running, and would be deleted" in console.text
 
 

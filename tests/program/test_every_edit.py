@@ -1,4 +1,4 @@
-"""Every edit that changes a workload's objects replaces them, and no other does. `gpuyard diff` says which."""
+"""Every edit that changes a workload's objects changes its hashes. Only some restart it, and `diff` says which."""
 
 import itertools
 import json
@@ -7,20 +7,21 @@ from collections import Counter
 from functools import cache
 
 import pytest
-from pulumi_gpuyard.kube.released_pods import Deployed
 
 from gpuyard.base.units import GIB, Resources
 from gpuyard.kinds import KINDS
-from gpuyard.model.names import WORKLOAD_LABEL
-from gpuyard.model.state import Resource, StackState
+from gpuyard.model.restarts import Activity, restarts
+from gpuyard.model.state import StackState
 from gpuyard.plan import check_file
 from gpuyard.plan.registry import objects_of
 from gpuyard.resolve import operators, pods, pools
 from gpuyard.review.dangers import dangers
-from gpuyard.review.steps import steps_between
+from gpuyard.review.steps import state_of, steps_between
 from gpuyard.spec.cluster import Cluster
 from gpuyard.spec.stack import SECTIONS
 from pulumi_gpuyard import gke, workloads
+from pulumi_gpuyard.base.deployed import Deployed
+from pulumi_gpuyard.migrations.pods import fingerprint_of_pods
 from pulumi_gpuyard.program.inventory import inventory, record
 from tests.program.every_edit import MODELS, RAY, STACKS, edits_of
 from tests.support import BASE, FIXTURES, checked, edited, make_project
@@ -45,6 +46,17 @@ class Built:
                 each.workload.run, "RUN"
             )
             for key, each in self.objects.items()
+        }
+
+    def restarted_by(self, after, activity=Activity()):  # noqa: B008
+        both = (
+            (key, self.plan.workloads[key], after.plan.workloads[key])
+            for key in self.hashes.keys() & after.hashes.keys()
+        )
+        return {
+            key
+            for key, old, new in both
+            if self.hashes[key] != after.hashes[key] and restarts(old.fingerprint, new.fingerprint, activity, new.ends)
         }
 
     def after(self, edit):
@@ -76,6 +88,8 @@ def faults_in(before, edits):
             )
             if reshaped and not replaced:
                 yield f"{edit} never reaches {name}"
+            if replaced and before.plan.workloads[name].fingerprint == after.plan.workloads[name].fingerprint:
+                yield f"{edit} is in no part of the fingerprint of {name}"
             if replaced and not reshaped and not as_released and not moves_storage(before, after, entry):
                 yield f"{edit} restarts {name} for nothing"
 
@@ -127,11 +141,32 @@ def test_diff_names_the_workloads_that_are_replaced(name):
         )
     ]
     for *_, edit, after in rng.sample(indirect, 5) + rng.sample(edits, 3):
-        expected = {key for key, hashes in before.hashes.items() if after.hashes.get(key) != hashes}
+        expected = before.restarted_by(after) | (before.hashes.keys() - after.hashes.keys())
         said = dangers(steps_between(listed, inventory(after.plan)))
         assert {
             key for key in before.hashes for text in said if f"`{key}`" in text and "pool" not in text
         } == expected, edit
+
+
+@pytest.mark.parametrize("name", STACKS)
+def test_a_job_runs_again_only_for_its_own_keys_and_restarts_only_for_what_it_runs_on(name):
+    before, wrong = start(name), []
+    jobs = {key: each for key, each in before.plan.workloads.items() if each.ends}
+    for (section, key), entry, edit, after in single_edits(name):
+        for job in jobs.keys() & after.hashes.keys():
+            # A registry's address is part of the name of an image that is built, and a volume's of a copy into it.
+            is_own = jobs[job].spec != after.plan.workloads[job].spec or jobs[job].path[0] == "volumes"
+            on_ray = entry == ("workloads", jobs[job].ray_cluster)
+            runs_on = (
+                section in ("pools", "volumes")
+                or on_ray
+                or (section == "cluster" and key not in ("kubectlImage", "helperImage"))
+            )
+            if job in before.restarted_by(after, Activity(running=False, ended=True)) and not is_own:
+                wrong.append(f"{edit} runs {job} again")
+            if job in before.restarted_by(after) and not is_own and not runs_on:
+                wrong.append(f"{edit} restarts {job}")
+    assert wrong == []
 
 
 def test_other_defaults_restart_nothing(monkeypatch):
@@ -162,38 +197,28 @@ def test_the_objects_of_release_0_1_0_fit_their_stack(tmp_path):
     (file := tmp_path / "Pulumi.dev.yaml").write_text((folder / "Pulumi.dev.yaml").read_text())
     plan = check_file(file, project).plan()
     state = StackState.from_export(json.loads((folder / "state.json").read_text())["deployment"])
-    deployed = Deployed(plan, state.resources)
-    assert [deployed.fits(objects_of(plan.cluster, each)) for each in plan.workloads.values()] == [True] * 3
+    assert [seen_in(state, plan, key) for key in plan.workloads] == [
+        each.fingerprint for each in plan.workloads.values()
+    ]
 
 
-def resources_of(plan):
-    return [Resource(urn, inputs=each["inputs"]) for urn, each in inventory(plan).items()]
+def seen_in(state, plan, key):
+    """The fingerprint that a workload's deployed pods give."""
+    deployed = Deployed.find(state, plan.cluster.names.prefix, key, None)
+    return fingerprint_of_pods(objects_of(plan.cluster, plan.workloads[key]), deployed.objects)
 
 
 @pytest.mark.parametrize("name", STACKS)
 def test_an_edit_that_comes_with_the_upgrade_is_seen_in_the_deployed_objects(name):
     before, wrong = start(name), []
-    resources = resources_of(before.plan)
+    state = state_of(inventory(before.plan))
     for about, _, edit, after in single_edits(name):
         if about not in [("cluster", key) for key in ("kind", "namespace", "existing")]:  # these replace every object
-            deployed = Deployed(after.plan, resources)
-            for key, old in before.hashes.items():
-                released = not before.plan.workloads[key].services  # 0.1.0 had no `needs`
-                if released and (new := after.hashes.get(key)) and old[0] == new[0]:
-                    wrong += [(key, edit)] * (deployed.fits(after.objects[key]) != (old == new))
+            for key in (key for key, old in before.hashes.items() if after.hashes.get(key, [""])[0] == old[0]):
+                workload = after.plan.workloads[key]
+                seen = restarts(seen_in(state, after.plan, key), workload.fingerprint, Activity(), workload.ends)
+                wrong += [(key, edit)] * (seen != (key in before.restarted_by(after)))
     assert wrong == []
-
-
-@pytest.mark.parametrize(
-    "edit", [{"workloads.prep.enabled": False}, {"workloads.tracking": None}, {"registries.h": None}], ids=str
-)
-def test_the_upgrade_restarts_nothing_for_an_edit_that_release_0_1_0_did_not_apply(edit):
-    before = start("existing")
-    after = before.after(edit)
-    stale = [each for each in resources_of(before.plan) if each.labels.get(WORKLOAD_LABEL) == "train"]
-    rest = [each for each in resources_of(after.plan) if each.labels.get(WORKLOAD_LABEL) != "train"]
-    assert before.hashes["train"] != after.hashes["train"]
-    assert Deployed(after.plan, [*rest, *stale]).fits(after.objects["train"])
 
 
 def collisions(before, after):

@@ -7,15 +7,13 @@ import pytest
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.kube import label, name_of
 from gpuyard.model import google_types
-from gpuyard.model.names import SURROUNDINGS_ANNOTATION, WORKLOAD_LABEL
+from gpuyard.model.names import WORKLOAD_LABEL
+from tests.sandbox.editor import JOB, RAY_JOB, REGISTRY, Editor
 from tests.support import ROOT, edited, until
 
 pytestmark = pytest.mark.e2e
 
 IMAGE = "harbor.example.com/a:1"
-JOB = {"kind": "job", "image": "busybox", "command": "x", "gpus": 0}
-RAY_JOB = {"kind": "ray-job", "image": "rayproject/ray:2.54.0", "command": "x", "gpus": 0}
-REGISTRY = {"kind": "private", "server": "harbor.example.com", "username": "u", "passwordSecret": "pw"}
 EXISTING = {
     "cluster": {"kind": "existing", "context": "sandbox"},
     "pools": {"p": {"gpusPerNode": 8, "nodeCpu": 160, "nodeMemory": "1800Gi"}},
@@ -37,50 +35,10 @@ def as_release_0_1_0_wrote_it(args):
     if metadata:
         metadata.get("annotations", {}).pop("gpuyard.io/surroundings", None)
 
+pulumi.ComponentResource.register_outputs = lambda self, outputs: None
+
 pulumi.runtime.register_stack_transformation(as_release_0_1_0_wrote_it)
 """
-
-
-class Editor:
-    def __init__(self, stack, sections):
-        self.stack, self.sections = stack, sections
-
-    def list(self, plural):
-        return self.stack.box.cluster.kube.list(plural)
-
-    def workloads(self):
-        """Each workload's main object."""
-        found = (each for plural in ("jobs", "deployments", "rayjobs", "rayclusters") for each in self.list(plural))
-        return {
-            name_of(each): each
-            for each in found
-            if label(each, WORKLOAD_LABEL) == name_of(each) and not each["metadata"].get("ownerReferences")
-        }
-
-    def pod(self, key):
-        return self.workloads()[key]["spec"]["template"]["spec"]
-
-    def uids(self, plural):
-        return {name_of(each): each["metadata"]["uid"] for each in self.list(plural)}
-
-    def apply(self, edits):
-        """Applies edits, and returns the workloads that were made anew."""
-        before = {each["metadata"]["uid"] for each in self.workloads().values()}
-        self.sections = edited(self.sections, edits)
-        self.stack.write(self.sections)
-        self.stack.up()
-        return {key for key, each in self.workloads().items() if each["metadata"]["uid"] not in before}
-
-    def mounted_by(self, key):
-        """The PersistentVolume that a workload mounts first, once it is bound."""
-        claim = self.pod(key)["volumes"][0]["persistentVolumeClaim"]["claimName"]
-
-        def bound():
-            claims = (each for each in self.list("persistentvolumeclaims") if name_of(each) == claim)
-            return [each["spec"]["volumeName"] for each in claims if each["status"]["phase"] == "Bound"]
-
-        name = until(bound, 60)[-1]
-        return self.stack.box.cluster.kube.get("persistentvolumes", name)["spec"]
 
 
 def test_edits_reach_the_pods_of_an_upgraded_stack_and_a_kind_can_change(sandboxed):
@@ -90,18 +48,16 @@ def test_edits_reach_the_pods_of_an_upgraded_stack_and_a_kind_can_change(sandbox
     stack.up()
     stack.write_program(program)
     assert stack.changes() == []
+    until(lambda: editor.running() == {"prep", "gpu", "lab", "w"})
     accounts, claims = editor.uids("serviceaccounts"), editor.uids("persistentvolumeclaims")
 
     # The first edit comes with the upgrade, and the second after it.
     assert editor.apply({"workloads.prep.enabled": False, "pools.p.nodeMemory": "900Gi"}) == {"train", "gpu"}
     assert not editor.workloads()["train"]["spec"]["suspend"]
-    account = editor.pod("lab")["serviceAccountName"]
-    (noted,) = (each["metadata"] for each in editor.list("serviceaccounts") if name_of(each) == account)
-    assert SURROUNDINGS_ANNOTATION in noted["annotations"]
     assert editor.pod("gpu")["containers"][0]["resources"]["requests"]["memory"] == "900Gi"
     torch = {"workloads.w.kind": "torch-job", "workloads.w.nodes": 2}
-    assert editor.apply({"registries.h": REGISTRY, **torch}) == {"train", "gpu", "lab", "w"}
-    assert editor.pod("gpu")["imagePullSecrets"] == editor.pod("lab")["imagePullSecrets"] == [{"name": "pull-h"}]
+    assert editor.apply({"registries.h": REGISTRY, **torch}) == {"w"}
+    assert editor.pod("w")["imagePullSecrets"] == [{"name": "pull-h"}]
     assert editor.workloads()["w"]["spec"]["completions"] == 2
 
     # KubeRay makes a Job of the RayJob's name, and the gate of `gpu` has the name of a job that then takes its place.

@@ -24,6 +24,7 @@ CLUSTERS = {
     },
     "existing": {"cluster": {"kind": "existing", "context": "theirs"}, "pools": {"gpus": {"maxNodes": 8}}},
 }
+CLUSTERS = {name: each | {"secrets": {"pw": {"secure": "x"}}} for name, each in CLUSTERS.items()}
 CLUSTERS["autopilot"] = edited(CLUSTERS["standard"], {"cluster.kind": "autopilot"})
 _OTHER_KEYS = {
     "gcp:project": ["my-project", "other-project"],
@@ -76,6 +77,12 @@ def swap_volumes(sections):
     }
 
 
+def rename_volume(sections, key):
+    """Gives a volume the other key and pins no name, as someone would who has read no manual."""
+    volumes, other = sections.get("volumes", {}), "ab"[key == "a"]
+    return edited(sections, {f"volumes.{other}": volumes[key], f"volumes.{key}": None}) if key in volumes else sections
+
+
 def set_workload(sections, key, kind):
     return edited(sections, {f"workloads.{key}": {"kind": kind, **WORKLOADS[kind]}})
 
@@ -95,6 +102,7 @@ def set_key(sections, path, value):
 def mounted(sections):
     """Has each workload mount every volume."""
     volumes = sorted(sections.get("volumes", {}))
+    volumes = [key for key in volumes if not sections["volumes"][key].get("delete")]
     return edited(sections, {f"workloads.{key}.volumes": volumes or None for key in sections.get("workloads", {})})
 
 
@@ -106,12 +114,34 @@ def _edit(function, *arguments):
 
 NEW_VOLUME = _edit(set_volume, _VOLUME, st.sampled_from(sorted(_SIZES)), _POLICY)
 NEW_WORKLOAD = _edit(set_workload, _WORKLOAD, st.sampled_from(sorted(WORKLOADS)))
+INCIDENTAL = st.sampled_from(
+    [
+        (set_workload, "tracking", "mlflow"),
+        (remove, "workloads", "tracking"),
+        (set_key, "registries.images", {"kind": "artifact-registry"}),
+        (
+            set_key,
+            "registries.theirs",
+            {"kind": "private", "server": "r.example.com", "username": "u", "passwordSecret": "pw"},
+        ),
+        (set_key, "workloads.x.roles", ["roles/bigquery.jobUser"]),
+    ]
+)
+MOVES = st.one_of(
+    _edit(rename_volume, _VOLUME),
+    _edit(set_volume_key, _VOLUME, "name", st.sampled_from(["renamed", "renamed-again"])),
+    _edit(set_volume_key, _VOLUME, "delete", True),
+    _edit(set_key, "cluster.namespace", st.sampled_from([None, "team", "other"])),
+    _edit(set_key, "pools.gpus.gpusPerNode", st.sampled_from([1, 2])),
+)
 _OTHER = st.sampled_from([(set_key, path, value) for path, values in _OTHER_KEYS.items() for value in values])
 EDITS = st.lists(
     st.one_of(
         NEW_VOLUME,
         NEW_WORKLOAD,
         _OTHER,
+        INCIDENTAL,
+        MOVES,
         _edit(set_volume_key, _VOLUME, "onDestroy", _POLICY),
         _edit(set_volume_key, _VOLUME, "profile", st.sampled_from([None, "training", "checkpoints"])),
         _edit(set_volume_key, _VOLUME, "mountOptions", st.sampled_from([None, ["noatime"]])),

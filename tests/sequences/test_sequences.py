@@ -1,4 +1,4 @@
-"""Drawn sequences of edits, updates, kills and deletions by hand keep the promises about data and cost.
+"""Drawn sequences of edits, updates, kills and deletions by hand keep the promises about data, work and cost.
 
 `make soak` runs more seeds. A failure is not shrunk, since each try takes minutes: read the steps that were printed.
 """
@@ -19,7 +19,17 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from gpuyard.model import google_types as types
 from gpuyard.sandbox.session import Sandbox
-from tests.sequences.edits import CLUSTERS, EDITS, NEW_VOLUME, NEW_WORKLOAD, mounted, set_volume, set_workload
+from tests.sequences.edits import (
+    CLUSTERS,
+    EDITS,
+    INCIDENTAL,
+    MOVES,
+    NEW_VOLUME,
+    NEW_WORKLOAD,
+    mounted,
+    set_volume,
+    set_workload,
+)
 from tests.sequences.user import User
 from tests.support import Deployment, make_project
 
@@ -46,6 +56,12 @@ class Sequences(RuleBasedStateMachine):
     def edit_and_up(self, edits):
         self.user.edit(edits)
         self.user.up()
+
+    @rule(finish=st.booleans(), edits=st.tuples(INCIDENTAL, INCIDENTAL), move=MOVES)
+    def edit_beside_a_job(self, finish, edits, move):
+        self.user.finish_jobs() if finish else None
+        self.edit_and_up(edits)
+        self.edit_and_up([move])
 
     @rule(edits=EDITS, edit_first=st.booleans(), plain=st.booleans())
     def down_and_up(self, edits, edit_first, plain):

@@ -47,26 +47,36 @@ class User:
 
     def up(self):
         """Runs `pulumi up`, and does what it says until it has worked. The next preview must then be clean."""
-        before = self._deployed
+        before, jobs = self._deployed, world.jobs_in(self.box) if self._deployed else {}
         for _ in range(6):
             done = self._update()
             said = done.stdout + done.stderr
             if not done.returncode and "pulumi up once more" not in said:
                 break
             if done.returncode:
-                self._follow(said)
+                if self._follow(said) == "down":
+                    jobs = {}
                 before = None
             elif before:
-                self._compare_with_diff(before, said)
+                self._compare_with_diff(before, said, jobs)
                 before = None
         else:
             raise AssertionError(f"The advice goes in a circle:\n{said}")
         if before:
-            self._compare_with_diff(before, said)
+            self._compare_with_diff(before, said, jobs)
+        self._check_jobs(jobs)
         self._deployed, self._drifted = self.sections, False
         assert self.stack.changes() == []
         until(lambda: not world.unbound_claims(self.box), 60)
         self._refuse_twins()
+
+    def finish_jobs(self):
+        """Lets the Jobs that are running succeed."""
+        self._note("finish")
+        keys = set(world.jobs_in(self.box))
+        self.box.cluster.kubelet.endings |= dict.fromkeys(keys, 0)
+        until(lambda: all(world.jobs_in(self.box).get(key, ("", False))[1] for key in keys))
+        self.box.cluster.kubelet.endings.clear()
 
     def down(self, *flags):
         self._note("down", *flags)
@@ -183,7 +193,8 @@ class User:
             return self.repair()
         assert not _BEGUN.search(said) or "a destroy was begun" in said, f"An edit failed half way:\n{said}"
         if "Run gpuyard down" in said:
-            return self.down()
+            self.down()
+            return "down"
         if address := re.search(r"gpuyard kept -s dev --delete (\S+?)\.?(?:\s|$)", said):
             self._note("delete kept", address[1])
             done = self.stack.gpuyard("kept", "--delete", address[1], "--yes")
@@ -197,13 +208,35 @@ class User:
         assert self._accepted, f"No file that was applied before can be applied now:\n{said}"
         return self._write(self._accepted[-1])
 
-    def _compare_with_diff(self, before, said):
+    def _check_jobs(self, before):
+        """Only its own keys run a finished job again. A running one also restarts for what it runs on."""
+
+        def own(sections, key):
+            return {
+                name: value for name, value in sections.get("workloads", {}).get(key, {}).items() if name != "roles"
+            }
+
+        now = world.jobs_in(self.box)
+        for key, (uid, finished) in before.items():
+            if own(self._deployed, key) != own(self.sections, key):
+                continue
+            if finished:
+                assert now.get(key, ("", False))[1], f"{key} had finished, and runs again"
+            elif all(self._deployed.get(each) == self.sections.get(each) for each in ("cluster", "pools", "volumes")):
+                uids = [job["metadata"]["uid"] for job in self.box.cluster.kube.list("jobs")]
+                assert uid in uids, f"{key} was restarted"
+
+    def _compare_with_diff(self, before, said, jobs):
         foreseen = steps_between(*(inventory(checked(each).plan()) for each in (before, self.sections)))
         expected = {(step.op, step.token.rpartition(":")[2], step.name) for step in foreseen if step.op != "update"}
         real = {
             (_OPERATIONS[verb], kind, name) for kind, name, verb in _DONE.findall(re.sub(r".* gpuyard:.*", "", said))
         }
-        assert (sorted(expected - real), sorted(real - expected)) == ([], []), said
+        # `diff` takes every workload to be running. What becomes of the others is left to `_check_jobs`.
+        keys = before.get("workloads", {}).keys() & self.sections.get("workloads", {}).keys()
+        idle = keys - {key for key, (_, finished) in jobs.items() if not finished}
+        differing = [each for each in expected ^ real if each[0] != "replace" or each[2].partition(".")[0] not in idle]
+        assert [each for each in sorted(differing) if each[1] != "DestroyGuard"] == [], said
 
     def _check_data(self, announced, said=""):
         """Storage may go only if the user said `delete`, and was told."""

@@ -52,6 +52,19 @@ def billing(box):
     return at_google | {each.id for each in data_in(box) if each.kind == "claim"}
 
 
+def jobs_in(box):
+    """Returns each Job of the stack that is running or has finished, by its key: its uid, and whether it has finished."""
+    found = {}
+    for cluster in clusters(box):
+        pods = cluster.kube.list("pods", fieldSelector="status.phase=Running")
+        running = {pod["metadata"].get("labels", {}).get("batch.kubernetes.io/controller-uid") for pod in pods}
+        for job in cluster.kube.list("jobs", labelSelector="gpuyard.io/workload,!gpuyard.io/role"):
+            about, finished = job["metadata"], "completionTime" in job.get("status", {})
+            if (finished or about["uid"] in running) and not about.get("ownerReferences"):
+                found[about["labels"]["gpuyard.io/workload"]] = about["uid"], finished
+    return found
+
+
 def unbound_claims(box):
     claims = (claim for cluster in clusters(box) for claim in cluster.kube.list("persistentvolumeclaims"))
     return [each["metadata"]["name"] for each in claims if each["status"]["phase"] != "Bound"]

@@ -3,6 +3,7 @@
 Pulumi's state names `_Guard` by its module and class, so the old path must keep working if either moves.
 """
 
+import logging
 import os
 from collections.abc import Generator
 from typing import Any
@@ -40,10 +41,11 @@ class _Guard(dynamic.ResourceProvider):
         except Exception:
             return
         if runs:
+            logging.disable()  # gRPC would print a traceback beside the message
             stack = _props["stack"].rpartition("/")[2]
             raise pulumi.RunError(
                 f"Nothing was destroyed, since that would end {listing(runs, 'and')}. "
-                f"Wait until gpuyard runs -s {stack} shows that all have ended, or end them: gpuyard down -s {stack} --yes"
+                f"Wait for that (see gpuyard runs -s {stack}), or end it: gpuyard down -s {stack} --yes"
             )
 
 

@@ -97,7 +97,7 @@ class Restart:
             hold = {"managedBy": "kueue.x-k8s.io/multikueue"} if "clusterSelector" in values[0] else {"suspend": True}
             return dict(values[0] | hold if values[1].note.ending else values[0])
 
-        hashes = {RUN_LABEL: outcome.apply(lambda each: each.note.run)}
+        hashes: Manifest = {RUN_LABEL: outcome.apply(lambda each: each.note.run)}
         hashes |= {} if is_code else {SURROUNDINGS_ANNOTATION: outcome.apply(lambda each: each.note.surroundings)}
         changed = {"annotations": metadata["annotations"] | hashes}
         if not self._deployed and not (self._note and self._note.ending):

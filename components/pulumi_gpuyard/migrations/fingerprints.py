@@ -6,7 +6,8 @@ that of earlier updates, until a plan gives the deployed hash.
 
 import copy
 from collections.abc import Iterator
-from functools import cached_property
+from dataclasses import replace
+from functools import cache, cached_property, partial
 
 import pulumi
 
@@ -15,11 +16,14 @@ from gpuyard.model.plan import Draft, Plan, WorkloadPlan
 from gpuyard.model.restarts import Fingerprint
 from gpuyard.plan import check
 from gpuyard.plan.registry import objects_of
-from gpuyard.source.code import Code
+from gpuyard.source.code import Code, read_code, read_context
+from gpuyard.source.readers import Readers
+from gpuyard.source.released import released_code, released_context
 from gpuyard.spec.base import Secure
 from gpuyard.spec.config import PREFIX, StackConfig
 from pulumi_gpuyard.base.deployed import Deployed, Note
 from pulumi_gpuyard.base.lookups import lookups
+from pulumi_gpuyard.migrations.sent_code import as_sent
 
 _MOST_NAMED = 5
 
@@ -29,19 +33,20 @@ class EarlierPlans:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._made: dict[int, tuple[Draft | None, Draft | None]] = {}
+        self._drafts = cache(lambda config, readers: check(config, readers).draft)
+        self._today = Readers(cache(read_code), cache(read_context))
+        self._released = Readers(cache(released_code), cache(released_context))
 
     def note_for(self, key: str, deployed: Deployed) -> Note | None:
         """Returns the note that the release would have left, or None if the workload's own keys have been edited."""
         same_run = None
-        for then, now in self._plans():
-            if key not in then.workloads or then.workloads[key].run != deployed.run:
-                continue
-            same_run = same_run or (then, now)
-            if not deployed.surroundings:  # release 0.1.0 had no such hash
-                break
-            if deployed.has_surroundings_of(objects_of(then.cluster, then.workloads[key])):
-                return _note(then.workloads[key], now.workloads[key], now.workloads[key].fingerprint, deployed)
+        for then, now in self._plans(key, deployed):
+            if then.workloads[key].run == deployed.run:
+                same_run = same_run or (then, now)
+                if not deployed.surroundings:  # release 0.1.0 had no such hash
+                    break
+                if deployed.has_surroundings_of(objects_of(then.cluster, then.workloads[key])):
+                    return _note(then.workloads[key], now.workloads[key], now.workloads[key].fingerprint, deployed)
         if not same_run:
             return None
         from pulumi_gpuyard.migrations.pods import fingerprint_of_pods  # loads the Kubernetes client
@@ -50,15 +55,18 @@ class EarlierPlans:
         fingerprint = fingerprint_of_pods(objects_of(now.cluster, now.workloads[key]), deployed.objects)
         return _note(then.workloads[key], now.workloads[key], fingerprint, deployed)
 
-    def _plans(self) -> Iterator[tuple[Draft, Draft]]:
-        """Yields each config twice over: with the files that those releases sent, and with those sent now."""
+    def _plans(self, key: str, deployed: Deployed) -> Iterator[tuple[Draft, Draft]]:
+        """Yields pairs of plans for one config: with the files that were sent, and with those that are sent now."""
         yield self._plan, self._plan
-        for place, config in enumerate(self._configs()):
-            if place not in self._made:
-                self._made[place] = check(_as_released(config)).draft, check(config).draft if place else self._plan
-            then, now = self._made[place]
-            if then and now:
-                yield then, now
+        for config in self._configs():
+            then, now = (self._drafts(config, readers) for readers in (self._released, self._today))
+            if not then or not now or key not in now.workloads:
+                continue
+            yield then, now
+            old, new = then.workloads[key].code, now.workloads[key].code
+            code_map = deployed.like("ConfigMap", f"{now.workloads[key].name}-code")
+            if old and new and code_map and (sent := as_sent(code_map, old, new)) and sent.digest != old.digest:
+                yield self._drafts(config, replace(self._released, code=partial(_always, sent))) or then, now
 
     def _configs(self) -> Iterator[StackConfig]:
         yield self._plan.config
@@ -77,10 +85,8 @@ class EarlierPlans:
         return configs
 
 
-def _as_released(config: StackConfig) -> StackConfig:
-    released = copy.copy(config)
-    released.sends_as_released = True
-    return released
+def _always(code: Code, *_: object) -> Code:
+    return code
 
 
 def _note(then: WorkloadPlan, now: WorkloadPlan, fingerprint: Fingerprint, deployed: Deployed) -> Note:

@@ -88,9 +88,7 @@ def _check_idle_stop(seconds: int, workload: WorkloadPlan) -> Iterator[Finding]:
         fix = "and put the code in the workspace's home with git or rsync; or remove idleStop"
         yield LOST_WORK.error(key := (*workload.path, "code"), message, fix, {key: None})
     elif workload.working_dir and not _lasts(workload.working_dir, pod):
-        message = (
-            f"{workload.working_dir} is not on a volume that it can write, so work there would be lost when it stops"
-        )
+        message = f"{workload.working_dir} is on no writable volume, so work there would be lost when it stops"
         yield LOST_WORK.error(key := (*workload.path, "workingDir"), message, "to work in its home", {key: None})
 
 

@@ -13,6 +13,7 @@ from gpuyard.model.plan import Draft, Plan
 from gpuyard.plan.patched_pods import check as check_patched_pods
 from gpuyard.plan.registry import all_checks, all_kinds
 from gpuyard.resolve.stack import resolve
+from gpuyard.source.readers import Readers
 from gpuyard.spec.base import Secure
 from gpuyard.spec.config import StackConfig, secret_findings
 from gpuyard.spec.entries import BAD_VALUE, EntryReader
@@ -40,14 +41,14 @@ class Checked(TupleMethods):
         return Plan(**vars(self.draft))
 
 
-def check(config: StackConfig) -> Checked:
+def check(config: StackConfig, readers: Readers | None = None) -> Checked:
     _log.debug("checking %s, from %s", config.stack, config.file or "plain data")
     models = {name: kind.model for name, kind in all_kinds().items()}
     extended = Extended(config.sections, models)
     reader = EntryReader(lambda path: config.mark(extended.source(path))[1].written)
     spec = StackSpec(extended.sections, models, reader)
     try:
-        plan = resolve(spec, config, all_kinds())
+        plan = resolve(spec, config, all_kinds(), readers or Readers())
     except StackRefused as refusal:
         return Checked(None, refusal.findings)
     unreadable = [*config.findings, *secret_findings(config), *spec.findings]

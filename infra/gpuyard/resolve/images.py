@@ -2,24 +2,26 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
 from gpuyard.base.keys import KeyPath
 from gpuyard.model.names import digest
 from gpuyard.model.plan import BuildPlan, CodeStore, Draft, Mirror, RegistryPlan
-from gpuyard.source.code import Code, read_context
+from gpuyard.source.code import Code
+from gpuyard.source.readers import Readers
 from gpuyard.spec.workloads import Build, Pod, Ray, Workload
 
 P = TypeVar("P", bound=Pod)
 
 
-def resolve_builds(plan: Draft) -> dict[KeyPath, BuildPlan]:
+def resolve_builds(plan: Draft, readers: Readers) -> dict[KeyPath, BuildPlan]:
     """Returns the images to build, by the key that asks for each. A folder that several keys name is read once."""
-    contexts: dict[tuple[Path, Path | None], Code] = {}
+    read = cache(readers.context)
     return {
-        (*path, "image"): _build(plan, pod.image, contexts)
+        (*path, "image"): _build(plan, pod.image, read)
         for key, workload in plan.spec.enabled.items()
         for path, pod in _pods(workload, ("workloads", key))
         if isinstance(pod.image, Build)
@@ -65,16 +67,14 @@ def _pods(workload: Workload, path: KeyPath) -> Iterator[tuple[KeyPath, Pod]]:
         yield from (((*path, "workerGroups", name), group) for name, group in workload.worker_groups.items())
 
 
-def _build(plan: Draft, spec: Build, contexts: dict[tuple[Path, Path | None], Code]) -> BuildPlan:
+def _build(plan: Draft, spec: Build, read: Callable[[Path, Path | None], Code]) -> BuildPlan:
     folder = plan.config.project.root / spec.build
     names = [spec.dockerfile] if spec.dockerfile else ["Dockerfile", "Containerfile"]
     dockerfile = _first_file(folder / name for name in names) or folder / names[0]
     ignore_file = _first_file(
         [Path(f"{dockerfile}.dockerignore"), folder / ".containerignore", folder / ".dockerignore"]
     )
-    if (folder, ignore_file) not in contexts:
-        contexts[folder, ignore_file] = read_context(folder, ignore_file)
-    context = contexts[folder, ignore_file]
+    context = read(folder, ignore_file)
     try:
         recipe = dockerfile.read_bytes() if _first_file([dockerfile]) else None
     except OSError:

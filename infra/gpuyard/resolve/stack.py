@@ -17,11 +17,12 @@ from gpuyard.resolve.shared_nodes import has_system_pool, set_apart
 from gpuyard.resolve.teams import resolve_teams, with_team
 from gpuyard.resolve.volumes import resolve_volume
 from gpuyard.resolve.workloads import WorkloadResolver
+from gpuyard.source.readers import Readers
 from gpuyard.spec.config import StackConfig
 from gpuyard.spec.stack import StackSpec
 
 
-def resolve(spec: StackSpec, config: StackConfig, kinds: Kinds) -> Draft:
+def resolve(spec: StackSpec, config: StackConfig, kinds: Kinds, readers: Readers) -> Draft:
     known = availability(config.project.root)
     cluster = _cluster(spec, config, known)
     pools = {
@@ -35,11 +36,11 @@ def resolve(spec: StackSpec, config: StackConfig, kinds: Kinds) -> Draft:
     registries = {key: _registry(key, spec, cluster) for key in spec.registries}
     queues = resolve_queues(spec, cluster, pools, teams)
     plan = Draft(config, spec, known, cluster, pools, volumes, {}, registries, queues, {}, teams=teams)
-    builds = resolve_builds(plan)
+    builds = resolve_builds(plan, readers)
     cluster = replace(cluster, mirror=resolve_mirror(registries, builds, resolve_code_store(plan)))
     plan = replace(plan, cluster=cluster, builds=builds)
     general = [set_apart(pool, cluster) for pool in general_pools(cluster)]
-    plan = replace(plan, workloads=WorkloadResolver(plan, general, kinds).resolve())
+    plan = replace(plan, workloads=WorkloadResolver(plan, general, kinds, readers).resolve())
     if cluster.kind == "standard":
         plan = replace(plan, pools={**_built_in_pools(plan, general), **pools})
     plan = replace(plan, operators=resolve_operators(plan))

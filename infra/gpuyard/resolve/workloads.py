@@ -22,7 +22,8 @@ from gpuyard.resolve.pods import PodResolver
 from gpuyard.resolve.queues import queue_of
 from gpuyard.resolve.ray import ray_version
 from gpuyard.resolve.surroundings import Surroundings, fingerprint
-from gpuyard.source.code import Code, read_code
+from gpuyard.source.code import Code
+from gpuyard.source.readers import Readers
 from gpuyard.spec.workloads import CodeFolder, Queued, Run, Workload
 
 _CODE_DIR = "/code"
@@ -35,7 +36,7 @@ _VOLUME_KEYS = ("kind", "name", "mount_path", "sub_path", "read_only", "mount_op
 
 
 class WorkloadResolver:
-    def __init__(self, plan: Draft, general: list[PoolPlan], kinds: Kinds) -> None:
+    def __init__(self, plan: Draft, general: list[PoolPlan], kinds: Kinds, readers: Readers) -> None:
         self._plan, self._general, self._kinds = plan, general, kinds
         self._specs = {
             key: with_references(spec, ("workloads", key), plan.builds) for key, spec in plan.spec.enabled.items()
@@ -49,7 +50,7 @@ class WorkloadResolver:
         self._addresses = {name: each[name] for each in offers.values() for name in each if counts[name] == 1}
         self._kuberay = release_of(operator_version(plan, "kuberay"))
         root = plan.config.project.root
-        self._read_code = cache(lambda folder, exclude: read_code(root / folder, root, exclude))
+        self._read_code = cache(lambda folder, exclude: readers.code(root / folder, root, exclude))
         self._code_store = resolve_code_store(plan)
         self._takes_runs = plan.spec.takes_runs
         self._surroundings = Surroundings(plan)
