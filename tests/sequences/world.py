@@ -53,7 +53,7 @@ def billing(box):
 
 
 def jobs_in(box):
-    """Returns each Job of the stack that is running or has finished, by its key: its uid, and whether it has finished."""
+    """Returns the stack's Jobs that are running or have finished, by key: the uid, and whether it has finished."""
     found = {}
     for cluster in clusters(box):
         pods = cluster.kube.list("pods", fieldSelector="status.phase=Running")

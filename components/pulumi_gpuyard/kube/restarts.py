@@ -20,6 +20,7 @@ from gpuyard.model.names import ROLE_LABEL, RUN_LABEL, STACK_LABEL, SURROUNDINGS
 from gpuyard.model.plan import Plan, WorkloadPlan
 from gpuyard.model.restarts import Activity, restarts
 from gpuyard.model.state import Step
+from gpuyard.resolve.code_store import resolve_code_store
 from pulumi_gpuyard.base.component import as_message
 from pulumi_gpuyard.base.deployed import Deployed, Note, claims_in, with_stand_ins
 from pulumi_gpuyard.base.lookups import lookups, once
@@ -65,6 +66,8 @@ class Restart:
         if not is_noted:
             old = once(("earlier plans", id(stack)), lambda: EarlierPlans(stack)).note_for(workload.key, deployed)
         claims = {stand_ins.get(each, each) for each in claims_in([part.body for part in objects.parts])}
+        if old and old.archive and (store := resolve_code_store(stack)) and store.volume:
+            claims.add(store.volume.claim)
         elsewhere = bool(deployed.claims - claims) or deployed.main.id != f"{objects.cluster.namespace}/{workload.name}"
         if not old or old.fingerprint.own != new.fingerprint.own:
             return self._replacing(deployed, new)
