@@ -5,14 +5,16 @@ import io
 import json
 import os
 import posixpath
+import re
 import secrets
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from gpuyard.transfer.storage_api import StorageApi
-from gpuyard.transfer.store import FOLDER, Algorithm, Content, Entry, FileProblem, Read
+from gpuyard.transfer.store import FOLDER, Algorithm, Content, Entry, FileProblem, Read, file_entry
 
 _PART = 16 << 20
 """Larger files travel in parts of this size, which must be a multiple of 256 KiB."""
@@ -39,6 +41,12 @@ class BucketStore:
         page = next(self._api.pages("o", **self._inside(path), maxResults="1"))
         if path == "/" or page.get("items") or page.get("nextPageToken") or self._has_folder(path):
             return FOLDER
+        return self._object(path)
+
+    def hidden_file(self, folder: str) -> Entry | None:
+        return self._object(folder) if folder != "/" else None
+
+    def _object(self, path: str) -> Entry | None:
         response = self._api.call("GET", self._api.url("o", _name(path)), expect=(404,))
         entry = self._entry(response.json()) if response.status != 404 else None
         if entry and entry.kind == "link":
@@ -59,7 +67,8 @@ class BucketStore:
 
     def write(self, files: Mapping[str, Entry], contents: Iterable[Content]) -> None:
         for (path, entry), content in zip(files.items(), contents, strict=True):
-            about = {"name": _name(path), "metadata": {_MODE: "755"} if entry.executable else {}}
+            is_usual = not entry.executable and entry.permissions & 0o044 == 0o044
+            about = {"name": _name(path), "metadata": {} if is_usual else {_MODE: f"{entry.mode:03o}"}}
             if entry.size > _PART:
                 stored = self._upload_in_parts(about, content)
             else:
@@ -68,6 +77,9 @@ class BucketStore:
             if self._entry(stored).checksums.get("crc32c") != content.checksum("crc32c"):
                 self.remove([path])
                 raise FileProblem("the bucket's copy did not have the right checksum")
+
+    def set_executable(self, files: Mapping[str, Entry]) -> bool:
+        return False
 
     def make_folders(self, paths: Sequence[str]) -> None:
         def make(path: str) -> None:
@@ -133,8 +145,8 @@ class BucketStore:
             return Entry("link", target=os.fsdecode(self._download(item["name"], {})))
         given = {"crc32c": item.get("crc32c"), "md5": item.get("md5Hash")}
         checksums = {name: base64.b64decode(value).hex() for name, value in given.items() if value}
-        executable = metadata.get(_MODE, "")[-3:-2] in ("1", "3", "5", "7")
-        return Entry("file", int(item.get("size", 0)), executable, checksums=checksums)
+        mode = metadata[_MODE] if re.fullmatch(r"[0-7]{3,6}", metadata.get(_MODE, "")) else "666"
+        return replace(file_entry(int(item.get("size", 0)), int(mode, 8)), checksums=checksums)
 
     def _reader(self, name: str, size: int) -> Read:
         """Fetches part by part, so that a broken connection costs one part."""

@@ -82,8 +82,16 @@ class _Files:
         if self._stopped.is_set():
             return
         same = self._already_there([item for item in items if _has_same_size(item)])
+        modes = {
+            item.target: replace(item.present, executable=item.entry.executable)
+            for item in same
+            if item.present and item.present.executable != item.entry.executable
+        }
+        if modes and not self._target.set_executable(modes):
+            same, modes = [item for item in same if item.target not in modes], {}
         with self._lock:
-            self._counts.skipped += len(same)
+            self._counts.copied += len(modes)
+            self._counts.skipped += len(same) - len(modes)
             self._counts.skipped_bytes += sum(item.entry.size for item in same)
         done = {item.target for item in same}
         self._send_or_split([item for item in items if item.target not in done], _ATTEMPTS)

@@ -7,13 +7,19 @@ from dataclasses import dataclass, replace
 from gpuyard.base.errors import GpuyardError
 from gpuyard.transfer.store import FOLDER, Entry, Store, name_mark, partial_mark
 
+_SPECIAL = "a socket, a pipe or a device"
+
 
 @dataclass(frozen=True)
 class Place:
     store: Store
     path: str
     shown: str
-    """As the user wrote it. A slash or a colon at the end says that it is a folder."""
+    """As the user wrote it."""
+
+    @property
+    def names_folder(self) -> bool:
+        return self.shown.endswith(("/", ":", "/.", ":."))
 
 
 @dataclass(frozen=True)
@@ -42,10 +48,18 @@ def plan_copy(source: Place, target: Place) -> CopyPlan:
         raise GpuyardError(f"{source.shown} does not exist.")
     if top.kind == "special":
         raise GpuyardError(f"{source.shown} is neither a file nor a folder.")
-    into_folder = top is FOLDER or there is FOLDER or target.shown.endswith(("/", ":"))
+    if there and there.kind == "special":
+        raise GpuyardError(f"{target.shown} is {_SPECIAL}, which cp would replace. Name a file or a folder.")
+    problems: dict[str, str] = {}
+    if top is FOLDER and not source.names_folder and (file := source.store.hidden_file(source.path)):
+        top = file
+        why = f"it is a folder with the name of the file that was copied; to copy it, write {source.shown}/"
+        problems[f"{posixpath.basename(source.path)}/"] = why
+    if not there and target.store.implies_folders:
+        _require_no_file_above(target)
+    into_folder = top is FOLDER or there is FOLDER or target.names_folder
     if into_folder and there and there is not FOLDER:
         raise GpuyardError(f"{target.shown} is a file, and the copy needs a folder there. Name another target.")
-    problems: dict[str, str] = {}
     if top is FOLDER:
         root, wanted = target.path, dict(_inside(source, problems))
     elif into_folder:
@@ -54,7 +68,7 @@ def plan_copy(source: Place, target: Place) -> CopyPlan:
         root, wanted = posixpath.dirname(target.path), {posixpath.basename(target.path): top}
         there = target.store.stat(root)
         if there and there is not FOLDER:
-            raise GpuyardError(f"{target.shown} cannot be made, because part of its path is a file, not a folder.")
+            raise _below_a_file(target)
     present = _present(target.store, root, wanted) if there else {}
     items = [Item("", source.path, root, FOLDER, there)]
     blocked: set[str] = set()
@@ -63,7 +77,10 @@ def plan_copy(source: Place, target: Place) -> CopyPlan:
         item = Item(name, posixpath.join(source.path, name) if top is FOLDER else source.path, path, entry, None)
         if posixpath.dirname(name) in blocked:
             blocked.add(name)
-        elif (found := present.get(path)) and (found is FOLDER) != (entry is FOLDER):
+        elif (found := present.get(path)) and found.kind == "special":
+            problems[name] = f"the target has {_SPECIAL} of that name"
+            blocked.add(name)
+        elif found and (found is FOLDER) != (entry is FOLDER):
             problems[name] = f"it is a {entry.kind}, and the target has a {found.kind} of that name; remove that first"
             blocked.add(name)
         else:
@@ -71,6 +88,19 @@ def plan_copy(source: Place, target: Place) -> CopyPlan:
     partials = {path: mark for path in present if (mark := partial_mark(path))}
     marks = {name_mark(posixpath.basename(name)) for name in wanted} if partials else set()
     return CopyPlan(items, [path for path, mark in partials.items() if mark in marks], problems)
+
+
+def _require_no_file_above(target: Place) -> None:
+    """A bucket would take an object below another, and a pod that mounts it would then not find the first by name."""
+    path = posixpath.dirname(target.path)
+    while not (above := target.store.stat(path)):
+        path = posixpath.dirname(path)
+    if above is not FOLDER:
+        raise _below_a_file(target)
+
+
+def _below_a_file(target: Place) -> GpuyardError:
+    return GpuyardError(f"{target.shown} cannot be made, because part of its path is a file, not a folder.")
 
 
 def _inside(source: Place, problems: dict[str, str]) -> Iterator[tuple[str, Entry]]:
@@ -87,7 +117,7 @@ def _inside(source: Place, problems: dict[str, str]) -> Iterator[tuple[str, Entr
         elif clash := next((each for each in above if found.get(each, FOLDER) is not FOLDER), None):
             problems[name] = f"the source also has a {found[clash].kind} called {clash}"
         elif entry.kind == "special":
-            problems[name] = "it is a socket, a pipe or a device"
+            problems[name] = f"it is {_SPECIAL}"
         else:
             yield from ((each, FOLDER) for each in above if each not in folders)
             folders.update(above)

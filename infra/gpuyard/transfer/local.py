@@ -2,11 +2,24 @@
 
 import contextlib
 import os
+import shutil
 import stat
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import BinaryIO
 
-from gpuyard.transfer.store import CHUNK, FOLDER, Algorithm, Content, Entry, FileProblem, Read, new_hash, partial_path
+from gpuyard.transfer.store import (
+    CHUNK,
+    FOLDER,
+    Algorithm,
+    Content,
+    Entry,
+    FileProblem,
+    Read,
+    file_entry,
+    new_hash,
+    partial_path,
+)
 
 
 class LocalStore:
@@ -17,6 +30,9 @@ class LocalStore:
     def stat(self, path: str) -> Entry | None:
         with _explained(), contextlib.suppress(FileNotFoundError):
             return _entry(path, os.stat(path))
+        return None
+
+    def hidden_file(self, folder: str) -> Entry | None:
         return None
 
     def entries(self, folders: Sequence[str], recursive: bool) -> dict[str, Entry]:
@@ -48,16 +64,27 @@ class LocalStore:
 
     def write(self, files: Mapping[str, Entry], contents: Iterable[Content]) -> None:
         for (path, entry), content in zip(files.items(), contents, strict=True):
-            partial, mode = partial_path(path), 0o777 if entry.executable else 0o666
+            partial, replaces = partial_path(path), os.path.isfile(path)
+            mode = 0o600 if replaces else entry.mode | 0o600
             with _explained(path):
                 try:
                     with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
                         while piece := content.read(CHUNK):
                             file.write(piece)
+                    if replaces:
+                        _take_access(partial, path, entry.executable)
                     os.replace(partial, path)
                 except BaseException:
                     self.remove([partial])
                     raise
+
+    def set_executable(self, files: Mapping[str, Entry]) -> bool:
+        try:
+            for path, entry in files.items():
+                _set_executable(path, entry.executable)
+        except OSError:  # someone else's file can still be replaced
+            return False
+        return True
 
     def make_folders(self, paths: Sequence[str]) -> None:
         with _explained():
@@ -84,10 +111,30 @@ class LocalStore:
 
 def _entry(path: str, status: os.stat_result) -> Entry:
     if stat.S_ISREG(status.st_mode):
-        return Entry("file", status.st_size, bool(status.st_mode & 0o100))
+        return file_entry(status.st_size, status.st_mode)
     if stat.S_ISLNK(status.st_mode):
         return Entry("link", target=os.readlink(path))
     return FOLDER if stat.S_ISDIR(status.st_mode) else Entry("special")
+
+
+def _take_access(partial: str, path: str, executable: bool) -> None:
+    """Gives a new file the owner, group, mode and access list of the one that it replaces.
+
+    Where that is not allowed, or the file system has no such thing, it stays open to this user alone.
+    """
+    old = os.stat(path)
+    with contextlib.suppress(OSError):
+        os.chown(partial, old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
+        shutil.copystat(path, partial)
+        os.utime(partial)
+    with contextlib.suppress(OSError):
+        _set_executable(partial, executable)
+
+
+def _set_executable(path: str, executable: bool) -> None:
+    mode = os.stat(path).st_mode
+    now = file_entry(0, mode)
+    os.chmod(path, mode & 0o777 if now.executable == executable else replace(now, executable=executable).mode)
 
 
 def _unchanged(file: BinaryIO, size: int) -> Read:

@@ -15,6 +15,8 @@ from gpuyard.transfer.copy_plan import Place
 from gpuyard.transfer.local import LocalStore
 
 _IN_STACK = re.compile(r"(?:(volume|workload)/)?([A-Za-z][-\w]*):(.*)", re.DOTALL)
+_LIKE_REMOTE = re.compile(r"((volumes|workloads|runs?)/)?[^/]*:")
+_STREAM = re.compile(r"-|/dev/std(in|out|err)|(/dev|/proc/\w+)/fd/\d+")
 
 
 def is_local(text: str) -> bool:
@@ -28,9 +30,7 @@ def opened(text: str, load: Callable[[str], Draft], rank: str | None, writing: b
     `load` gives the plan that has a name, which a local path and a gs:// address do without.
     """
     if not (match := _IN_STACK.fullmatch(text)):
-        # A link that the user names as the target is followed, as any program that writes a file follows it.
-        path = os.path.realpath(text) if writing else os.path.join(*_real_folder(text))
-        yield Place(LocalStore(), path, text)
+        yield _local(text, writing)
         return
     section, name, path = match.groups()
     if text.startswith("gs://"):
@@ -57,8 +57,26 @@ def opened(text: str, load: Callable[[str], Draft], rank: str | None, writing: b
         )
 
 
+def _local(text: str, writing: bool) -> Place:
+    if _STREAM.fullmatch(text):
+        raise GpuyardError(
+            f"{text} stands for a stream, and cp copies only files and folders.",
+            "Name a file or a folder." + " For one that is called -, write ./-" * (text == "-"),
+        )
+    if _LIKE_REMOTE.match(text) and (writing or not os.path.lexists(text)):
+        raise GpuyardError(
+            f"{text} is not VOLUME:PATH, WORKLOAD:PATH, RUN:PATH or gs://BUCKET/PATH, and cp reaches no other machine.",
+            f"For another machine, use scp or rsync. For a local file that has a colon in its name, write ./{text}",
+        )
+    path = os.path.expanduser(text)
+    # A link that the user names as the target is followed, as any program that writes a file follows it.
+    return Place(LocalStore(), os.path.realpath(path) if writing else os.path.join(*_real_folder(path)), text)
+
+
 @contextlib.contextmanager
 def _on_volume(plan: Draft, volume: VolumePlan, path: str, text: str) -> Iterator[Place]:
+    if path.partition("/")[0] == "~":
+        raise GpuyardError(f"{text} starts with ~, and a volume has no home. Write a path relative to its root.")
     if volume.spec.kind == "bucket":
         yield Place(BucketStore(volume.name), _below(f"/{volume.spec.sub_path or ''}", path, text), text)
         return
@@ -73,6 +91,7 @@ def _in_workload(plan: Draft, key: str, path: str, rank: str | None, text: str) 
     from gpuyard.transfer import in_cluster  # loads the Kubernetes client
 
     store = in_cluster.of_workload(plan, key, rank)
+    path = store.home() + path[1:] if path.partition("/")[0] == "~" else path
     return Place(store, _below("/", path if path.startswith("/") else f"{store.working_folder()}/{path}", None), text)
 
 

@@ -14,11 +14,22 @@ from gpuyard.clients.kube import Unreachable
 from gpuyard.clients.pod_streams import Channel, PodCommand
 from gpuyard.manifests.helper import MOUNT
 from gpuyard.monitor.pods import PodMember
-from gpuyard.transfer.store import CHUNK, FOLDER, Algorithm, Content, Entry, FileProblem, Read, partial_path
+from gpuyard.transfer.store import CHUNK, FOLDER, Algorithm, Content, Entry, FileProblem, Read, file_entry, partial_path
 
-_NAMES_AT_ONCE = 200
+_NAMES_AT_ONCE = 300
+"""A multiple of two and three, since some scripts take their words in pairs or threes."""
 # No path holds two slashes in a row, so they end a record whatever else is in the name.
 _DESCRIBE = "-c '%f %s %n//'"
+# Takes each partial file, its name to be, and x if it is executable. A file system may have no owners or modes.
+_PUT_IN_PLACE = """\
+while [ $# -gt 0 ]; do
+  if [ -f "$2" ]; then
+    mode=$(stat -c %a "$2")
+    chown "$(stat -c %u:%g "$2")" "$1" || mode=$(printf %o $((0$mode & 0707 | (0$mode & 07) << 3)))
+    chmod "$(printf %o $((0$mode & 0666 | ${3:+0100 | (0$mode & 044) >> 2 |} 0)))" "$1" || true
+  fi 2>/dev/null
+  mv -f "$1" "$2"; shift 3
+done"""
 
 
 class PodStore:
@@ -29,16 +40,22 @@ class PodStore:
     def __init__(self, member: PodMember, shared: bool = False) -> None:
         """Takes the pod to work in.
 
-        `shared`: what is written must be open to every user, since the pods that will use it may run as any.
+        `shared`: a new file must be open to every user, since the pods that will use it may run as any.
         """
-        self._member, self._umask = member, "000" if shared else "022"
+        self._member, self._shared, self._umask = member, shared, "000" if shared else "022"
         self._running: set[_Command] = set()
 
     def working_folder(self) -> str:
         return os.fsdecode(self._run("pwd", [""])).removesuffix("\n")
 
+    def home(self) -> str:
+        return os.fsdecode(self._run("cd; pwd", [""])).removesuffix("\n")
+
     def stat(self, path: str) -> Entry | None:
         return self._described(self._run(f'[ ! -e "$1" ] || stat -L {_DESCRIBE} "$1"', [path])).get(path)
+
+    def hidden_file(self, folder: str) -> Entry | None:
+        return None
 
     def entries(self, folders: Sequence[str], recursive: bool) -> dict[str, Entry]:
         depth = "" if recursive else "-maxdepth 1"
@@ -68,12 +85,20 @@ class PodStore:
             sent = self._unpack(partials, contents)
             if self.checksums(partials, "md5") != sent:
                 raise FileProblem("the pod's copy did not have the right checksum")
-            pairs = [word for pair in zip(partials, files, strict=True) for word in pair]
-            self._run('while [ $# -gt 0 ]; do mv -f "$1" "$2"; shift 2; done', pairs)
+            moves = zip(partials, files, ("x" * entry.executable for entry in files.values()), strict=True)
+            self._run(_PUT_IN_PLACE, [word for move in moves for word in move])
         except BaseException:
             with contextlib.suppress(GpuyardError):
                 self.remove(list(partials))
             raise
+
+    def set_executable(self, files: Mapping[str, Entry]) -> bool:
+        pairs = [word for path, entry in files.items() for word in (f"{entry.mode:o}", path)]
+        try:
+            self._run('while [ $# -gt 0 ]; do chmod "$1" "$2"; shift 2; done', pairs)
+        except FileProblem:  # someone else's file can still be replaced
+            return False
+        return True
 
     def make_folders(self, paths: Sequence[str]) -> None:
         self._run(f'umask {self._umask}; mkdir -p "$@"', paths)
@@ -98,7 +123,7 @@ class PodStore:
         for path, entry in files.items():
             header = tarfile.TarInfo(path[1:])
             header.size, header.mtime = entry.size, int(time.time())
-            header.mode = (0o777 if entry.executable else 0o666) & ~int(self._umask, 8)
+            header.mode = (0o777 if entry.executable else 0o666) if self._shared else entry.mode & 0o755 | 0o600
             headers.append(header.tobuf(tarfile.GNU_FORMAT))
         padding = [bytes(-entry.size % tarfile.BLOCKSIZE) for entry in files.values()]
         end = bytes(2 * tarfile.BLOCKSIZE)
@@ -149,7 +174,7 @@ class PodStore:
         for record in output.split(b"//\n")[:-1]:
             mode_text, size, path = os.fsdecode(record).split(" ", 2)
             if stat.S_ISREG(mode := int(mode_text, 16)):
-                found[path] = Entry("file", int(size), bool(mode & 0o100))
+                found[path] = file_entry(int(size), mode)
             else:
                 found[path] = FOLDER if stat.S_ISDIR(mode) else Entry("link" if stat.S_ISLNK(mode) else "special")
         return found

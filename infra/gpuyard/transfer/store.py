@@ -34,9 +34,20 @@ class Entry:
     """Where a link points."""
     checksums: Mapping[str, str] = field(default_factory=dict)
     """Those that the store knows without reading the file, in hexadecimal."""
+    permissions: int = 0o666
+    """Who may read and write a file."""
+
+    @property
+    def mode(self) -> int:
+        """A file's permission bits. Whoever may read an executable file may run it."""
+        return self.permissions | ((self.permissions & 0o444) >> 2 | 0o100 if self.executable else 0)
 
 
 FOLDER = Entry("folder")
+
+
+def file_entry(size: int, mode: int) -> Entry:
+    return Entry("file", size, bool(mode & 0o100), permissions=mode & 0o666)
 
 
 class Content:
@@ -90,6 +101,9 @@ class Store(Protocol):
     def stat(self, path: str) -> Entry | None:
         """Returns what is at a path, or None. Follows a link, since the user named this path."""
 
+    def hidden_file(self, folder: str) -> Entry | None:
+        """Returns the file that has the same name as a folder. Only a bucket can hold both."""
+
     def entries(self, folders: Sequence[str], recursive: bool) -> dict[str, Entry]:
         """Returns what is inside these folders, by path. No link inside them is followed."""
 
@@ -100,7 +114,13 @@ class Store(Protocol):
         """Yields a reader for each file. Each must be read to its end before the next."""
 
     def write(self, files: Mapping[str, Entry], contents: Iterable[Content]) -> None:
-        """Writes files. A file gets its name only when it is whole and verified."""
+        """Writes files. A file gets its name only when it is whole and verified.
+
+        One that is replaced keeps its owner and who may read it. A new one is no more open than its source.
+        """
+
+    def set_executable(self, files: Mapping[str, Entry]) -> bool:
+        """Gives files the executable bit of these entries. Returns False if they must be written again for that."""
 
     def make_folders(self, paths: Sequence[str]) -> None:
         """Makes folders. Parents come before their children."""
