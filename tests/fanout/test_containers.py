@@ -77,7 +77,8 @@ def test_a_container_is_started_again_and_removed(servers):
     assert start(servers, "short", *own) == ["running\n"] * 2
     assert hosts(servers, "exec", "--", "podman stop short").returncode == 0
     assert "No container short is running here. Start it with" in said(servers, "exec", "short", "--", "true")[0]
-    assert start(servers, "short") == ["running\n"] * 2
+    assert "may lack these options" in start(servers, "short", "--volume", "/tmp:/data")[0]
+    assert start(servers, "short", *own) == said(servers, "start", "short", "--image", IMAGE) == ["running\n"] * 2
     assert said(servers, "exec", "short", "--rank", "1", "--", "echo /dev/davinci1*") == ["/dev/davinci13\n"]
     assert f"has the image localhost/{IMAGE}:latest" in start(servers, "short", image=OTHER_IMAGE)[0]
     assert said(servers, "remove", "short") == ["removed\n"] * 2

@@ -143,10 +143,21 @@ def test_a_count_that_is_unknown_is_told(servers, tools):
     stand_in(tools, "npu-smi", SAMPLES["npu-in-use"], code=187)
     ports = [servers.ports[0], servers.dead_port]
     done = hosts(servers, "exec", "--rank", "0", "--json", "--", 'cat "$GPUYARD_HOSTFILE"', ports=ports)
-    assert outputs(done) == ["127.0.0.1 slots=1\n" * 2]
+    assert outputs(done) == ["127.0.0.1 slots=unknown\n" * 2]
     busy, dead = done.stderr.splitlines()
     assert "rank 0" in busy and "Give it slots=N" in busy and "the device is used" in busy
     assert "rank 1" in dead and "Connection refused" in dead
+    refused = hosts(servers, "launch", "--name", "guess", "--", "true")
+    assert (refused.returncode, "Nothing was started" in refused.stderr) == (1, True)
+    assert "nothing was launched here" in str(hosts(servers, "logs", "--name", "guess"))
+
+
+@pytest.mark.e2e
+def test_a_command_that_needs_the_hostfile_does_not_run_without_it(servers, tools):
+    stand_in(tools, "mktemp", "", code=1)
+    assert hosts(servers, "exec", "--", "true").returncode == 0
+    done = hosts(servers, "exec", "--json", "--", 'echo started "$GPUYARD_HOSTFILE"')
+    assert (done.returncode, "started" in "".join(outputs(done))) == (1, False)
 
 
 @pytest.mark.e2e
@@ -200,6 +211,8 @@ def test_open_mpi_starts_a_process_for_each_slot(servers, tools):
     mpirun = conda_prefix("openmpi", "openmpi=5") / "bin/mpirun"
     script = f'{mpirun} --hostfile "$GPUYARD_HOSTFILE" --bind-to none printenv OMPI_COMM_WORLD_RANK | sort'
     assert outputs(hosts(servers, "exec", "--json", "--", script, ports=servers.ports[:1])) == ["0\n1\n2\n3\n"]
+    stand_in(tools, "nvidia-smi", "", code=9)
+    assert not outputs(hosts(servers, "exec", "--json", "--", script, ports=servers.ports[:1]))[0].endswith("0\n")
 
 
 def test_a_hostfile_in_another_encoding_is_told_so(tmp_path):

@@ -44,7 +44,7 @@ _LONGEST_SCRIPT = 100_000
 
 def argv_of(command: list[str] | None, script: Path | None) -> list[str]:
     if script:
-        text = read_text(script, "the script", "Check its path.")
+        text = read_text(script, "the script", "Check its path.", most=1 << 20)
         if len(text.encode()) > _LONGEST_SCRIPT:
             raise GpuyardError(f"{script} is larger than 100 kB. Put it on the machines, and run it there.")
         return ["bash", "-c", text, script.name, *(command or [])]

@@ -5,14 +5,20 @@ from collections.abc import Sequence
 from gpuyard.fanout.engine import with_engine
 from gpuyard.fanout.member import Result, on_all
 from gpuyard.fanout.ssh import SshMember
+from gpuyard.model.names import digest
 
 _LABEL = "gpuyard.hosts"
 # podman spells an image's name out in full, so the image's id is compared too.
 _REUSE = """\
-image=$1; shift
+image=$1 options=$2; shift 2
 if has=$($engine container inspect --format '{{.Config.Image}} {{.Image}}' "$name" 2>/dev/null); then
   id=$($engine image inspect --format '{{.Id}}' "$image" 2>/dev/null)
   if [ "${has% *}" = "$image" ] || [ "${has#* }" = "$id" ]; then
+    had=$($engine container inspect --format '{{index .Config.Labels "gpuyard.options"}}' "$name")
+    if [ $# -gt 0 ] && [ "$had" != "$options" ]; then
+      echo "a container of this name may lack these options; leave them out, remove it, or choose another name" >&2
+      exit 1
+    fi
     $engine start "$name" >/dev/null && echo running; exit
   fi
   echo "a container of this name has the image ${has% *}; remove it, or choose another name" >&2; exit 1
@@ -50,8 +56,8 @@ if [ -e /dev/davinci_manager ]; then
 fi
 """
 _CREATE = f"""\
-$engine run --detach --init --name="$name" --label={_LABEL}=1 --network=host --ipc=host --cap-add=IPC_LOCK $own "$@" \\
-  --entrypoint=sleep -- "$image" infinity >/dev/null && echo running
+$engine run --detach --init --name="$name" --label={_LABEL}=1 --network=host --ipc=host --cap-add=IPC_LOCK \\
+  --label=gpuyard.options="$options" $own "$@" --entrypoint=sleep -- "$image" infinity >/dev/null && echo running
 """
 _REMOVE = f"""\
 all=$($engine ps --all --format '{{{{.Names}}}}') || exit
@@ -65,7 +71,9 @@ $engine stop "$name" >/dev/null && $engine rm --force "$name" >/dev/null && echo
 
 def start(machines: Sequence[SshMember], name: str, image: str, options: Sequence[str]) -> list[Result]:
     """Starts an idle container on each machine, with that machine's GPUs or NPUs, network and shared memory."""
-    argv = with_engine(name, _REUSE + _LIMITS_AND_GPUS + _NPUS + _CREATE, image, *options)
+    argv = with_engine(
+        name, _REUSE + _LIMITS_AND_GPUS + _NPUS + _CREATE, image, digest(list(options), length=16), *options
+    )
     return on_all(machines, lambda each: each.run(argv, None))
 
 

@@ -3,13 +3,14 @@
 import shlex
 from collections.abc import Callable, Sequence
 
+from gpuyard.base.errors import GpuyardError
 from gpuyard.fanout.member import Result, on_all
 from gpuyard.fanout.slots import ASK, PATIENCE, ask, count_slots
 from gpuyard.fanout.ssh import WAITING, Connection, SshMember
 
 # The command replaces this shell, and a separate process removes the file after it. A shell that stayed to do so
 # would have the command in its own command line, where `pkill -f` finds it, and would leave the file if killed.
-# A full disk does not stop the command, which may be the one that frees it.
+# A full disk stops only a command that names the file. Any other may be the one that frees the disk.
 _WITH_FILE = """\
 if GPUYARD_HOSTFILE=$(mktemp "${TMPDIR:-/tmp}/gpuyard-hostfile.XXXXXXXX" 2>/dev/null) &&
   GPUYARD_LAUNCH= sh -c '{ trap "" HUP TERM; while kill -0 "$1"; do sleep 1; done; rm -f "$2"; } &' \\
@@ -17,6 +18,7 @@ if GPUYARD_HOSTFILE=$(mktemp "${TMPDIR:-/tmp}/gpuyard-hostfile.XXXXXXXX" 2>/dev/
   printf '%s\\n' "$1" > "$GPUYARD_HOSTFILE"
 then export GPUYARD_HOSTFILE
 else unset GPUYARD_HOSTFILE; echo "gpuyard: cannot write to ${TMPDIR:-/tmp}, so GPUYARD_HOSTFILE is not set" >&2
+  case "$*" in *GPUYARD_HOSTFILE*) exit 1 ;; esac
 fi
 export GPUYARD_RANK="$2" GPUYARD_HOSTS="$3"
 shift 3
@@ -38,16 +40,24 @@ class Handover:
     def __init__(self, machines: Sequence[SshMember], asking: Callable[[SshMember], Result] = ask) -> None:
         self.machines = machines
         self.slots = dict(zip(machines, count_slots(machines, asking), strict=True))
-        self.hostfile = "\n".join(f"{each.address} slots={slots.count}" for each, slots in self.slots.items())
+        # A launcher stops at a count that is no number. With a guess it would use only some of the devices.
+        self.hostfile = "\n".join(
+            f"{each.address} slots={'unknown' if slots.doubt else slots.count}" for each, slots in self.slots.items()
+        )
 
     def warnings(self, chosen: Sequence[SshMember]) -> list[str]:
-        """Names the counts that may be wrong. A chosen machine that cannot be entered says so in its own result."""
+        """Names the counts that are unknown. A chosen machine that cannot be entered says so in its own result."""
         return [
-            f"Cannot count the devices of rank {each.name} ({each.address}), so it has slots={slots.count}. "
+            f"Cannot count the devices of rank {each.name} ({each.address}), so its slots are unknown. "
             f"Give it slots=N in the hostfile. The cause: {slots.doubt}"
             for each, slots in self.slots.items()
             if slots.doubt and not (slots.refusal and each in chosen)
         ]
+
+    def require_counts(self) -> None:
+        """Raises GpuyardError if a machine answered, and its devices still could not be counted."""
+        if unknown := self.warnings(self.machines):
+            raise GpuyardError("\n".join(unknown), "Nothing was started.")
 
     def wrap(self, machine: SshMember, argv: Sequence[str]) -> list[str]:
         """Returns a command that runs `argv` with the hostfile and the variables."""

@@ -29,6 +29,7 @@ files=$1; shift
 
 def launch(handover: Handover, argv: Sequence[str], port: int) -> list[Result]:
     """Starts on all or on none, since a job with a rank missing only hangs."""
+    handover.require_counts()
     machines, idle = handover.machines, 'if [ -n "$(ours)" ]; then echo "still running"; exit 1; fi'
     ready = on_all(machines, lambda each: handover.slots[each].refusal or _script(each, idle))
     if any(result.code for result in ready):

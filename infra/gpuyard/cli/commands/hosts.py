@@ -115,10 +115,7 @@ def launch(
 ) -> None:
     """Start a command on every machine, with the rank variables of a torch-job. It keeps running if you disconnect."""
     argv, machines = ranks.argv_of(command, script), where.machines(container, name)
-    counted = handover.Handover(machines)
-    for warning in counted.warnings(machines):
-        _warn(warning)
-    ranks.print_results(machines, launching.launch(counted, argv, port), as_json)
+    ranks.print_results(machines, launching.launch(handover.Handover(machines), argv, port), as_json)
 
 
 @hosts.command()
