@@ -1,14 +1,19 @@
-"""Splits a bash script into words and operators, which is enough to find its last command."""
+"""Splits a bash script into words and operators, and those into its simple commands."""
 
+import posixpath
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import dropwhile, pairwise
 
 _BETWEEN = re.compile(r"(?:[ \t\r]|\\\n|\\\Z|#[^\n]*)*")
 _OPERATOR = re.compile(r"\d*(?:<<<|<<-?|>>|[<>]&|<>|>\||[<>](?!\())|&>>?|;;&?|;&|&&|\|[|&]?|\((?!\()|[;&)\n]")
 _OPAQUE = re.compile(r"\\.|\$'(?:\\.|[^'\\])*'|'[^']*'|`(?:\\.|[^`\\])*`", re.DOTALL)
 _OPAQUE_IN_QUOTES = re.compile(r"\\.|`(?:\\.|[^`\\])*`", re.DOTALL)
 _CLOSERS = {"(": ")", "{": "}", '"': '"'}
+_RESERVED = ("if", "then", "elif", "else", "fi", "while", "until", "do", "done", "esac", "{", "}", "!")
+_PREFIX = re.compile(r"(sudo|exec|time|nohup|env)$|\w+=")
+_SHELLS = r"(ba|da|z)?sh"
 
 
 class UnreadableScript(ValueError):
@@ -25,6 +30,31 @@ class Token:
     @property
     def redirects(self) -> bool:
         return not self.is_word and ("<" in self.text or ">" in self.text)
+
+
+@dataclass
+class Command:
+    words: list[str] = field(default_factory=list)
+    inputs: list[str] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+    """The files of its redirections."""
+    end: int = 0
+    """The offset just after its last word."""
+    ending: Token | None = None
+    """The operator that follows it."""
+
+    @property
+    def program(self) -> str:
+        """Its program's name, without the folder. Empty if it only sets variables."""
+        return posixpath.basename(next(dropwhile(_PREFIX.match, self.words), ""))
+
+    @property
+    def arguments(self) -> list[str]:
+        return list(dropwhile(_PREFIX.match, self.words))[1:]
+
+    @property
+    def in_background(self) -> bool:
+        return self.ending is not None and self.ending.text == "&"
 
 
 def tokens(script: str) -> Iterator[Token]:
@@ -69,3 +99,51 @@ def _end_of_word(script: str, start: int) -> int:
     if closers:
         raise UnreadableScript(script)
     return at
+
+
+def commands(script: str) -> list[Command]:
+    """Returns a script's simple commands, in order. One that bash cannot read has none."""
+    try:
+        found = list(tokens(script))
+    except UnreadableScript:
+        return []
+    result, current, previous = [], Command(), None
+    for token in [*found, Token("\n", len(script), is_word=False)]:
+        if token.is_word and previous and previous.redirects:
+            (current.outputs if ">" in previous.text else current.inputs).append(unquoted(token.text))
+        elif token.is_word and (current.words or token.text not in _RESERVED):
+            current.words.append(unquoted(token.text))
+            current.end = token.end
+        elif not token.is_word and not token.redirects:
+            current.ending = token
+            result.append(current)
+            current = Command()
+        previous = token
+    return [each for each in result if each.words or each.outputs or (each.ending and each.ending.text == "&")]
+
+
+def here_documents(script: str) -> list[str]:
+    """Returns the bodies of a script's here-documents, without their comments."""
+    try:
+        found = [*tokens(script), Token("", len(script), is_word=False)] if "<<" in script else []
+    except UnreadableScript:
+        return []
+    gaps = (script[one.end : other.end - len(other.text)] for one, other in pairwise(found) if one.text == "\n")
+    return [body for gap in gaps if (body := re.sub(r"#.*", "", gap).strip())]
+
+
+def unquoted(word: str) -> str:
+    """Returns a word without its outer quotes, and with nothing expanded."""
+    return re.sub(r"""'([^']*)'|"((?:\\.|[^"\\])*)\"""", lambda found: found[1] or found[2] or "", word, flags=re.S)
+
+
+def script_in(argv: Sequence[str], interpreters: str = _SHELLS) -> int | None:
+    """Returns where the script is in a command such as `bash -ec SCRIPT`. `interpreters` is a pattern of names."""
+    for index, word in enumerate(argv):
+        if re.fullmatch(interpreters, posixpath.basename(word)):
+            for at in range(index + 1, len(argv) - 1):
+                if re.fullmatch(r"-[a-z]*c[a-z]*", argv[at]):
+                    return at + 1
+                if not argv[at].startswith("-") and argv[at] != "pipefail":
+                    break
+    return None

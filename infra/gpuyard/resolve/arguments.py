@@ -25,11 +25,14 @@ class Placed:
     certain: bool = True
 
 
-def place(command: str, args: Sequence[str]) -> Placed:
-    """Returns the script with the arguments in it: as its `"$@"` if it has one, else after its last command's words."""
+def place(command: str, args: Sequence[str], quoted: Sequence[str] = ()) -> Placed:
+    """Returns the script with the arguments in it: as its `"$@"` if it has one, else after its last command's words.
+
+    `quoted` has them as shell words, if they are not to be literal.
+    """
     if not args:
         return Placed(command)
-    text, words = command.rstrip(), shlex.join(args)
+    text, words = command.rstrip(), " ".join(quoted) or shlex.join(args)
     as_parameters, appended = f"set -- {words}\n{command}", f"{text} {words}"
     try:
         found = list(tokens(text))

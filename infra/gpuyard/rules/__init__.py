@@ -2,6 +2,7 @@
 
 from gpuyard.rules import (
     autopilot_pods,
+    background,
     budget,
     capacity,
     charts,
@@ -20,6 +21,7 @@ from gpuyard.rules import (
     names,
     node_labels,
     organisation,
+    outputs,
     patch,
     pod_patch,
     pod_size,
@@ -42,6 +44,7 @@ __all__ = ["CHECKS", "live"]
 CHECKS = (
     budget.check,
     autopilot_pods.check,
+    background.check,
     capacity.check,
     charts.check,
     claims.check,
@@ -57,6 +60,7 @@ CHECKS = (
     ignore.check,
     names.check,
     organisation.check,
+    outputs.check,
     patch.check,
     pod_patch.check,
     node_labels.check,

@@ -5,18 +5,20 @@ from collections.abc import Iterator
 
 from gpuyard.base.findings import Finding, Rule
 from gpuyard.base.keys import KeyPath, walk
-from gpuyard.base.shell import UnreadableScript, tokens
+from gpuyard.base.shell import commands
 from gpuyard.base.units import amount
 from gpuyard.model.plan import Draft, WorkloadPlan
 from gpuyard.resolve.arguments import place, swallowed_by_shell
 from gpuyard.spec.workloads import Program
 
 ARGS = Rule("args", '`args` need a place in `command`: the end of its last command, or a `"$@"`.')
-COMMAND = Rule("command", "The command must be one that Linux can start, and should not run in the background.")
+COMMAND = Rule("command", "The command must be one that Linux can start.")
 
 _LONGEST_STRING = 128 * 1024 - 1
 """The bytes that Linux allows in one argument or variable."""
 _MOST_RANKS = 100_000
+_PREPARING = ("", "cd", "export", "set", "source", ".", "mkdir", "echo", "sleep", "test", "[")
+"""Commands that `args` are never meant for, if another follows them."""
 
 
 def check(plan: Draft) -> Iterator[Finding]:
@@ -33,20 +35,14 @@ def check(plan: Draft) -> Iterator[Finding]:
 
 
 def _script(path: KeyPath, command: str, args: list[str]) -> Iterator[Finding]:
-    if (placed := place(command, args)).problem:
-        report = ARGS.error if placed.certain else ARGS.warning
-        message = f"args are added to the end of the command, but {placed.problem}"
-        yield report((*path, "args"), message, 'write "$@" in the command where they belong')
-    elif _ends_in_background(command):
-        message = "the last command runs in the background, so the pod ends at once"
-        yield COMMAND.warning((*path, "command"), message, "remove the last &")
-
-
-def _ends_in_background(command: str) -> bool:
-    try:
-        return "&" in command and [each.text for each in tokens(command) if each.text != "\n"][-1:] == ["&"]
-    except UnreadableScript:
-        return False
+    if not (placed := place(command, args)).problem:
+        return
+    at, message = (*path, "args"), f"args are added to the end of the command, but {placed.problem}"
+    if placed.certain:
+        yield ARGS.error(at, message, 'write "$@" in the command where they belong')
+    elif programs := [each for each in commands(command)[:-1] if each.program not in _PREPARING]:
+        edit = {(*path, "command"): f'{command[: programs[-1].end]} "$@"{command[programs[-1].end :]}'}
+        yield ARGS.error(at, message, 'or write "$@" wherever else they belong', edit)
 
 
 def _argv(path: KeyPath, command: list[str], args: list[str]) -> Iterator[Finding]:

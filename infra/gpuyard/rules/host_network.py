@@ -21,4 +21,4 @@ def check(plan: Draft) -> Iterator[Finding]:
             yield HOST_NETWORK.error(at, message, instead, {at: None})
         elif workload.spec.roles or workload.spec.google_account:
             message = "on the host's network this pod acts as the node's account, and not as the workload's"
-            yield HOST_NETWORK.warning(at, message, instead, {at: None})
+            yield HOST_NETWORK.error(at, message, instead, {at: None})

@@ -103,6 +103,9 @@ def _volume(volume: VolumePlan, taken: dict[str, KeyPath]) -> Iterator[Finding]:
         message = f"{name} is not a {kind} name: {problem}"
         if kind == "bucket" and bare != name and not _name_problem(kind, bare, existing=True):
             yield NAME.error(at, message, edit={at: bare})
+        elif kind == "bucket" and re.match(r"(s3a?|r2|az|abfss?|wasbs?|oci|cos)://", bare):
+            message = f"{name} is in another cloud, and only Google's buckets can be mounted"
+            yield NAME.error(at, message, "copy it to a Google bucket and name that, or download the files in setup")
         else:
             yield NAME.error(at, message, "rename it")
     elif kind == "bucket" and "." in name and not volume.spec.existing:

@@ -78,14 +78,35 @@ def check(plan: Draft) -> Iterator[Finding]:
         if not reading.mistakes:
             yield from _incomplete(path, RESOURCES[kind], reading.value, made_here=True)
         for at, risk in risks(kind, reading.value):
-            yield RISK.warning(
-                _as_written(path, written, at), risk, f"if that is meant, add {RISK.name} to checks.ignore"
-            )
-        for at, key in _POOL_KEYS.items() if kind == "pool" else ():
-            if value_at(reading.value, at) is not None:
-                message = "gpuyard places pods and estimates cost without this value"
-                yield OWN_KEY.warning(_as_written(path, written, at), message, f"use the pool's {key} instead")
+            field = _as_written(path, written, at)
+            if (
+                at.startswith("deletionProtection")
+                and (when := plan.spec.teardown)
+                and (when.after or when.when_finished)
+            ):
+                yield RISK.error(field, f"teardown cannot work: {risk}", "or remove teardown", {field: None})
+            else:
+                yield RISK.warning(field, risk, f"if that is meant, add {RISK.name} to checks.ignore")
+        if kind == "pool":
+            yield from _own_keys(path, written, reading.value, plan.pools[str(path[1])].capacities == ["on-demand"])
     yield from _misplaced(plan)
+
+
+def _own_keys(path: KeyPath, written: Patch, patch: Patch, is_on_demand: bool) -> Iterator[Finding]:
+    """Refuses a field that can raise the bill past the estimate, and so past the budget."""
+    message = "gpuyard places pods and estimates cost without this value"
+    for name, key in _POOL_KEYS.items():
+        if (value := value_at(patch, name)) is None:
+            continue
+        at = _as_written(path, written, name)
+        if key == "taints" or (key == "capacity" and (value or is_on_demand)):
+            yield OWN_KEY.warning(at, message, f"use the pool's {key} instead")
+        elif key == "capacity":
+            yield OWN_KEY.error(at, message, "and use the pool's capacity", {at: None})
+        else:
+            per_zone = key.endswith("Nodes") and "total" not in name
+            edit = {at: None, (*path[:-1], key): f"{value}Gi" if key == "diskSize" else value}
+            yield OWN_KEY.error(at, message, "which counts the nodes of all zones together" * per_zone, edit)
 
 
 def risks(kind: str, patch: Patch) -> Iterator[tuple[str, str]]:

@@ -27,6 +27,14 @@ REFUSED = [
     (CHART | AUTOPILOT | {C + "namespace": "kube-system"}, "chart", C + "namespace"),
     (CHART | {C + "chart": "kueue", "queues.all.gpus": {"a100": 4}}, "chart", C + "chart"),
     (CHART | {C + "values": {"adminPassword": "hunter22"}}, "credential", C + "values.adminPassword"),
+    ({POOL: {"autoscaling": {"totalMaxNodeCount": 40}}}, "patch-own-key", POOL + ".autoscaling.totalMaxNodeCount"),
+    ({POOL: {"node_config": {"disk_size_gb": 4000}}}, "patch-own-key", POOL + ".node_config.disk_size_gb"),
+    (
+        {POOL: {"nodeConfig": {"spot": False}}, "pools.a100.capacity": "spot"},
+        "patch-own-key",
+        POOL + ".nodeConfig.spot",
+    ),
+    ({CLUSTER: {"deletionProtection": True}, "teardown.after": "8h"}, "patch-risk", CLUSTER + ".deletionProtection"),
 ]
 WARNED = [
     ({VOLUME: EXPIRY}, "patch-risk"),

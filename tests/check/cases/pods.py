@@ -26,6 +26,14 @@ REFUSED = [
     ({W + "env": {"DATA": "x" * 2**17}}, "command", W + "env.DATA"),
     ({W + "env": {"DATA": "a\0b"}}, "command", W + "env.DATA"),
     ({W + "env": {"PATH": "/opt/bin:$PATH"}}, "not-expanded", W + "env.PATH"),
+    ({W + "env": {"HF_HOME": "$HOME/cache"}}, "not-expanded", W + "env.HF_HOME"),
+    ({W + "command": ["python", "train.py", "--rank=$RANK"]}, "not-expanded", W + "command"),
+    ({W + "command": "python train.py /data/$(GPUYARD_RUN)"}, "empty-variable", W + "command"),
+    (with_args("python train.py || echo failed"), "args", W + "args"),
+    ({W + "command": "python train.py &"}, "background", W + "command"),
+    ({W + "command": "python train.py --out /data/run", W + "volumes": None}, "not-mounted", W + "command"),
+    ({W + "args": ["--out", "/data/run"], "volumes.data.readOnly": True}, "read-only-output", W + "args"),
+    (HOST_NETWORK | {W + "volumes": None, W + "roles": ["roles/viewer"]}, "host-network", PATCH + ".spec.hostNetwork"),
     (HOST_NETWORK, "host-network", PATCH + ".spec.hostNetwork"),
     (AUTOPILOT | CPU_JOB | {W + "pool": "a100"}, "autopilot", W + "pool"),
     (AUTOPILOT | CPU_JOB | {PATCH: {"spec": {"tolerations": [{"key": "nvidia.com/gpu"}]}}}, "autopilot", PATCH),
@@ -46,11 +54,8 @@ REFUSED = [
     (main(env=[{"name": "API_KEY", "value": "abcdef"}]), "credential", PATCH + ".spec.containers[0].env[0].value"),
 ]
 WARNED = [
-    (with_args("python train.py || echo failed"), "args"),
-    ({W + "command": "python train.py &"}, "command"),
-    ({W + "env": {"HF_HOME": "$HOME/cache"}}, "not-expanded"),
-    ({W + "command": ["python", "train.py", "--rank=$RANK"]}, "not-expanded"),
-    (HOST_NETWORK | {W + "volumes": None, W + "roles": ["roles/viewer"]}, "host-network"),
+    ({W + "command": ["/usr/bin/python train.py"]}, "command"),
+    ({W + "env": {"PROMPT": "Greet $USER kindly"}}, "not-expanded"),
 ]
 ACCEPTED = [
     with_args('python train.py "$@" | tee log'),
