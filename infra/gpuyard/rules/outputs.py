@@ -98,7 +98,7 @@ def _not_mounted(
     volumes_at = pods[0].at("volumes") if pods[0].spec.volumes else (*holder, "volumes")
     # Each finding adds them all, since two edits of `volumes` would undo each other.
     added = [places[top][1] for top in dict.fromkeys(top for *_, top in missing) if top not in code]
-    for at, path, top in missing:
+    for at, (path, top) in {at: (path, top) for at, path, top in reversed(missing)}.items():
         key = places[top][0]
         message = f"{path} is not on the volume {key}, which is not mounted at {top} here; files there go with the pod"
         if top in code:

@@ -36,7 +36,7 @@ REFUSED = [
     (API | {S + "gpus": 2, P + "capacity": "queued", P + "maxNodes": 3}, "queue", "workloads.api.pool"),
 ]
 WARNED = [
-    (API | {S + "command": "tensorboard --logdir /data"}, "localhost-only"),
+    (API | {S + "command": "tensorboard --logdir /logs"}, "localhost-only"),
     (API | {S + "command": ["vllm", "serve"], S + "args": ["--host", "127.0.0.1"]}, "localhost-only"),
     (API | {S + "command": "python -m uvicorn app:app --port 8000"}, "localhost-only"),
     (API | {S + "passwordSecret": "pw", "secrets.pw": Secure()}, "exposed"),
