@@ -121,6 +121,7 @@ def test_a_program_in_the_background(mended, tmp_path, command):
         {"command": ["bash", "-eo", "pipefail", "-c", "python t.py /data/$GPUYARD_RUN"]},
         {"command": "bash -c", "args": ["python t.py /data/$GPUYARD_RUN"]},
         {"command": None, "args": ["-c", "python t.py /data/$GPUYARD_RUN"]},
+        {"command": "cat > head <<END\ntext\nEND\ntrue && printf %s", "args": ["a"]},
         {"command": "mkdir -p out && cp -r", "args": ["a", "out"]},
         {"args": ["dir=${oc.env:GPUYARD_RUN}", "name=${model}", "^a.*$", "costs $5"]},
         {"env": {"PS1": "$PWD> ", "LD_LIBRARY_PATH": "$ORIGIN/lib", "PRICE": "5$"}},

@@ -147,7 +147,7 @@ def test_a_failed_job_is_not_said_to_wait(stack):
         ({"setup": "set -x", "command": "exit 3"}, "exit-code", "command"),
         ({"setup": "PATH=/nowhere", "pip": ["x"]}, "pip-failed", "pip"),
         ({"setup": "PATH=/nowhere", "command": "ls"}, "command-not-found", "command"),
-        ({"env": {"PATH": "/bin:$PATH"}, "command": "torchrun x"}, "bad-path", "env.PATH"),
+        ({"env": {"PATH": "/bin"}, "command": "torchrun x"}, "bad-path", "env.PATH"),
     ],
 )
 def test_the_step_that_failed_is_blamed(stack, keys, name, key):

@@ -4,19 +4,22 @@ import contextlib
 import os
 import stat
 import subprocess
+import urllib.parse
+from base64 import b64encode
 from functools import partial
 
 import pytest
+from google_crc32c import Checksum
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.pod_streams import Channel
+from gpuyard.sandbox.gateway import Handler, Server
 from gpuyard.sandbox.storage import StorageServer
 from gpuyard.transfer import places, pod
 from gpuyard.transfer.bucket import BucketStore
 from gpuyard.transfer.copy import CopyProgress, copy
 from gpuyard.transfer.copy_plan import Place
 from gpuyard.transfer.local import LocalStore
-from tests import services
 from tests.support import write_files
 
 
@@ -118,16 +121,32 @@ def test_no_object_is_put_below_another(stores, tmp_path):
             copied(stores["local"](source), stores["bucket"](target))
 
 
-@pytest.mark.long
+class BothNames(Handler):
+    """A bucket with the objects q and q/x, each holding its name. The sandbox's is a folder, which cannot have both."""
+
+    def do_GET(self):
+        url = urllib.parse.urlsplit(self.path)
+        query, name = dict(urllib.parse.parse_qsl(url.query)), urllib.parse.unquote(url.path.partition("/o/")[2])
+        items = {
+            each: {"name": each, "size": len(each), "crc32c": b64encode(Checksum(each.encode()).digest()).decode()}
+            for each in ("q", "q/x")
+        }
+        if not name:
+            self.answer(200, {"items": [items[each] for each in items if each.startswith(query.get("prefix", ""))]})
+        elif query.get("alt") == "media":
+            self.send_response(200)
+            self.send_header("Content-Length", len(name))
+            self.end_headers()
+            self.wfile.write(name.encode())
+        else:
+            self.answer(200, items[name])
+
+
 def test_an_object_and_a_folder_of_one_name_are_both_told(tmp_path, monkeypatch):
-    """The sandbox keeps a bucket in a folder, which cannot hold both."""
-    with services.emulator() as url:
-        services.make_bucket(url, "both")
-        monkeypatch.setenv("STORAGE_EMULATOR_HOST", url)
+    with contextlib.closing(Server(BothNames)) as server:
+        monkeypatch.setenv("STORAGE_EMULATOR_HOST", f"http://127.0.0.1:{server.port}")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        far, near = partial(place, store := BucketStore("both"), ""), partial(place, LocalStore(), tmp_path)
-        for name in ("q", "q/x"):
-            store._upload({"name": name}, name.encode())
+        far, near = partial(place, BucketStore("both"), ""), partial(place, LocalStore(), tmp_path)
         assert list(copied(far("q"), near("file")).problems) == ["q/"]
         assert copied(far("q/"), near("folder")).problems == {}
         assert list(copied(far(""), near("all")).problems) == ["q/x"]

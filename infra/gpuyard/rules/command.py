@@ -17,7 +17,8 @@ COMMAND = Rule("command", "The command must be one that Linux can start.")
 _LONGEST_STRING = 128 * 1024 - 1
 """The bytes that Linux allows in one argument or variable."""
 _MOST_RANKS = 100_000
-_PREPARING = ("", "cd", "export", "set", "source", ".", "mkdir", "echo", "sleep", "test", "[")
+_PREPARING = {"", ":", "true", "cd", "export", "set", "source", ".", "echo", "printf", "sleep", "test", "[", "date"}
+_PREPARING |= {"cat", "cp", "ls", "mkdir", "mv", "rm", "touch"}
 """Commands that `args` are never meant for, if another follows them."""
 
 
