@@ -121,14 +121,14 @@ def test_a_credential_is_never_printed(project):
     ("edits", "danger"),
     [
         ({"workloads.lab.pip": ["numpy"]}, "Restarts the workspace `lab`."),
-        ({"workloads.tracking": {"kind": "mlflow", "volumes": ["data"]}}, "Restarts the workspace `lab`."),
+        ({"workloads.tracking": {"kind": "mlflow", "volumes": ["data"]}}, None),
         ({"workloads.lab.enabled": False}, "Removes the workspace `lab`."),
         ({"pools.a100.diskSize": "300Gi"}, "Takes the node of the workspace `lab`."),
         ({"pools.a100.maxNodes": 4, "workloads.train.retries": 1}, None),
     ],
 )
 def test_an_edit_that_wipes_a_workspace_is_a_danger(tmp_path, edits, danger):
-    start = edited(BASE, {"workloads.lab": {"kind": "workspace", "image": "x", "gpus": 1, "idleStop": "1h"}})
+    start = edited(BASE, {"workloads.lab": {"kind": "workspace", "image": "x", "gpus": 1}})
     project = make_project(tmp_path, dev=start)
     commit_all(tmp_path)
     write_stack(tmp_path, edited(start, edits))

@@ -53,7 +53,7 @@ def test_outputs_reach_the_pod_and_the_run_is_the_stack_file_s():
     def program():
         a100 = pool("a100", gpu="a100-80gb", gpus_per_node=2)
         data = storage.BucketVolume("data", storage.BucketVolumeArgs(cluster=a100.cluster, bucket=later("results")))
-        image, env = later("us-docker.pkg.dev/my-project/ml/x:1"), {"RUN": later("7"), "PLAIN": "$HOME"}
+        image, env = later("us-docker.pkg.dev/my-project/ml/x:1"), {"RUN": later("7"), "PLAIN": "a $HOME b"}
         args = workloads.TorchJobArgs(pool=a100, image=image, command="true", nodes=2, env=env, mounts={"/d": data})
         workloads.TorchJob("train", args)
 
@@ -69,7 +69,7 @@ def test_outputs_reach_the_pod_and_the_run_is_the_stack_file_s():
     assert found["RepositoryIamMember::nodes.us.ml"]["repository"] == "ml"
 
     written = {"kind": "torch-job", "pool": "a100", "image": main_of(train)["image"], "command": "true", "nodes": 2}
-    written |= {"env": {"RUN": "7", "PLAIN": "$HOME"}, "volumes": [{"name": "data", "mountPath": "/d"}]}
+    written |= {"env": {"RUN": "7", "PLAIN": "a $HOME b"}, "volumes": [{"name": "data", "mountPath": "/d"}]}
     file = BASE | {"volumes": {"data": {"kind": "bucket", "name": "results"}}, "workloads": {"train": written}}
     assert (
         train["metadata"]["annotations"][RUN_LABEL] == plan_stack(file, project="p", stack="s").workloads["train"].run
@@ -248,7 +248,7 @@ def test_a_job_needs_a_service_and_a_workspace_waits_in_a_queue():
         serving = workloads.ServiceArgs(pool=l4, image=later("vllm"), command="serve", port=8000, expose="public")
         job(pool=l4, needs=[workloads.Service("my-model", serving)])
         queue = workloads.Queue("q", workloads.QueueArgs(gpus={l4: 1}))
-        workloads.Workspace("dev", workloads.WorkspaceArgs(pool=l4, image="x", queue=queue, idle_stop="1h"))
+        workloads.Workspace("dev", workloads.WorkspaceArgs(pool=l4, image="x", queue=queue))
 
     found = inputs_of(program)
     address = f"http://my-model.{found['Service::my-model']['metadata']['namespace']}.svc:8000"
