@@ -89,6 +89,18 @@ def test_commands_order_secrets_and_changes(deploy):
     stack.wait("reader", "succeeded")
 
 
+def test_the_starter_project_gives_two_results_for_two_learning_rates_and_keeps_each(deploy):
+    command = "torchrun with_torchrun.py --cpu --out /data/$GPUYARD_RUN_ID --steps 100 --lr "
+    stack, folders = deploy("rates", workloads={"train": TRAIN | {"nodes": 1, "command": command + "0.01"}}), []
+    for rate in ("0.01", "0.001"):
+        stack.write(edited(stack.sections, {"workloads.train.command": command + rate}))
+        stack.up()
+        stack.wait("train", "succeeded")
+        folders.append(stack.json("show")["workloads"]["train"]["runId"])
+    fast, slow = (json.loads((stack.data / each / "result.json").read_text()) for each in folders)
+    assert (fast["resumed_at"], slow["resumed_at"], fast["last_loss"] < slow["last_loss"]) == (0, 0, True)
+
+
 def test_a_killed_rank_restarts_the_group_and_every_rank_can_be_reached(deploy):
     command = "torchrun with_torchrun.py --cpu --out /data/run --steps 400"
     command += " --pause $([ -e /data/fast ] && echo 0 || echo 0.3)"

@@ -31,6 +31,7 @@ REFUSED = [
     (API | {S + "expose": "public", "workloads.api-exposed": SERVER}, "name", "workloads.api-exposed"),
     (RAY | {W + "expose": "public", W + "start": "manual"}, "exposed", "workloads.train.expose"),
     (LAB | {L + "idleStop": "5s"}, "bad-value", "workloads.lab.idleStop"),
+    (LAB | {L + "idleStop": "1h", L + "volumes": []}, "idle-loses-work", "workloads.lab.idleStop"),
     (LAB | {L + "queue": "qq"}, "reference", "workloads.lab.queue"),
     (LAB | QUEUE | {L + "gpus": 0}, "queue", "workloads.lab.queue"),
     (API | {S + "gpus": 2, P + "capacity": "queued", P + "maxNodes": 3}, "queue", "workloads.api.pool"),
@@ -40,8 +41,6 @@ WARNED = [
     (API | {S + "command": ["vllm", "serve"], S + "args": ["--host", "127.0.0.1"]}, "localhost-only"),
     (API | {S + "command": "python -m uvicorn app:app --port 8000"}, "localhost-only"),
     (API | {S + "passwordSecret": "pw", "secrets.pw": Secure()}, "exposed"),
-    (LAB | {L + "idleStop": "1h", L + "volumes": []}, "idle-loses-work"),
-    (LAB | {L + "idleStop": "1h", L + "code": "fixtures/image"}, "idle-loses-work"),
 ]
 ACCEPTED = [
     NEEDS,
