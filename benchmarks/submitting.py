@@ -34,7 +34,7 @@ def submit() -> Iterator[Row]:
         (stack := RealDeployment(cluster, Path(folder, "stack"), "dev", sections)).up()
         ann = Member("ann", cluster.kube, cluster.kubeconfig, Path(folder))
         ann.connect()
-        ann.write({"work.py": "import time; print('first line'); time.sleep(2)"})
+        ann.write({"src/work.py": "import time; print('first line'); time.sleep(2)"})
         namespace = stack.live.plan.teams["ml"].namespace
         yield from _first_line(ann, namespace)
         yield from _listing(ann, namespace)

@@ -10,8 +10,10 @@ import tarfile
 import pytest
 import trustme
 
+from gpuyard.plan import check_file
 from gpuyard.source import folder
 from gpuyard.source.code import read_code, read_context
+from gpuyard.source.released import released_code, released_context
 from gpuyard.spec.base import Secure
 from pulumi_gpuyard import GkeCluster, GoogleIdentity, KubeTarget, Workload
 from pulumi_gpuyard.program.inventory import record
@@ -26,7 +28,29 @@ CREDENTIALS = {
     "deploy/[prod] account.json": json.dumps({"type": "service_account", "private_key": KEY}),
     "adc.json": json.dumps({"type": "authorized_user", "refresh_token": "1"}),
 }
+TOKEN = "hf_" + "aB" * 17
+LOGINS = {
+    ".aws/credentials": "[default]",
+    "keys/aws.ini": f"# work\n[default]\naws_secret_access_key = {'aB3/' * 10}\n",
+    ".kube/config": "kind: Config",
+    "cluster.yaml": "current-context: a\nusers:\n- user:\n    token: abcdefgh1234\n",
+    ".docker/config.json": "{}",
+    "pull.json": json.dumps({"auths": {"example.com": {"auth": "dTpw"}}}),
+    ".npmrc": "//example.com/:_authToken=abc",
+    "kaggle.json": "{}",
+    ".cache/huggingface/token": "abc",
+    ".cache/huggingface/stored_tokens": "[a]",
+    "hf.txt": f"{TOKEN}\r\n",
+    "wandb_api_key.txt": "0123abcd" * 5,
+    ".streamlit/secrets.toml": "",
+    "terraform.tfstate": "{}",
+}
 HARMLESS = {
+    "web/.npmrc": "always-auth=true\n//example.com/:_authToken=${NPM_TOKEN}",
+    "README.md": f"export HF_TOKEN=hf_{'x' * 34} AWS_ACCESS_KEY_ID=AKIA{'A' * 9}EXAMPLE",
+    "eos_token.txt": "<|endoftext|>",
+    "model/config.json": "{}",
+    "token.py": "",
     ".env.example": "TOKEN=",
     "parse.py": 'START = "-----BEGIN PRIVATE KEY-----"\nEND = "-----END PRIVATE KEY-----"',
     "train.py": "",
@@ -83,17 +107,64 @@ def test_a_run_changes_with_the_files_and_not_with_the_form_of_the_key(tmp_path)
     assert checked(stack("."), tmp_path).plan().workloads["train"].run != plain.run
 
 
-@pytest.mark.parametrize(
-    ("code", "more", "shipped"), [(".", {}, True), (".", LARGE, False), ({"path": "."}, {}, False)]
-)
-def test_a_credential_is_never_sent_in_silence(tmp_path, code, more, shipped):
+@pytest.mark.parametrize(("code", "more"), [(".", {}), (".", LARGE), ({"path": "."}, {})])
+def test_a_credential_is_left_out_and_named(tmp_path, code, more):
     write_files(tmp_path, CREDENTIALS | HARMLESS | TOOLS | more)
     result = checked(stack(code), tmp_path)
     (warning,) = result.findings
     assert all(name in warning.message for name in CREDENTIALS)
-    assert sent(result) == {*HARMLESS, *more, *(CREDENTIALS if shipped else ())}
+    assert sent(result) == {*HARMLESS, *more}
     mended = checked(edited(stack(code), warning.edit), tmp_path)
     assert (mended.findings, sent(mended)) == ([], {*HARMLESS, *more})
+
+
+@pytest.mark.parametrize("name", LOGINS)
+def test_a_login_reaches_no_pod_and_no_builder_unless_it_is_named(tmp_path, name):
+    write_files(tmp_path, {name: LOGINS[name], **HARMLESS})
+    for code in (read_code(tmp_path, tmp_path), read_code(tmp_path, tmp_path, ["!*"]), read_context(tmp_path, None)):
+        assert (set(code.sizes), list(code.credentials)) == (set(HARMLESS), [name])
+    write_files(tmp_path, {".dockerignore": f"!{name}"})
+    assert name in read_code(tmp_path, tmp_path, [f"!/{name}"]).sizes
+    assert name in read_context(tmp_path, tmp_path / ".dockerignore").sizes
+
+
+def test_a_link_does_not_hide_a_credential(tmp_path):
+    write_files(tmp_path, {".env": "A=1", "src/a.py": ""})
+    (tmp_path / "src/settings").symlink_to("../.env")
+    assert sent(checked(stack("src"), tmp_path)) == {"a.py"}
+
+
+def test_a_script_with_a_token_in_it_is_refused(tmp_path):
+    write_files(tmp_path, {"train.py": f'login("{TOKEN}")', "Dockerfile": "FROM scratch"})
+    built = {"registries.own.kind": "artifact-registry", "workloads.train.image": {"build": "."}}
+    findings = checked(stack(".", **built), tmp_path).findings
+    assert [(each.severity, each.message) for each in findings] == [("error", "there is a token in train.py")] * 2
+    assert "train.py" in sent(checked(stack({"path": ".", "exclude": ["!/train.py"]}), tmp_path))
+    assert sent(checked(stack(".", **{"checks.ignore": ["secret-file"]}), tmp_path)) == {"Dockerfile"}
+
+
+def test_a_new_project_keeps_env_out_of_git_and_of_the_cluster(tmp_path):
+    gpuyard("init", tmp_path)
+    write_files(tmp_path, {"train/.env": "A=1"})
+    result = check_file(tmp_path / "stacks/Pulumi.gpu-dev.yaml")
+    assert (result.findings, ".env" in sent(result)) == ([], False)
+    commit_all(tmp_path)
+    assert b".env" not in subprocess.check_output(["git", "ls-files"], cwd=tmp_path)
+
+
+def test_the_hashes_of_release_0_2_0_can_still_be_made(tmp_path):
+    """The hashes here are from that release's own code."""
+    files = {".gitignore": "*.bin", "src/.gitignore": "!lib/", "src/.env": "A=1", "src/.DS_Store": "", "src/a.py": "1"}
+    write_files(tmp_path, files | {"src/lib/x.bin": "2", "src/kaggle.json": "{}", "src/lib-2.py": ""})
+    plain, long = (released_code(tmp_path / "src", tmp_path, exclude).digest for exclude in (None, ["a.py"]))
+    assert [each[:12] for each in (plain, long, released_context(tmp_path, None).digest)] == [
+        "92c9c1827719",
+        "337efba58345",
+        "55c005d14a24",
+    ]
+    for name in (".gitignore", ".env", ".DS_Store", "kaggle.json"):
+        (tmp_path / "src" / name).unlink()
+    assert read_code(tmp_path / "src", tmp_path).digest == released_code(tmp_path / "src", tmp_path, None).digest
 
 
 def test_only_its_own_name_sends_a_credential_on_purpose(tmp_path):
@@ -116,9 +187,9 @@ def test_too_much_is_refused_unread_and_names_the_largest_folders(tmp_path, monk
     os.truncate(tmp_path / "checkpoints/last/y", 2 * 10**9)
     (finding,) = checked(stack("."), tmp_path).findings
     assert "data/ (1.0 TB), checkpoints/ (2.0 GB)" in finding.fix
-    monkeypatch.setattr(folder, "MAX_ENTRIES", 3)
+    monkeypatch.setattr(folder, "MAX_ENTRIES", 2)
     (finding,) = checked(stack("."), tmp_path).findings
-    assert "checkpoints/ (3 or more)" in finding.fix
+    assert "checkpoints/ (1 or more)" in finding.fix
 
 
 def test_loops_end(tmp_path):
@@ -128,6 +199,7 @@ def test_loops_end(tmp_path):
     (tmp_path / "self").symlink_to("self")
     assert "levels of symbolic links" in checked(stack("self"), tmp_path).findings[0].message
     subprocess.run(["mkdir", "-p", "d/" * 1100], cwd=tmp_path / "src", check=True)
+    (tmp_path / "src" / ("d/" * 1100) / "x").touch()
     try:
         assert "folders deep" in checked(stack("src"), tmp_path).findings[0].message
     finally:
@@ -173,12 +245,12 @@ def test_a_job_on_a_standing_ray_cluster_is_held_to_what_ray_takes(tmp_path):
 
 
 def test_an_image_gets_its_folder_as_docker_reads_it_but_no_credential(tmp_path):
-    lines = "# comment\n*.md\n!README.md\n/data\n!data/small/*.csv\n**/*.log\n./tmp/\n"
+    lines = "# comment\n*.md\n!README.md\n/data\n!data/small/*.csv\n**/*.log\n./tmp/\n**.ckpt\n"
     names = (
         "a.md README.md docs/b.md data/big data/small/x.csv data/small/y a/b/c.log tmp/x a/tmp/x .git/HEAD dist/x.whl"
     )
     write_files(tmp_path, {".gitignore": "dist\n", ".dockerignore": lines, **dict.fromkeys(names.split(), "")})
-    write_files(tmp_path, CREDENTIALS | TOOLS)
+    write_files(tmp_path, CREDENTIALS | TOOLS | {"a/b/c.ckpt": ""})
     wanted = ".dockerignore .gitignore README.md docs/b.md data/small/x.csv a/tmp/x dist/x.whl"
     assert set(read_context(tmp_path, tmp_path / ".dockerignore").sizes) == set(wanted.split())
 

@@ -17,6 +17,7 @@ pytestmark = pytest.mark.e2e
 
 TRICKY = "a,b 'c' \"d\" $(HOME) $HOME $$ `id` \\n\nnäïve 日本語 \\"
 JOB = {"kind": "job", "image": PYTHON, "pool": "gpu", "gpus": 1, "cpu": "50m", "memory": "256Mi", "start": "manual"}
+HERE = ("--set", "code=.")
 KUEUE = {"values": {"controllerManager": {"manager": {"resources": {"requests": {"cpu": "50m"}}}}}}
 WORK = """
 import json, os, pathlib, sys, time
@@ -65,7 +66,7 @@ def test_a_member_sweeps_follows_stops_and_fetches(team):
     stack, ann = team
     commit_all(ann.folder)
     ann.write({"notes.txt": "not committed"})
-    names = ann.submit("work", "--sweep", "LR=1,2,3,4", "--parallel", "3")
+    names = ann.submit("work", *HERE, "--sweep", "LR=1,2,3,4", "--parallel", "3")
     ann.wait(names, ["running", "running", "running", "waiting"])
     follower = ann.start("logs", "--follow", names[0])
     assert ann.ok("exec", names[1], "--", "echo $GPUYARD_RUN $LR") == f"{names[1]} 2\n"
@@ -110,11 +111,11 @@ def test_values_arrive_byte_for_byte_and_follow_exits_with_the_result(team):
     stack, ann = team
     values = [TRICKY, "", "x"]
     options = ["--env", f"A={TRICKY}", "--sweep", f"B={json.dumps(values)}", "--follow", "--json"]
-    runs = json.loads(ann.ok("submit", "work", *options, "--", TRICKY, "--flag"))["runs"]
+    runs = json.loads(ann.ok("submit", "work", *HERE, *options, "--", TRICKY, "--flag"))["runs"]
     assert [result_of(stack, each["name"])[1:] for each in runs] == [
         [[TRICKY, "--flag"], {"LR": None, "A": TRICKY, "B": value}] for value in values
     ]
-    failing = ann.gpuyard("submit", "work", "--follow", "--set", "command=python -c 'import missing_package'")
+    failing = ann.gpuyard("submit", "work", *HERE, "--follow", "--set", "command=python -c 'import missing_package'")
     assert failing.returncode == 1
     assert "[0] ModuleNotFoundError" in failing.stdout
     name = list(ann.runs())[-1]
@@ -157,7 +158,8 @@ def test_submits_at_once_and_killed_ones_leave_whole_runs_or_nothing(team):
     stack, ann = team
     kube, known = stack.cluster.kube, ann.runs()
     until(lambda: not kube.get("jobs", "gpuyard-runs", stack.home))
-    argv = ["-v", "submit", "train", "--set", "nodes=1", "--set", "memory=256Mi", "--set", "command=python work.py"]
+    argv = ["-v", "submit", "train", *HERE, "--set", "nodes=1", "--set", "memory=256Mi"]
+    argv += ["--set", "command=python work.py"]
     together = [ann.start(*argv) for _ in range(2)]
     assert [each.communicate()[0] and each.returncode for each in together] == [0, 0]
 

@@ -202,28 +202,44 @@ def test_a_sweep_past_the_limit_is_refused_before_anything_else(tmp_path):
     assert Overrides.parse([], [], [], [each.removeprefix("--sweep=") for each in axes[:3]]).count == 1000
 
 
+@pytest.fixture
+def folders(tmp_path, monkeypatch):
+    """A home that is a repository, as with dotfiles, and some folders in it."""
+    names = ".git/HEAD repo/.git/HEAD repo/src/deep/a.py src/b.py app/c.py Downloads/d.py stack/stacks/x"
+    write_files(tmp_path, dict.fromkeys(names.split(), "") | {"stack/Pulumi.yaml": "name: infrastructure"})
+    monkeypatch.setenv("HOME", str(tmp_path))
+    return tmp_path
+
+
 @pytest.mark.parametrize(
     ("written", "here", "sent"),
     [
         ("src", "repo", "repo/src"),
         ("src", "repo/src/deep", "repo/src"),
-        ("../app", "repo", "repo"),
-        ("src", "other", "other"),
+        (".", "stack/stacks", "stack"),
+        ("../app", "stack", "app"),
     ],
 )
-def test_the_code_is_the_template_s_folder_or_else_this_one(tmp_path, monkeypatch, written, here, sent):
-    write_files(
-        tmp_path, dict.fromkeys(("repo/.git/HEAD", "repo/src/deep/a.py", "src/b.py", "app/c.py", "other/d.py"), "")
-    )
-    monkeypatch.chdir(tmp_path / here)
-    assert code_folder(written, "infrastructure") == tmp_path / sent
+def test_the_code_is_the_template_s_folder(folders, monkeypatch, written, here, sent):
+    monkeypatch.chdir(folders / here)
+    assert code_folder(written, "infrastructure").resolve() == folders / sent
 
 
-def test_a_home_folder_is_never_taken_for_the_code(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.chdir(tmp_path)
-    with pytest.raises(GpuyardError, match="would send all of"):
-        code_folder(".", "infrastructure")
+@pytest.mark.parametrize(
+    ("written", "here", "advice"),
+    [
+        ("src", "Downloads", "."),
+        (".", "Downloads", "."),
+        (".", "repo/src/deep", "../.."),
+        ("../app", "repo", "."),
+        ("train", "stack", "."),
+        (".", "", "FOLDER"),
+    ],
+)
+def test_no_other_folder_is_guessed(folders, monkeypatch, written, here, advice):
+    monkeypatch.chdir(folders / here)
+    with pytest.raises(GpuyardError, match=f"--set code={re.escape(advice)}$"):
+        code_folder(written, "infrastructure")
 
 
 def test_a_stack_file_that_cannot_be_read_whole_submits_nothing():

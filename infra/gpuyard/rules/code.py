@@ -1,6 +1,6 @@
-"""A workload's `code` can be read, has a way to the cluster, and takes no credential along unnoticed."""
+"""A workload's `code` can be read, has a way to the cluster, and takes no credential along."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from gpuyard.base.findings import Finding, Rule
 from gpuyard.base.keys import KeyPath
@@ -11,6 +11,8 @@ from gpuyard.resolve.code_store import candidates
 from gpuyard.rules.storage import SHARED
 from gpuyard.source.code import MAX_ARCHIVE_BYTES, Code
 from gpuyard.source.folder import largest_parts
+from gpuyard.source.git import escaped
+from gpuyard.source.private_files import WITH_A_TOKEN
 from gpuyard.spec.entries import BAD_VALUE
 from gpuyard.spec.workloads import CodeFolder
 
@@ -43,33 +45,44 @@ def check(plan: Draft) -> Iterator[Finding]:
                 fix = f"most of it is in {code.largest}: put what is not code in code.exclude, and use gpuyard cp"
                 yield CODE.error(at, f"{folder.path} {code.problem}", fix)
             elif workload.spec.is_manual and not code.folder.exists():
-                message = f"{folder.path} is not here, so each run sends the folder that it is submitted from"
+                message = f"{folder.path} is not here, so each submit must name its folder with --set code=FOLDER"
                 yield CODE.warning(at, message, "correct the path, unless this code has a repository of its own")
             elif code.problem:
-                fix = "name a folder of source files, relative to Pulumi.yaml"
+                fix = code.fix or "name a folder of source files, relative to Pulumi.yaml"
                 yield CODE.error(at, f"{folder.path} {code.problem}", fix)
             elif code.large:
                 yield from _large(plan, workload, code, at)
-            if code.credentials:
-                yield _credentials(code, folder, at)
+            yield from _credentials(code, folder, at)
 
 
-def credentials_in(code: Code) -> str:
-    named = [f"{name} ({what})" for name, what in list(code.credentials.items())[:_MOST_NAMED]]
-    rest = len(code.credentials) - len(named)
+def held_back(code: Code) -> Iterator[tuple[Callable[..., Finding], str, list[str]]]:
+    """Yields how to report the credentials that stay behind, the message, and their paths.
+
+    A file that is only a credential is left out. One that also holds code or settings is an error, since a job would
+    do something else without it.
+    """
+    if mixed := [name for name, what in code.credentials.items() if what == WITH_A_TOKEN]:
+        yield SECRET_FILE.error, f"there is a token in {_few(mixed)}", mixed
+    if whole := {name: f"{name} ({what})" for name, what in code.credentials.items() if what != WITH_A_TOKEN}:
+        yield SECRET_FILE.warning, f"gpuyard leaves out {_few(list(whole.values()))}", list(whole)
+
+
+def _few(files: list[str]) -> str:
+    named = files[:_MOST_NAMED]
+    rest = len(files) - len(named)
     return listing([*named, *([f"{rest} more"] if rest else [])], "and")
 
 
-def _credentials(code: Code, folder: CodeFolder, at: KeyPath) -> Finding:
-    if code.credentials.keys() & code.sizes.keys():
-        message = f"this sends {credentials_in(code)} to the cluster, and into Pulumi's state unencrypted"
-    else:
-        message = f"gpuyard leaves out {credentials_in(code)}"
-    lines = ["/" + "".join(f"\\{c}" if c in "\\*?[" else c for c in name) for name in code.credentials]
-    fix = f'and pass secrets through secretEnv; to send a file on purpose, write it as "!{lines[0]}"'
-    if len(lines) > _MOST_NAMED:
-        return SECRET_FILE.warning(at, message, f"list them in code.exclude, {fix}")
-    return SECRET_FILE.warning(at, message, fix, {at: {"path": folder.path, "exclude": [*folder.exclude, *lines]}})
+def _credentials(code: Code, folder: CodeFolder, at: KeyPath) -> Iterator[Finding]:
+    for report, message, names in held_back(code):
+        lines = [f"/{escaped(name)}" for name in names]
+        fix = f"and pass secrets through secretEnv; to send a file on purpose, put '!{lines[0]}' in code.exclude"
+        if code.credentials[names[0]] == WITH_A_TOKEN:
+            yield report(at, message, f"take the token out, {fix}")
+        elif len(lines) > _MOST_NAMED:
+            yield report(at, message, f"list them in .gitignore or code.exclude, {fix}")
+        else:
+            yield report(at, message, fix, {at: {"path": folder.path, "exclude": [*folder.exclude, *lines]}})
 
 
 def _large(plan: Draft, workload: WorkloadPlan, code: Code, at: KeyPath) -> Iterator[Finding]:

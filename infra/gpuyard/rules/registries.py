@@ -7,7 +7,7 @@ from gpuyard.base.findings import Edit, Finding, Rule
 from gpuyard.base.keys import KeyPath
 from gpuyard.base.text import listing
 from gpuyard.model.plan import BuildPlan, Draft
-from gpuyard.rules.code import SECRET_FILE, credentials_in
+from gpuyard.rules.code import held_back
 from gpuyard.spec.entries import BAD_VALUE, MISSING_KEY
 
 BUILD = Rule("image-build", "An image to build needs a folder of up to 4 GB, a Dockerfile and a registry.", fatal=True)
@@ -53,9 +53,8 @@ def _build(plan: Draft, path: KeyPath, build: BuildPlan) -> Iterator[Finding]:
     elif build.recipe is None:
         message = f"{build.spec.build} has no {build.spec.dockerfile or 'Dockerfile'} that can be read"
         yield BUILD.error(at, message, "add it, or name another file in image.dockerfile")
-    if context.credentials:
-        fix = f"list it in .dockerignore; to build with a file on purpose, add !{next(iter(context.credentials))} there"
-        yield SECRET_FILE.warning(at, f"the builder does not get {credentials_in(context)}", fix)
+    for report, message, names in held_back(context):
+        yield report(at, message, f"list it in .dockerignore; to build with a file on purpose, add !{names[0]} there")
     declared, at = plan.spec.declared("registries"), (*path, "registry")
     if not build.spec.registry and len(declared) > 1:
         yield BUILD.error(at, f"say which registry the image goes to: {listing(declared)}", edit={at: declared[0]})

@@ -1,6 +1,7 @@
 """Finds the folder on this machine that a run's code comes from, and its commit."""
 
 import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -13,20 +14,22 @@ def code_folder(written: str, project: str) -> Path:
     """Returns the folder that stands for a template's `code` where the user is.
 
     In a checkout of the stack it is that path. Elsewhere it is that path below this folder, or below one above it in
-    the same repository, and failing that this folder itself.
+    the same repository. Raises GpuyardError if there is none, since any other folder would be a guess.
     """
-    here, found = Path.cwd(), Project.find(Path.cwd())
-    if found and found.name == project and (found.root / written).is_dir():
-        return found.root / written
+    here, found, path = Path.cwd(), Project.find(Path.cwd()), Path(written)
     above = [here, *here.parents]
-    top = next((index for index, each in enumerate(above) if (each / ".git").exists()), 0)
-    inside = not Path(written).is_absolute() and ".." not in Path(written).parts
-    folder = next((each / written for each in above[: top + 1] if inside and (each / written).is_dir()), here)
-    if folder.resolve() in (Path.home().resolve(), *Path.home().resolve().parents):
-        raise GpuyardError(
-            f"This would send all of {folder} as the run's code.", "Go to the code's folder, or pass --set code=FOLDER."
-        )
-    return folder
+    homes = (Path.home().resolve(), *Path.home().resolve().parents)
+    top = next((index for index, each in enumerate(above) if (each / ".git").exists() and each not in homes), 0)
+    places = [found.root] if found and found.name == project else []
+    if path.parts and not path.is_absolute() and ".." not in path.parts:  # "." is in every folder
+        places += above[: top + 1]
+    if folder := next((each / path for each in places if (each / path).is_dir()), None):
+        return folder
+    meant = "FOLDER" if above[top] in homes else shlex.quote("/".join([".."] * top) or ".")
+    raise GpuyardError(
+        f"The template's code is the folder {written} of the project {project}, which is not here.",
+        f"Nothing was submitted. Go to that project, or name the folder to send: --set code={meant}",
+    )
 
 
 def commit_of(folder: Path) -> tuple[str | None, bool]:

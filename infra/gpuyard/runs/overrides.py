@@ -1,22 +1,17 @@
 """What a user changes in a template for one submit."""
 
 import copy
-import json
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import yaml
-
 from gpuyard.base.errors import GpuyardError
 from gpuyard.model.names import MOST_RUNS
+from gpuyard.runs.values import ALWAYS_TEXT, set_value, sweep_values
 
 _FIXED = ("kind", "extends", "enabled", "start", "after", "needs", "expose", "roles", "googleAccount")
-_ALWAYS_TEXT = ("env", "secretEnv", "startParams")
-_TEXT_OR_LIST = ("command", "setup")
-"""Shell text can start with a bracket, so only JSON counts as a list here."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +34,7 @@ class Overrides:
             dict(_pair("--set", each, "KEY=VALUE") for each in keys),
             dict(_pair("--env", each, "NAME=VALUE") for each in env),
             list(args),
-            {name: _values(name, text) for name, text in axes},
+            {name: sweep_values(name, text) for name, text in axes},
         )
         given = [
             *(name for name, _ in axes),
@@ -69,7 +64,7 @@ class Overrides:
             for step in above:
                 holder[step] = holder[step] if isinstance(holder.get(step), dict) else {}
                 holder = holder[step]
-            holder[last] = _value(key, path, text)
+            holder[last] = set_value(path, text)
         if isinstance(env := keys.get("env") or {}, dict):
             keys["env"] = env | self.env | {name: values[0] for name, values in self.sweep.items()}
         if isinstance(args := keys.get("args") or [], list):
@@ -87,39 +82,8 @@ def _pair(option: str, text: str, form: str) -> tuple[str, str]:
     return name, value
 
 
-def _values(name: str, text: str) -> list[str]:
-    """Splits a sweep's values at each comma that has no backslash before it, unless they are a JSON list of strings."""
-    listed = _json_list(text)
-    if not text or listed == []:
-        raise GpuyardError(f"--sweep {name} has no values.", f"Write them with commas: --sweep {name}=A,B")
-    if listed and all(isinstance(each, str) for each in listed):
-        return listed
-    return [each.replace("\\,", ",") for each in re.split(r"(?<!\\),", text)]
-
-
 def _path(key: str) -> list[str]:
     """Splits a key at its dots, except inside a variable's name."""
     steps = key.split(".")
-    last = next((index + 1 for index, step in enumerate(steps[:-1]) if step in _ALWAYS_TEXT), len(steps) - 1)
+    last = next((index + 1 for index, step in enumerate(steps[:-1]) if step in ALWAYS_TEXT), len(steps) - 1)
     return [*steps[:last], ".".join(steps[last:])]
-
-
-def _value(key: str, path: list[str], text: str) -> Any:
-    """Returns what `--set` means: `null`, a list, a mapping, or else text for the key's own type to read."""
-    if path[-2:-1] and path[-2] in _ALWAYS_TEXT:
-        return text
-    if path[-1] in _TEXT_OR_LIST:
-        return text if (listed := _json_list(text)) is None else listed
-    if text != "null" and not text.startswith(("[", "{")) and "podPatch" not in path:
-        return text
-    try:
-        return json.loads(json.dumps(yaml.safe_load(text), default=str))
-    except (yaml.YAMLError, RecursionError, TypeError, ValueError):
-        raise GpuyardError(f"--set {key} is neither a list nor a mapping.", "Write it as [a, b] or {a: b}.") from None
-
-
-def _json_list(text: str) -> list[Any] | None:
-    try:
-        return found if isinstance(found := json.loads(text), list) else None
-    except (ValueError, RecursionError):
-        return None

@@ -17,6 +17,7 @@ from gpuyard.clients.tool_cache import cache_dir
 from gpuyard.model.names import SANDBOX_VARIABLE
 from gpuyard.sandbox import tools
 from gpuyard.sandbox.scratch import Scratch
+from gpuyard.source.git import copy_git_settings
 from gpuyard.spec.project import Project
 from gpuyard.spec.yamlfile import read_yaml
 
@@ -54,6 +55,7 @@ class ProjectCopy:
             checkpoint = {"version": 3, "checkpoint": {"stack": f"organization/{project.name}/{name}"}}
             (state / f"{name}.json").write_text(json.dumps(checkpoint))
         self._install_programs()
+        copy_git_settings(project.root, Path(scratch.env["HOME"]) / ".gitconfig")
         self.env = {name: os.environ[name] for name in _INHERITED if name in os.environ} | scratch.env
         self.env |= {
             SANDBOX_VARIABLE: str(scratch.path),

@@ -13,6 +13,28 @@ from gpuyard.scaffold.schema import json_schema
 
 TEMPLATES = Path(__file__).with_name("templates")
 SCHEMA_FILE = "stack.schema.json"
+_GITIGNORE = """\
+.venv/
+__pycache__/
+gpuyard-logs/
+gpuyard-results/
+
+# Credentials, and Pulumi's state
+.env
+.env.*
+!.env.example
+.envrc
+.netrc
+kaggle.json
+gha-creds-*.json
+.pulumi/
+
+# Editors and operating systems
+.DS_Store
+.ipynb_checkpoints/
+*.swp
+*~
+"""
 
 
 def create_project(folder: Path, gcp_project: str) -> list[str]:
@@ -41,7 +63,7 @@ def _files(folder: Path, gcp_project: str) -> dict[str, str]:
         "Pulumi.yaml": f"name: {json.dumps(name)}\n{runtime}stackConfigDir: stacks\n",
         "__main__.py": "from pulumi_gpuyard import main\n\nmain()\n",
         "requirements.txt": f"{_requirement()}\n",
-        ".gitignore": ".venv/\n__pycache__/\ngpuyard-logs/\ngpuyard-results/\n",
+        ".gitignore": _GITIGNORE,
         SCHEMA_FILE: json.dumps(json_schema(), indent=1) + "\n",
         "stacks/Pulumi.gpu-dev.yaml": f"# yaml-language-server: $schema=../{SCHEMA_FILE}\n{stack}",
         **{

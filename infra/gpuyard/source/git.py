@@ -74,6 +74,15 @@ def matched(lines: Sequence[str], paths: Collection[str]) -> set[str]:
         return {each[2:] for each in _git(empty, *options, given="".join(f"./{p}\0" for p in paths)).split("\0")[:-1]}
 
 
+def copy_git_settings(folder: Path, target: Path) -> None:
+    """Writes a git config under which another home lists the same files. It has none of the user's other settings."""
+    default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
+    with contextlib.suppress(Unsendable):  # without a working git, reading the code says what is wrong
+        for key, unset in {"core.excludesFile": [str(default)], "safe.directory": []}.items():
+            for value in _git(folder, "config", "-z", "--type=path", "--get-all", key).split("\0")[:-1] or unset:
+                _git(folder, "config", "--file", str(target), "--add", key, value)
+
+
 def escaped(path: str) -> str:
     """Returns the pattern that matches only this path."""
     return re.sub(r"[\\*?[]| $", r"\\\g<0>", path)
@@ -114,7 +123,7 @@ def _git(folder: Path, *args: str, given: str = "") -> str:
         finally:
             process.kill()
     said = " ".join(decode(errors).split())
-    if process.returncode not in (0, 1):  # check-ignore exits with 1 if nothing matches
+    if process.returncode not in (0, 1):  # 1 means that nothing was found
         raise Unsendable(f"cannot be listed, since git says: {said}", "mend that, so that git status works there")
     if closed := re.search(r"could not open directory '(.*)': (.*)", decode(errors)):
         problem = f"cannot be read: {closed[2]}: {closed[1][:200]}"

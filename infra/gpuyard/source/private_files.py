@@ -27,22 +27,24 @@ _BY_PLACE = re.compile(
 # These files are harmless, and often needed, until they hold a password.
 _SETTINGS = re.compile(r"/(\.npmrc|\.yarnrc(\.yml)?|pip\.(conf|ini)|\.condarc|\.git/(modules/.+/)?config)$")
 _PASSWORD = re.compile(
-    rb"(?i)(auth|token|password|authident)\"?[ \t]*[=:][ \t]*+[\"']?+[^$\s]|authorization:|://[^/\s:@$]+:[^/\s@$]+@"
+    rb"(?i)(_auth|token|password|authident)\"?[ \t]*[=:][ \t]*+[\"']?+[^$\s]|authorization:|://[^/\s:@$]+:[^/\s@$]+@"
 )
 _SECRET_NAME = re.compile(r"(?i)(.*[-._])?(token|api[-_]?key|secret|password)(\.txt)?|.*\.key")
-_ONE_WORD = re.compile(rb"(?:\xef\xbb\xbf)?\s*+[!-~]{8,4000}\s*")
+_ONE_WORD = re.compile(rb"(?:\xef\xbb\xbf)?\s*+[-\w.+/=:]{8,4000}\s*")
 # A key's first line alone is in many a parser's source. A key starts its file, or has a body after any headers.
 _KEY = re.compile(
     rb"\A\W*BEGIN [A-Z ]*PRIVATE KEY"
     rb"|PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[rn]|[-A-Za-z]+: [^\\\r\n]+)++[A-Za-z0-9+/]{40}"
 )
 _GOOGLE = re.compile(rb'"type"\s*:\s*"(?:(service_account)|authorized_user)"')
+# What marks a kubeconfig, Docker's config and AWS's, under any name, and the secret that each may hold.
 _LOGINS = [
-    (re.compile(start), re.compile(secret))
-    for start, secret in (
-        (rb'current-context"?:', rb'(?m)^[ \t]*+"?(client-key-data|token|password)"?: *"?[-\w.+/]{8}'),
-        (rb'\A\W{0,20}auths"\s*:', rb'"(auth|password|identitytoken)"\s*:\s*"[^"]'),
-        (rb"\A(?:[#;].*\n|\s)*+\[", rb"(?m)^aws_secret_access_key *= *[\w+/]{20}"),
+    (sign, re.compile(secret))
+    for sign, secret in (
+        (b"\ncurrent-context:", rb"(?m)^[ \t]++(client-key-data|token|password): *\"?[-\w.+/]{8}"),
+        (b'"current-context"', rb'(?s)\A\s*+\{.*"(client-key-data|token|password)":\s*"[-\w.+/]{8}'),
+        (b'"auths"', rb'(?s)\A\s*+\{.*"(auth|password|identitytoken)"\s*:\s*"[^"]'),
+        (b"\naws_secret_access_key", rb"(?sm)\A(?:[#;][^\n]*+|\s)*+\[.*^aws_secret_access_key *= *[\w+/]{20}"),
     )
 ]
 # Each has the exact form that its issuer gives it, since source code is full of near misses.
@@ -58,6 +60,7 @@ _TOKENS = [
         (rb"xox", rb"[bp]-\d{10,13}-\d{10,13}-[-A-Za-z0-9]{24,}"),
     )
 ]
+_SHAPE = bytes(ord("a" if bytes([byte]).isalnum() else " ") for byte in range(256))
 _PLACEHOLDER = re.compile(rb"(?i)example|x{8}|0{8}")
 
 
@@ -78,8 +81,11 @@ def credential(paths: Collection[str], start: bytes) -> str | None:
             return what
     if b"\0" in start[:1000]:
         return None
-    if any(sign.search(start) and secret.search(start) for sign, secret in _LOGINS):
+    if any(sign in start and secret.search(start) for sign, secret in _LOGINS):
         return "a login"
+    # Most source has no 20 letters and digits in a row, and that is far quicker to see than each kind of token.
+    if b"a" * 20 not in start.translate(_SHAPE) and b"glpat-" not in start:
+        return None
     tokens = (found[0] for pattern in _TOKENS for found in pattern.finditer(start))
     if any(not _PLACEHOLDER.search(token) for token in tokens):
         return "a login" if _ONE_WORD.fullmatch(start) else WITH_A_TOKEN

@@ -4,6 +4,7 @@ import os
 import posixpath
 import re
 import shutil
+import stat
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -41,24 +42,24 @@ class Selection:
                 return set(names)
         found = set()
         for name in tree.files(_prefix(folder, tree.top), [*UNSEARCHED, *lines]):
-            path = f"{folder}/{name}"
-            if not self._is_there(path):
-                continue
-            if os.path.islink(path) or not os.path.isdir(path):
+            if (mode := self._mode(path := f"{folder}/{name}")) and not stat.S_ISDIR(mode):
                 found.add(name)
-            elif os.path.lexists(f"{path}/.git"):
+            elif mode and os.path.lexists(f"{path}/.git"):
                 inner = self._list(WorkTree(Path(path), True), Path(path), [*_inside(lines, name)])
                 found |= {f"{name}/{each}" for each in inner}
         return found
 
-    def _is_there(self, path: str) -> bool:
-        """A file that git tracks may have been deleted, or its folder may have become a link."""
-        return self._real(above := os.path.dirname(path)) == above and os.path.lexists(path)
+    def _mode(self, path: str) -> int | None:
+        """Returns None for a tracked file that was deleted, or whose folder has become a link."""
+        try:
+            return os.lstat(path).st_mode if self._real(above := path.rpartition("/")[0]) == above else None
+        except (FileNotFoundError, NotADirectoryError):
+            return None
 
     def _named_in(self, folder: Path) -> set[str]:
         """Returns the named files, since git lists none in a folder that it ignores, and never its own."""
         there = {name for name in self.named if {"", ".", ".."}.isdisjoint(name.split("/"))}
-        there = {name for name in there if self._is_there(f"{folder}/{name}")}
+        there = {name for name in there if self._mode(f"{folder}/{name}")}
         found = {name for name in there if (folder / name).is_symlink() or not (folder / name).is_dir()}
         for name in (name for name in there - found if posixpath.basename(name) == ".git"):
             found |= {f"{name}/{each}" for each in walk(folder / name, lambda _: False)}

@@ -8,6 +8,7 @@ from typing import Any
 
 from gpuyard.base.findings import Finding, Rule, StackRefused
 from gpuyard.base.keys import KeyPath, dotted, walk
+from gpuyard.base.scalars import read_unquoted
 from gpuyard.base.text import listing, nearest
 from gpuyard.spec.base import Secure
 from gpuyard.spec.entries import TEXT
@@ -185,9 +186,16 @@ def _lost(section: str, shared: Any, own: Any) -> Iterator[Finding]:
 
 def _altered(section: str, document: Document, prefix: KeyPath) -> Iterator[Finding]:
     for at, mark in document.marks.items():
-        if mark.altered and at[: len(prefix)] == prefix and section != "secrets":
+        if mark.written and at[: len(prefix)] == prefix and section != "secrets":
             path = (section, *at[len(prefix) :])
-            yield TEXT.error(path, f"Pulumi reads {mark.written} as {mark.altered}", edit={path: mark.written})
+            if altered := mark.altered or _respelled(path, mark.written):
+                yield TEXT.error(path, f"Pulumi reads {mark.written} as {altered}", edit={path: mark.written})
+
+
+def _respelled(path: KeyPath, written: str) -> str | None:
+    """Returns what a number such as 12.0 becomes among an image's `args`, which pass a whole number on as text."""
+    value = read_unquoted(written)[0]
+    return str(value) if path[-3:-1] == ("image", "args") and type(value) is int and str(value) != written else None
 
 
 def _delivered_bytes(values: dict[str, Any]) -> int:

@@ -114,7 +114,8 @@ class Workload(Pod):
     enabled: bool = True
     """`false` leaves the workload out."""
     code: Annotated[Annotated[str, Tag("(text)")] | Annotated[CodeFolder, Tag("(keys)")], _EITHER_FORM] | None = None
-    """A folder, relative to Pulumi.yaml, that becomes the working directory. It honours .gitignore."""
+    """A folder, relative to Pulumi.yaml, that becomes the working directory. It has what git would track, less
+    credentials and editors' files."""
     working_dir: AbsolutePath | None = None
     """The working directory. Default: `/code` if there is `code`, else the image's."""
     pip: Annotated[list[str], OneOrMore] = []
