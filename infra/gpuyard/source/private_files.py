@@ -41,7 +41,10 @@ _GOOGLE = re.compile(rb'"type"\s*:\s*"(?:(service_account)|authorized_user)"')
 _LOGINS = [
     (sign, re.compile(secret))
     for sign, secret in (
-        (b"\ncurrent-context:", rb"(?m)^[ \t]++(client-key-data|token|password): *\"?[-\w.+/]{8}"),
+        (
+            b"current-context:",
+            rb"(?ms)\A(?=.*^current-context:).*^[ \t]++(client-key-data|token|password): *\"?[-\w.+/]{8}",
+        ),
         (b'"current-context"', rb'(?s)\A\s*+\{.*"(client-key-data|token|password)":\s*"[-\w.+/]{8}'),
         (b'"auths"', rb'(?s)\A\s*+\{.*"(auth|password|identitytoken)"\s*:\s*"[^"]'),
         (b"\naws_secret_access_key", rb"(?sm)\A(?:[#;][^\n]*+|\s)*+\[.*^aws_secret_access_key *= *[\w+/]{20}"),
