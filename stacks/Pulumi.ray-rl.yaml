@@ -1,5 +1,5 @@
-# Reinforcement learning with veRL on a standing Ray cluster, with a notebook and MLflow beside it.
-# The four GPUs stay up, and bill, until you destroy the stack.
+# Reinforcement learning with veRL on Ray, with a notebook and MLflow beside it.
+# The job has a Ray cluster of its own, so its four GPUs go when it ends.
 config:
   gcp:project: my-project
   gpuyard:cluster:
@@ -21,33 +21,26 @@ config:
       code: examples/verl
       command: python gsm8k.py /data/gsm8k
       volumes: [data]
-    ray:
-      kind: ray-cluster
+    ppo:
+      kind: ray-job
       # veRL's image has PyTorch and vLLM, but not veRL itself.
       image: verlai/verl:vllm012.latest
       pip: [verl==0.7.0, "ray[default]==2.54.0", mlflow-skinny==3.10.1]
-      faultTolerance: true
       volumes: [data]
       head:
         cpu: 8
         memory: 16Gi
       # No minNodes: veRL does not wait for Ray's autoscaler.
       nodes: 2
-    ppo:
-      kind: ray-job
-      rayCluster: ray
       after: [gsm8k]
       timeLimit: 6h
-      code: examples/verl
-      setup: python wait_for_gpus.py 4
-      command: [python, -m, verl.trainer.main_ppo]
+      command: python -m verl.trainer.main_ppo trainer.default_local_dir=/data/ppo/$GPUYARD_RUN_ID
       args:
         - trainer.nnodes=2
         - trainer.n_gpus_per_node=2
         - trainer.total_epochs=2
         - trainer.test_freq=10
         - trainer.save_freq=20
-        - trainer.default_local_dir=/data/ppo
         - trainer.logger=[console,mlflow]
         - data.train_files=/data/gsm8k/train.parquet
         - data.val_files=/data/gsm8k/test.parquet
@@ -64,7 +57,7 @@ config:
       kind: workspace
       image: verlai/verl:vllm012.latest
       pip: [verl==0.7.0, "ray[default]==2.54.0"]
-      expose: internal
+      idleStop: 1h
       volumes: [data]
     mlflow:
       kind: mlflow

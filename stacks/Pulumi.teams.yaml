@@ -18,7 +18,7 @@ config:
       start: manual
       image: pytorch/pytorch:2.5.1-cuda12.4-cudnn9-runtime
       code: examples/train
-      command: torchrun with_torchrun.py --out /results/$GPUYARD_RUN --steps $STEPS
+      command: torchrun with_torchrun.py --out /results/$GPUYARD_RUN_ID --steps $STEPS
       env: {STEPS: "400"}
       volumes: [results]
       timeLimit: 4h

@@ -29,7 +29,7 @@ print("GPUs:", config.trainer.nnodes, config.trainer.n_gpus_per_node)
 
 def validated(args):
     plan = check_file(STACKS["ray-rl"]).plan()
-    (wanted,) = (entry for entry in plan.workloads["ray"].spec.pip if entry.startswith("verl=="))
+    (wanted,) = (entry for entry in plan.workloads["ppo"].spec.pip if entry.startswith("verl=="))
     python = software.python() / "bin/python"
 
     def install(target):
@@ -47,7 +47,7 @@ def validated(args):
 
 def test_verl_accepts_the_command_and_gets_the_gpus_that_it_asks_for():
     plan = check_file(STACKS["ray-rl"]).plan()
-    done, workers = validated(plan.workloads["ppo"].spec.args), plan.workloads["ray"].pods[1]
+    done, workers = validated(plan.workloads["ppo"].spec.args), plan.workloads["ppo"].pods[1]
     assert done.returncode == 0, done.stderr
     assert done.stdout.splitlines()[-1] == f"GPUs: {workers.min_replicas} {workers.gpus}"
 

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 import pulumi
 
-from gpuyard.manifests.compute_class import compute_class
+from gpuyard.manifests.compute_class import capacity_quota, compute_class
 from gpuyard.model.names import CPU_POOL, SYSTEM_POOL
 from gpuyard.model.plan import OperatorPlan, Plan, PoolPlan, VolumePlan, WorkloadPlan
 from gpuyard.resolve.charts import charts_of
+from gpuyard.resolve.pool_demand import has_capacity_quota
 from pulumi_gpuyard.base.component import After, Component
 from pulumi_gpuyard.kube.chart import Chart, login_for
 from pulumi_gpuyard.kube.gpudirect import GpuDirect
@@ -64,6 +65,8 @@ class Wiring:
             parts += filter(None, [self.cloud.pools.get(pool.key)])
         if pool.compute_class:
             parts.append(self.target.add(parent, pool.key, compute_class(pool, self.target.plan), after=list(parts)))
+        if has_capacity_quota(self.target.plan, pool):
+            parts.append(self.target.add(parent, pool.key, capacity_quota(pool), after=list(parts)))
         if pool.fast_network and self.cloud:
             links, secrets = self.cloud.links[pool.key], self._secrets.pull_secrets
             opts = parent.child(*self._image_access) if self.target.plan.mirror else parent.child()

@@ -5,8 +5,12 @@ and only when it was on: said to every pool, it would recreate the nodes of pool
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import pulumi
+import pulumi_gcp as gcp
+
+from gpuyard.base.errors import GpuyardError
 from gpuyard.model.google_types import CLUSTER, NODE_POOL
 from gpuyard.model.plan import ClusterPlan
 from pulumi_gpuyard.base.lookups import lookups
@@ -23,16 +27,19 @@ class DeployedPool:
     min_nodes: int | None = None
     in_private_cluster: bool = False
     secure_boot: bool = False
+    compact_spot: bool = False
+    is_empty: bool = False
+    """Whether Google says that it has no node. That is asked only of a pool that should not be public."""
 
     @classmethod
-    def find(cls, cluster: ClusterPlan, name: str) -> "DeployedPool":
+    def find(cls, cluster: ClusterPlan, name: str, parent: pulumi.Resource | None = None) -> "DeployedPool":
         place = {"project": cluster.project, "location": cluster.location, "cluster": cluster.name, "name": name}
         state = lookups().state
         homes = (each.inputs for each in state.of_type(CLUSTER) if each.inputs.get("name") == cluster.name)
         for pool in state.of_type(NODE_POOL):
             if all(pool.inputs.get(key) == value for key, value in place.items()):
                 nodes = pool.inputs["nodeConfig"]
-                return cls(
+                found = cls(
                     nodes.get("gcfsConfig", {}).get("enabled", False),
                     next((each["type"] for each in nodes.get("guestAccelerators", []) if each["count"]), None),
                     bool(pool.inputs.get("networkConfig", {}).get("additionalNodeNetworkConfigs")),
@@ -40,15 +47,18 @@ class DeployedPool:
                     pool.inputs.get("autoscaling", {}).get("totalMinNodeCount"),
                     any(each.get("privateClusterConfig", {}).get("enablePrivateNodes") for each in homes),
                     nodes.get("shieldedInstanceConfig", {}).get("enableSecureBoot", False),
+                    bool(nodes.get("spot") and pool.inputs.get("placementPolicy")),
                 )
+                public = found.stays_public(cluster.spec.private_nodes)
+                return replace(found, is_empty=public and _is_empty(cluster, name, parent))
         return cls()
 
     def stays_public(self, private_nodes: bool) -> bool:
         """Tells whether the pool keeps its public addresses in a cluster that was private before this update.
 
-        Release 0.1.0 made fast-network pools so. Correcting that unasked could recreate nodes under a job.
+        Release 0.1.0 made fast-network pools so. Correcting that recreates the nodes, so it waits until there are none.
         """
-        return private_nodes and self.in_private_cluster and self.private_nodes is False
+        return private_nodes and self.in_private_cluster and self.private_nodes is False and not self.is_empty
 
     def warnings(self, cluster: ClusterPlan, name: str, least: int, per_zone: int) -> Iterator[str]:
         """Says what the update cannot do to the pool without risk to its jobs, and how to do it by hand."""
@@ -61,7 +71,24 @@ class DeployedPool:
             )
         if self.stays_public(cluster.spec.private_nodes):
             yield (
-                f"The nodes of {name} have public addresses, though the cluster's are private. When no job runs there: "
+                f"The nodes of {name} have public addresses, though the cluster's are private. The first update "
+                "that finds the pool empty makes it private. If it never empties, run this when no job is there: "
                 f"gcloud container node-pools update {name} --enable-private-nodes --cluster {cluster.name} {where}, "
                 "then pulumi refresh."
             )
+
+
+def _is_empty(cluster: ClusterPlan, name: str, parent: pulumi.Resource | None) -> bool:
+    def ask() -> gcp.container.GetClusterResult:
+        options = pulumi.InvokeOptions(parent=parent)
+        return gcp.container.get_cluster(
+            location=cluster.location, name=cluster.name, project=cluster.project, opts=options
+        )
+
+    try:
+        live = lookups().at_google(f"the nodes of {name}", ask)
+    except GpuyardError:
+        return False
+    # The provider averages the sizes of a pool's instance groups and rounds down. With no group it says 0 too.
+    pools = (each for each in (live.node_pools if live else ()) if each.name == name)
+    return any(each.node_count == 0 and len(each.managed_instance_group_urls or ()) == 1 for each in pools)

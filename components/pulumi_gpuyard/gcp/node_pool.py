@@ -1,6 +1,5 @@
 """A pool on GKE Standard: one node pool for each way in which it obtains nodes."""
 
-import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +11,7 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.model.names import POOL_LABEL, SYSTEM_POOL
 from gpuyard.model.plan import PoolPlan
 from gpuyard.resolve.google_patch import patch_of
-from gpuyard.resolve.pools import GKE
+from gpuyard.resolve.pools import GKE, first_nodes_per_zone, may_be_compact
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.base.link import Link
 from pulumi_gpuyard.gcp.agents import Agents
@@ -58,8 +57,12 @@ class GpuNodePool(Component):
         scaling = gcp.container.NodePoolAutoscalingArgs(
             total_min_node_count=least, total_max_node_count=plan.max_nodes, location_policy="ANY"
         )
-        own_name, per_zone = plan.node_pool_name(capacity), math.ceil(least / len(plan.zones))
-        deployed = DeployedPool.find(home, own_name)
+        own_name, per_zone = plan.node_pool_name(capacity), first_nodes_per_zone(plan) if first else 0
+        deployed = DeployedPool.find(home, own_name, self)
+        # A surge node would exceed maxNodes. GKE never upgrades a temporary node in place.
+        surges = (
+            fixed or temporary or ("upgradeSettings" in patch_of("pool", plan.spec.patch) and capacity != "reservation")
+        )
         for warning in deployed.warnings(home, own_name, least, per_zone):
             pulumi.log.warn(warning)
         # GKE fills in the number of the SSDs that a machine comes with, and a difference would replace the pool.
@@ -73,14 +76,12 @@ class GpuNodePool(Component):
             location=home.location,
             cluster=self._cluster.name,
             node_locations=list(plan.zones),
-            # Read only at creation. It is rounded up, since the autoscaler removes a surplus but fills no shortfall.
-            initial_node_count=per_zone,
+            initial_node_count=per_zone,  # read only at creation
             autoscaling=None if fixed else scaling,
             management={"auto_repair": not temporary, "auto_upgrade": True},
-            # A full reservation has no room for a surge node.
-            upgrade_settings={"max_surge": 0, "max_unavailable": 1} if capacity == "reservation" else None,
+            upgrade_settings=None if surges else {"max_surge": 0, "max_unavailable": 1},
             queued_provisioning={"enabled": True} if capacity == "queued" else None,
-            placement_policy=self._placement(capacity),
+            placement_policy=self._placement(capacity, deployed),
             network_config=self._network_config(links, deployed) or None,
             node_config=gcp.container.NodePoolNodeConfigArgs(**self._node_config(capacity, temporary, deployed)),
         )
@@ -99,10 +100,13 @@ class GpuNodePool(Component):
             ),
         )
 
-    def _placement(self, capacity: str) -> gcp.container.NodePoolPlacementPolicyArgsDict | None:
+    def _placement(self, capacity: str, deployed: DeployedPool) -> gcp.container.NodePoolPlacementPolicyArgsDict | None:
         reservation = self._plan.spec.reservation
         if capacity == "reservation" and reservation and reservation.placement_policy:
             return {"type": "COMPACT", "policy_name": reservation.placement_policy}
+        if capacity == "spot" and self._plan.spec.compact is None:
+            # Spot nodes get no placement unasked. A pool that has one keeps it, since a change would replace the pool.
+            return {"type": "COMPACT"} if deployed.compact_spot and may_be_compact(self._plan) else None
         return {"type": "COMPACT"} if self._plan.compact else None
 
     def _network_config(

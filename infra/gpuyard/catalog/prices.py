@@ -1,5 +1,6 @@
 """List prices in US dollars. None means unknown, never free."""
 
+from collections.abc import Callable
 from functools import cache
 
 from gpuyard.catalog.hardware import Machine
@@ -8,11 +9,14 @@ from gpuyard.catalog.tables import rows
 CLUSTER_PER_HOUR = 0.10
 EXTENDED_SUPPORT_PER_HOUR = 0.50
 NAT_PER_NODE_HOUR = 0.0014
+NAT_PER_GIB = 0.045
 ADDRESS_PER_HOUR = 0.005
 """An external address of a node or of Cloud NAT."""
 
 QUOTED_REGION = "us-central1"
 """The only region for which the prices below are known."""
+REGION_CEILING = 2
+"""Times its price there, the most that a thing costs elsewhere. The catalog's dearest case is 1.75 times."""
 LOAD_BALANCER_PER_HOUR = 0.025
 """Each costs at most this: it is the price of a region's first five forwarding rules."""
 HYPERDISK_PERFORMANCE = (0.005, 0.04)
@@ -27,10 +31,28 @@ _COLUMNS = {"spot": "spot", "flex-start": "flex_start", "queued": "flex_start"}
 
 def node_per_hour(machine: Machine, gpu: str | None, gpus: int, region: str, capacity: str) -> float | None:
     """Returns the hourly price of a machine with its GPUs and bundled SSDs. A reservation is billed as on demand."""
-    column = _COLUMNS.get(capacity, "on_demand")
+    return _node(machine, gpu, gpus, lambda item: _price(item, region, capacity))
+
+
+def node_ceiling(machine: Machine, gpu: str | None, gpus: int, region: str, capacity: str) -> float | None:
+    """Returns the most that a node costs in an hour. Spot and flex-start are discounts on the price on demand."""
+
+    def ceiling(item: str) -> float | None:
+        here, quoted = (_price(item, at, capacity) or _price(item, at, "on-demand") for at in (region, QUOTED_REGION))
+        return here or (quoted and quoted * REGION_CEILING)
+
+    return _node(machine, gpu, gpus, ceiling)
+
+
+def _node(machine: Machine, gpu: str | None, gpus: int, price_of: Callable[[str], float | None]) -> float | None:
     parts = [(machine.name, 1), *([(gpu, gpus)] if gpu and not machine.gpu else [])]
-    prices = [(_hourly(region).get(item, {}).get(column), count) for item, count in parts]
-    return sum(float(price) * count for price, count in prices if price) if all(p for p, _ in prices) else None
+    prices = [(price_of(item), count) for item, count in parts]
+    return sum(price * count for price, count in prices if price) if all(p for p, _ in prices) else None
+
+
+def _price(item: str, region: str, capacity: str) -> float | None:
+    price = _hourly(region).get(item, {}).get(_COLUMNS.get(capacity, "on_demand"))
+    return float(price) if price else None
 
 
 def gib_per_month(item: str, region: str) -> float | None:

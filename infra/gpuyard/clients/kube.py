@@ -23,6 +23,7 @@ _GROUPS = {
     "ray.io/v1": "rayjobs rayclusters",
     "kueue.x-k8s.io/v1beta2": "workloads clusterqueues localqueues",
     "autoscaling.x-k8s.io/v1": "provisioningrequests",
+    "autoscaling.x-k8s.io/v1beta1": "capacityquotas",
     "apiextensions.k8s.io/v1": "customresourcedefinitions",
     "admissionregistration.k8s.io/v1": "mutatingwebhookconfigurations",
     "cloud.google.com/v1": "computeclasses",

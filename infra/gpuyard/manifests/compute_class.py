@@ -1,7 +1,8 @@
-"""A pool's `fallback`, as a GKE ComputeClass."""
+"""A pool's `fallback`, as a GKE ComputeClass and the limit on its nodes."""
 
 from gpuyard.manifests import Manifest, manifest
 from gpuyard.model.plan import ClusterPlan, PoolPlan
+from gpuyard.resolve.pools import GKE
 from gpuyard.spec.pools import Sharing
 
 
@@ -20,6 +21,15 @@ def compute_class(pool: PoolPlan, cluster: ClusterPlan) -> Manifest:
     if cluster.kind == "autopilot":
         spec["nodePoolAutoCreation"] = {"enabled": True}
     return manifest("cloud.google.com/v1", "ComputeClass", pool.compute_class or pool.key, spec=spec)
+
+
+def capacity_quota(pool: PoolPlan) -> Manifest:
+    """Returns the autoscaler's limit on the nodes of all of a pool's capacities together. It removes no node."""
+    spec = {
+        "selector": {"matchLabels": {f"{GKE}compute-class": pool.compute_class}},
+        "limits": {"resources": {"nodes": pool.max_nodes}},
+    }
+    return manifest("autoscaling.x-k8s.io/v1beta1", "CapacityQuota", pool.name, spec=spec)
 
 
 def _sharing(sharing: Sharing) -> Manifest:

@@ -1,9 +1,8 @@
 """What a plan costs at list prices: idle, at peak, per run and after a destroy.
 
-Whatever bills by the hour is either counted or named as unknown. What bills by use is in `NOT_COUNTED`.
+Whatever bills by the hour is either counted or named as unknown. What bills by use is named in `Cost.by_use`.
 """
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,16 +10,17 @@ from typing import Any
 from gpuyard.base.units import HOURS_PER_MONTH
 from gpuyard.catalog import prices
 from gpuyard.model.names import SYSTEM_POOL
-from gpuyard.model.plan import ClusterPlan, Draft, PodPlan, PoolPlan, VolumePlan, WorkloadPlan
+from gpuyard.model.plan import Draft, PodPlan, PoolPlan, VolumePlan, WorkloadPlan
 from gpuyard.model.retention import keeps_registry
 from gpuyard.resolve.claims import disk_of
 from gpuyard.resolve.money import Money, total
+from gpuyard.resolve.pool_demand import can_exceed
 from gpuyard.resolve.rates import node_per_hour, pods_per_hour, quoted_price, volume_per_month
-from gpuyard.resolve.unpriced import patch_effects, pod_patch_effects
+from gpuyard.resolve.unpriced import patch_effects, patched, pod_patch_effects
+from gpuyard.resolve.usage_charges import usage_charges
 from gpuyard.spec.workloads import Ray, Run, Service
 
 __all__ = [
-    "NOT_COUNTED",
     "Cost",
     "CostLine",
     "Money",
@@ -30,8 +30,6 @@ __all__ = [
     "volume_per_month",
     "workload_per_hour",
 ]
-
-NOT_COUNTED = ("what buckets and repositories hold", "network traffic", "logs", "metrics", "taxes")
 
 
 @dataclass(frozen=True)
@@ -53,6 +51,8 @@ class Cost:
     """As `per_run`, if every attempt also holds its nodes for all of `startTimeout`."""
     per_run_hour: dict[str, Money] = field(default_factory=dict)
     """For every job, with or without a `timeLimit`."""
+    by_use: list[str] = field(default_factory=list)
+    """What bills by use, and so is in no figure."""
 
     @property
     def idle(self) -> Money:
@@ -84,7 +84,7 @@ class Cost:
             "lowerBound": bool(self.unknown),
             "unknown": self.unknown,
             "keptUnknown": sorted(kept.unknown),
-            "notCounted": list(NOT_COUNTED),
+            "notCounted": self.by_use,
             "lines": [
                 {
                     "item": line.item,
@@ -112,7 +112,7 @@ def estimate(plan: Draft) -> Cost:
         if isinstance(spec := workload.spec, Run):
             hourly[key] = workload_per_hour(plan, workload)
             if spec.time_limit:
-                attempts = hourly[key].without(*_unbounded(workload)).times((spec.retries + 1) / 3600)
+                attempts = _with_overruns(hourly[key], workload).times((spec.retries + 1) / 3600)
                 per_run[key] = attempts.times(spec.time_limit)
                 per_slow_run[key] = attempts.times(spec.time_limit + spec.start_timeout)
     own = [volume for volume in plan.volumes.values() if not volume.spec.existing]
@@ -120,7 +120,8 @@ def estimate(plan: Draft) -> Cost:
     for key, registry in plan.registries.items():
         if registry.spec.kind == "artifact-registry" and keeps_registry(registry.spec):
             kept[f"registry {key}"] = Money.of(None, f"the images in {key}")
-    return Cost([*_cluster_lines(plan), *_pool_lines(plan), *_volume_lines(plan)], per_run, kept, per_slow_run, hourly)
+    lines = [*_cluster_lines(plan), *_pool_lines(plan), *_volume_lines(plan)]
+    return Cost(lines, per_run, kept, per_slow_run, hourly, usage_charges(plan))
 
 
 def workload_per_hour(plan: Draft, workload: WorkloadPlan) -> Money:
@@ -131,16 +132,17 @@ def workload_per_hour(plan: Draft, workload: WorkloadPlan) -> Money:
     home = plan.workloads.get(workload.ray_cluster or "") if workload.ends else None
     by_pool = _by_pool([*workload.pods, *(home.pods if home else ())])
     nodes = total(pods_per_hour(plan.cluster, pool, [(p, p.replicas) for p in pods]) for pool, pods in by_pool)
-    return nodes.without(*patch_effects(("cluster",), plan.cluster.spec.patch))  # such as confidential nodes
+    return patched(nodes, ("cluster",), plan.cluster.spec.patch)  # such as confidential nodes
 
 
-def _unbounded(workload: WorkloadPlan) -> Iterator[str]:
-    """Yields what can make a job run for longer than its `timeLimit` and `retries` say."""
+def _with_overruns(amount: Money, workload: WorkloadPlan) -> Money:
+    """Names in an amount what can make a job run for longer than its `timeLimit` and `retries` say."""
     for pod in workload.pods:
-        yield from pod_patch_effects(pod, timed=True)
+        amount = amount.unbounded(*pod_patch_effects(pod, timed=True))
         # A Job's new pod gets the whole limit again, and uses no retry. Ray's limit is on the job, not on a pod.
         if "spot" in pod.pool.capacities and not isinstance(workload.spec, Ray):
-            yield f"the restarts of {workload.key} after a preemption"
+            amount = amount.without(f"the restarts of {workload.key} after a preemption")
+    return amount
 
 
 def _by_pool(pods: Iterable[PodPlan]) -> list[tuple[PoolPlan, list[PodPlan]]]:
@@ -153,11 +155,11 @@ def _by_pool(pods: Iterable[PodPlan]) -> list[tuple[PoolPlan, list[PodPlan]]]:
 def _cluster_lines(plan: Draft) -> Iterator[CostLine]:
     cluster, spec = plan.cluster, plan.cluster.spec
     if not cluster.on_gke:
-        yield _steady("cluster", Money.of(None, "the existing cluster"))
+        yield _steady("cluster", Money().without("the existing cluster"))
     elif spec.existing:  # its fee is its owner's
         yield _steady("cluster", Money())
     else:
-        fee = Money(prices.CLUSTER_PER_HOUR).without(*patch_effects(("cluster",), spec.patch))
+        fee = patched(Money(prices.CLUSTER_PER_HOUR), ("cluster",), spec.patch)
         yield _steady("cluster", fee)
         if spec.release_channel == "extended":
             once_old = Money.of(None, "extended support, which bills once the version's standard support has ended")
@@ -167,12 +169,14 @@ def _cluster_lines(plan: Draft) -> Iterator[CostLine]:
     for key, workload in plan.workloads.items():
         if isinstance(workload.spec, Service) and workload.spec.expose != "none":
             price = quoted_price(cluster.region, prices.LOAD_BALANCER_PER_HOUR, "a load balancer")
-            yield _steady(f"load balancer {key}", price if cluster.on_gke else Money.of(None, "a load balancer"))
+            yield _steady(f"load balancer {key}", price if cluster.on_gke else Money().without("a load balancer"))
     if cluster.kind == "autopilot":  # on Standard they share the system node
         for key in (key for key, operator in plan.operators.items() if operator.install == "helm"):
-            yield _steady(f"operator {key}", Money.of(None, f"the pod of {key} on Autopilot"))
+            yield _steady(f"operator {key}", Money().without(f"the pod of {key} on Autopilot"))
+        if plan.spec.takes_runs:
+            yield CostLine("submitted runs", Money(), Money().without("submitted runs without GPUs on Autopilot"))
     for key in plan.spec.declared("charts"):
-        yield _steady(f"chart {key}", Money.of(None, f"what the chart {key} runs"))
+        yield _steady(f"chart {key}", Money().without(f"what the chart {key} runs"))
 
 
 def _pool_lines(plan: Draft) -> Iterator[CostLine]:
@@ -186,23 +190,20 @@ def _pool_lines(plan: Draft) -> Iterator[CostLine]:
         idle = pods_per_hour(cluster, pool, always, pool.spec.min_nodes)
         if pool.spec.reservation and (pool.spec.fallback or pool.spec.min_nodes < pool.max_nodes):
             idle = idle.without(f"the unused part of the reservation {pool.spec.reservation.name}")
-        patched = patch_effects(pool.path, pool.spec.patch)  # it can keep nodes in a pool that would be empty
-        yield CostLine(f"pool {key}", idle.without(*patched), _peak(cluster, pool, pods))
+        effects = patch_effects(pool.path, pool.spec.patch)  # it can keep nodes in a pool that would be empty
+        yield CostLine(f"pool {key}", idle.without(*effects), _peak(plan, pool, pods))
 
 
-def _peak(cluster: ClusterPlan, pool: PoolPlan, pods: list[PodPlan]) -> Money:
-    everything = [(pod, pod.replicas) for pod in pods]
-    if pool.built_in and pool.key != SYSTEM_POOL:
-        return pods_per_hour(cluster, pool, everything)
-    if cluster.kind != "standard":  # only a node pool enforces maxNodes
+def _peak(plan: Draft, pool: PoolPlan, pods: list[PodPlan]) -> Money:
+    cluster, everything = plan.cluster, [(pod, pod.replicas) for pod in pods]
+    if cluster.kind != "standard":
         return pods_per_hour(cluster, pool, everything, pool.max_nodes)
-    # Each capacity has a node pool of its own, and the first starts with the same number of nodes in each zone.
-    zones = len(pool.zones) or 1
-    first = max(pool.max_nodes, math.ceil(pool.spec.min_nodes / zones) * zones)
-    return total(
-        node_per_hour(cluster, _only(pool, capacity)).times(pool.max_nodes if index else first)
-        for index, capacity in enumerate(pool.capacities)
-    )
+    # Only submitted runs and charts can fill a CPU pool with pods that the plan does not list.
+    if pool.built_in and pool.key != SYSTEM_POOL and not (plan.spec.takes_runs or plan.spec.declared("charts")):
+        return pods_per_hour(cluster, pool, everything)
+    if can_exceed(plan, pool):  # the rule against that is ignored, so each capacity's node pool can fill up
+        return total(node_per_hour(cluster, _only(pool, each)) for each in pool.capacities).times(pool.max_nodes)
+    return node_per_hour(cluster, pool).times(pool.max_nodes)
 
 
 def _only(pool: PoolPlan, capacity: str) -> PoolPlan:
@@ -213,8 +214,8 @@ def _volume_lines(plan: Draft) -> Iterator[CostLine]:
     for volume in (each for each in plan.volumes.values() if not each.spec.existing):
         if volume.spec.kind != "bucket":
             yield _steady(f"volume {volume.key}", _per_month(plan, volume).times(1 / HOURS_PER_MONTH))
-        elif patched := patch_effects(("volumes", volume.key), volume.spec.patch):
-            yield _steady(f"volume {volume.key}", Money().without(*patched))
+        elif effects := patch_effects(("volumes", volume.key), volume.spec.patch):
+            yield _steady(f"volume {volume.key}", Money().without(*effects))
 
 
 def _per_month(plan: Draft, volume: VolumePlan) -> Money:

@@ -27,10 +27,24 @@ def resolve_pool(key: str, spec: Pool, cluster: ClusterPlan, known: Availability
     pool = _with_hardware(pool)
     compact = spec.compact
     if compact is None:
-        compact = bool(pool.fast_network) and not {"queued", "reservation", "flex-start"} & set(pool.capacities)
+        compact = may_be_compact(pool) and "on-demand" in pool.capacities
     pool = replace(pool, compact=compact, compute_class=key if spec.fallback else None)
     pool = replace(pool, zones=tuple(sorted(set(spec.zones))) or _default_zones(pool, cluster, known))
     return _on_autopilot(pool) if cluster.kind == "autopilot" else as_node_pool(pool, cluster)
+
+
+def may_be_compact(pool: PoolPlan) -> bool:
+    """Tells whether the pool's on-demand nodes are placed close together when `compact` is not set."""
+    return bool(pool.fast_network) and not {"queued", "reservation", "flex-start"} & set(pool.capacities)
+
+
+def first_nodes_per_zone(pool: PoolPlan) -> int:
+    """Returns the nodes that a new pool starts with in each zone.
+
+    That is rounded up if `maxNodes` allows, since the autoscaler removes a surplus but fills no shortfall.
+    """
+    zones = len(pool.zones)
+    return min(-(-pool.spec.min_nodes // zones), pool.max_nodes // zones)
 
 
 def system_pool(cluster: ClusterPlan) -> PoolPlan:

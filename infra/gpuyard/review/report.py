@@ -76,6 +76,8 @@ def _markdown(change: StackChange, most: int) -> Iterator[str]:
         yield from _more(costs[2:], most)
         if unknown := _unknown(change):
             yield from (f"Left out, for want of a price: {code(unknown[: max(most * 50, 100)])}", "")
+        if most and (charges := _new_charges(change)):
+            yield from (f"Also billed, by use: {code(charges[: most * 100])}", "")
     if change.steps:
         yield from (f"<details><summary>{_counts(change)}</summary>", "")
         yield from fenced("\n".join(line[:200] for line in _steps(change)[:most]))
@@ -94,6 +96,8 @@ def _text(change: StackChange) -> Iterator[str]:
     yield from (f"  {what}: {was} -> {now}" for what, was, now in _costs(change))
     if unknown := _unknown(change):
         yield f"  Left out, for want of a price: {unknown}"
+    if charges := _new_charges(change):
+        yield f"  Also billed, by use: {charges}"
     if change.steps is not None:
         yield f"  {_counts(change)}"
         yield from (f"    {line}" for line in _steps(change) if change.status == "changed")
@@ -130,6 +134,11 @@ def _amounts(cost: Cost) -> dict[str, str]:
         **({"kept after destroy, per month": str(kept)} if cost.kept.keys() & hourly else {}),
         **{f"per run of {key}": cost.run(key) for key in cost.per_run_hour},
     }
+
+
+def _new_charges(change: StackChange) -> str:
+    was, now = (cost.by_use if cost else [] for cost in change.costs)
+    return "; ".join(each for each in now if each not in was)
 
 
 def _unknown(change: StackChange) -> str:

@@ -9,32 +9,40 @@ from gpuyard.base.text import listing
 from gpuyard.model.plan import Draft
 from gpuyard.resolve.cost import Cost, Money, estimate, total
 
-BUDGET = Rule("budget", "The estimated cost must be within `budget`. If a price is unknown, this is only a warning.")
+BUDGET = Rule("budget", "The estimated cost must be within `budget`. A price that is not known counts at its ceiling.")
+UNPRICED = Rule("unpriced", "Under a `budget`, every node and file system needs a known price or ceiling.")
 
 
 def check(plan: Draft) -> Iterator[Finding]:
     budget = plan.spec.budget
-    if not budget:
+    if not budget or BUDGET.name in plan.spec.ignored:
         return
     cost = estimate(plan)
     if budget.max_per_hour:
         # An idle hour's unknowns, such as a reservation's unused part, are all counted at peak.
-        yield from _within("maxPerHour", budget.max_per_hour, {"an hour at peak": cost.peak}, "lower a pool's maxNodes")
+        advice = "lower a pool's maxNodes" + " or cluster.cpuPool.maxNodes" * plan.spec.takes_runs
+        yield from _within("maxPerHour", budget.max_per_hour, {"an hour at peak": cost.peak}, advice)
     if budget.max_per_run:
-        runs = {f"a run of {key}": amount for key, amount in cost.per_run.items()}
-        yield from _within("maxPerRun", budget.max_per_run, runs, "shorten its timeLimit")
+        runs = {f"a run of {key} with the slowest start": amount for key, amount in cost.per_slow_run.items()}
+        yield from _within("maxPerRun", budget.max_per_run, runs, "shorten its timeLimit or startTimeout")
         yield from _unlimited_runs(plan, cost)
-        yield from _slow_starts(plan, cost, budget.max_per_run)
 
 
 def _within(key: str, limit: float, amounts: dict[str, Money], advice: str) -> Iterator[Finding]:
     at: KeyPath = ("budget", key)
-    dearest = max(amounts, key=lambda what: amounts[what].known, default=None)
-    if dearest and amounts[dearest].known > limit:
-        message = f"{dearest} costs {amounts[dearest]}, and the budget is ${limit:,.2f}"
-        yield BUDGET.error(at, message, f"or {advice}", {at: math.ceil(amounts[dearest].known)})
-    elif unknown := total(amounts.values()).unknown:
-        message = f"the budget cannot be confirmed: there is no price for {listing(sorted(unknown), 'and')}"
+    everything = total(amounts.values())
+    if everything.unpriced:
+        message = f"the budget cannot be held: there is no price for {listing(sorted(everything.unpriced), 'and')}"
+        fix = f"use something that has a price, or add {UNPRICED.name} to checks.ignore, and it counts as free"
+        yield UNPRICED.error(at, message, fix)
+    dearest = max(amounts, key=lambda what: amounts[what].most, default=None)
+    if dearest and (amount := amounts[dearest]).most > limit:
+        message = f"{dearest} costs {amount.at_most()}, and the budget is ${limit:,.2f}"
+        if amount.capped:
+            message += f". That counts {listing(sorted(amount.capped), 'and')} at a ceiling, for want of a price"
+        yield BUDGET.error(at, message, f"or {advice}", {at: math.ceil(amount.most)})
+    elif everything.extras and not everything.unpriced:
+        message = f"the budget leaves out {listing(sorted(everything.extras), 'and')}"
         yield BUDGET.warning(at, message, "leave room in the budget for that; gpuyard show lists what is counted")
 
 
@@ -47,12 +55,3 @@ def _unlimited_runs(plan: Draft, cost: Cost) -> Iterator[Finding]:
         else:
             message = f"budget.maxPerRun does not bound this copy, which has {cost.run(key)}"
             yield BUDGET.warning((*path, "copyFrom"), message, "leave room for the time that the copy takes")
-
-
-def _slow_starts(plan: Draft, cost: Cost, limit: float) -> Iterator[Finding]:
-    """Warns of a run that is within the budget only if it starts promptly. Nodes bill while they pull and wait."""
-    for key, slow in cost.per_slow_run.items():
-        if cost.per_run[key].known <= limit < slow.known:
-            message = f"a run that waits this long for its pods costs {slow}, and budget.maxPerRun is ${limit:,.2f}"
-            edit: dict[KeyPath, int] = {("budget", "maxPerRun"): math.ceil(slow.known)}
-            yield BUDGET.warning((*plan.workloads[key].path, "startTimeout"), message, "or shorten startTimeout", edit)

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 
 from gpuyard.base.findings import Edit, Finding, Rule
 from gpuyard.base.text import listing
+from gpuyard.catalog.hardware import find_gpu
 from gpuyard.model.plan import Draft, PoolPlan
+from gpuyard.resolve.google_patch import patch_of, value_at
 from gpuyard.resolve.pools import GKE
 from gpuyard.rules.capacity import CONFLICT
 
@@ -16,6 +18,15 @@ SELECTOR = Rule(
 _GPU = "nvidia.com/gpu"
 _RESERVED = r"(?!([^/]*\.)?node-restriction\.kubernetes\.io/)([^/]*\.)?(kubernetes|k8s|gpuyard)\.io/"
 _GOOGLE = r"([^/]*\.)?(cloud\.google\.com|gke\.io)/"
+_SANDBOX = "sandbox.gke.io/runtime"
+_SET_BY_GKE = (
+    r"sandbox\.gke\.io/runtime|iam\.gke\.io/gke-metadata-server-enabled|topology\.gke\.io/zone|cloud\.google\.com/"
+    r"(machine-family|gke-(nodepool|spot|preemptible|flex-start|queued|provisioning|accelerator(-count)?"
+    r"|boot-disk|container-runtime|os-distribution))"
+)
+"""Labels that say what a node is. GKE derives them, and pods and prices go by them."""
+_ANY_GPU = r"(beta\.)?kubernetes\.io/(os|arch)|topology\.kubernetes\.io/.*|nvidia\.com/gpu(\.present|\.count)?"
+"""Labels that nodes with different GPUs share."""
 _MOST_CHARACTERS, _SURELY_FITS = 1024, 900
 
 
@@ -24,17 +35,21 @@ def check(plan: Draft) -> Iterator[Finding]:
         if plan.cluster.kind == "standard":
             yield from _labels(pool)
             yield from _taints(pool)
-        elif not plan.cluster.on_gke and _takes_any_gpu(pool):
-            message = f"nothing selects {pool.spec.gpu} nodes, so this pool's pods take any GPU"
-            fix = (
-                "add a nodeSelector with a label from: kubectl get nodes -L nvidia.com/gpu.product,"
-                f"{GKE}gke-accelerator; if any GPU will do, remove gpu"
-            )
-            yield SELECTOR.warning((*pool.path, "gpu"), message, fix)
+        elif not plan.cluster.on_gke and pool.spec.gpu and pool.gpus and pool.spec.gpu_resource == _GPU:
+            yield from _selector(pool, pool.spec.gpu)
 
 
-def _takes_any_gpu(pool: PoolPlan) -> bool:
-    return bool(pool.spec.gpu and pool.gpus and not pool.node_selector and pool.spec.gpu_resource == _GPU)
+def _selector(pool: PoolPlan, gpu: str) -> Iterator[Finding]:
+    at, label = (*pool.path, "gpu"), f"{GKE}gke-accelerator"
+    wanted, selected = find_gpu(gpu), find_gpu(pool.node_selector.get(label, ""))
+    if wanted and selected and wanted != selected:
+        yield SELECTOR.error(at, f"the nodeSelector chooses {selected.name}, not {gpu}", edit={at: selected.name})
+    elif all(re.fullmatch(_ANY_GPU, key) for key in pool.node_selector):
+        fix = (
+            f"add a nodeSelector with a label from: kubectl get nodes -L nvidia.com/gpu.product,{label}. "
+            f"If any GPU will do, or to leave a running job alone, add {SELECTOR.name} to checks.ignore"
+        )
+        yield SELECTOR.error(at, f"nothing selects {gpu} nodes, so this pool's pods would take any GPU", fix)
 
 
 def _labels(pool: PoolPlan) -> Iterator[Finding]:
@@ -44,7 +59,13 @@ def _labels(pool: PoolPlan) -> Iterator[Finding]:
         return {at: {key: value for key, value in labels.items() if key not in keys} or None}
 
     length = sum(len(key) + len(value) for key, value in (labels | pool.node_selector).items())
-    if reserved := [key for key in labels if re.match(_RESERVED, key)]:
+    patched = value_at(patch_of("pool", pool.spec.patch), "nodeConfig.labels")
+    if managed := [key for key in labels if re.fullmatch(_SET_BY_GKE, key)]:
+        yield CONFLICT.error(at, f"only GKE may set {listing(managed, 'and')}", edit=without(managed))
+    elif isinstance(patched, dict) and (managed := [key for key in patched if re.fullmatch(_SET_BY_GKE, key)]):
+        message = f"only GKE may set {listing(managed, 'and')}"
+        yield CONFLICT.error((*pool.path, "patch"), message, "remove that from nodeConfig.labels")
+    elif reserved := [key for key in labels if re.match(_RESERVED, key)]:
         message = f"{listing(reserved, 'and')}: that prefix is reserved for Kubernetes or gpuyard"
         yield CONFLICT.error(at, message, edit=without(reserved))
     elif long := [key for key in labels if len(key.rpartition("/")[0]) > 253]:
@@ -66,7 +87,9 @@ def _taints(pool: PoolPlan) -> Iterator[Finding]:
     added |= {f"{GKE}compute-class": "gpuyard"} if pool.compute_class else {}
     seen, rest, message = set(), [], ""
     for taint in pool.spec.taints:
-        if taint.key in added and taint.effect == "NoSchedule":
+        if taint.key == _SANDBOX:
+            message = f"only GKE may set the {_SANDBOX} taint"
+        elif taint.key in added and taint.effect == "NoSchedule":
             message = f"{added[taint.key]} adds the {taint.key} taint itself, and a node cannot have it twice"
         elif (taint.key, taint.effect) in seen:
             message = f"a node cannot have two {taint.effect} taints with the key {taint.key}"

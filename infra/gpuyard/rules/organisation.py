@@ -22,6 +22,9 @@ GRANT = Rule(
 )
 PLACEMENT = Rule("placement-policy", "A pool whose reservation has a placement policy cannot set `compact: false`.")
 
+_TOO_WIDE = ("roles/owner", "roles/editor", "roles/resourcemanager.projectIamAdmin", "roles/iam.securityAdmin")
+"""The last two can grant themselves any other."""
+
 
 def check(plan: Draft) -> Iterator[Finding]:
     if ("cluster",) in plan.spec.incomplete:
@@ -79,7 +82,8 @@ def _pools(plan: Draft) -> Iterator[Finding]:
             yield SECURE_BOOT.warning(at, message, "or install it with Google's own installer", {at: None})
         if cluster.kms_key and spec.local_ssds:
             at, message = (*pool.path, "localSsds"), "local SSDs stay under Google's own key, not cluster.kmsKey"
-            yield UNENCRYPTED.warning(at, message, edit={at: None})
+            fix = f"or, to accept that and keep the nodes, add {UNENCRYPTED.name} to checks.ignore"
+            yield UNENCRYPTED.error(at, message, fix, {at: None})
         if spec.reservation and spec.reservation.placement_policy and spec.compact is False:
             at = (*pool.path, "compact")
             yield PLACEMENT.error(at, "the reservation's placementPolicy is a compact one", edit={at: None})
@@ -96,9 +100,10 @@ def _roles(plan: Draft, workload: WorkloadPlan) -> Iterator[Finding]:
     elif foreign := [role for role in spec.roles if project and step_of(role, "projects") not in ("", project)]:
         message = f"a project's custom role can be granted only in that project: {listing(foreign, 'and')}"
         yield ROLE.error(at, message, f"define the role in {project}, or in the organisation")
-    elif wide := [role for role in spec.roles if role in ("roles/owner", "roles/editor")]:
+    elif wide := [role for role in spec.roles if role in _TOO_WIDE]:
         message = f"with {listing(wide, 'and')}, whatever runs in these pods can change or delete the whole project"
-        yield ROLE.warning(at, message, "name the narrower roles that it needs")
+        fix = f"and name the narrower roles that it needs, or add {ROLE.name} to checks.ignore"
+        yield ROLE.error(at, message, fix, {at: [role for role in spec.roles if role not in wide] or None})
 
 
 def _outside_grants(plan: Draft) -> Iterator[Finding]:

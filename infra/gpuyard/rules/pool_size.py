@@ -1,22 +1,33 @@
 """A job must fit its pool beside the workloads that always run there."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from ipaddress import IPv4Network
 
-from gpuyard.base.findings import Finding, Rule
+from gpuyard.base.findings import Edit, Finding, Rule
 from gpuyard.base.text import listing
 from gpuyard.model.plan import Draft, PodPlan, PoolPlan, WorkloadPlan
 from gpuyard.resolve.packing import nodes_needed
+from gpuyard.resolve.pool_demand import (
+    CAPACITY_QUOTA_VERSION,
+    can_exceed,
+    free_templates,
+    grows_with_demand,
+    most_nodes,
+    quotas_on,
+)
+from gpuyard.resolve.pools import first_nodes_per_zone
 from gpuyard.resolve.volumes import RANGES
 
 POOL_SIZE = Rule(
     "pool-size", "A workload must fit within its pool's `maxNodes`, together with the workloads that are always on."
 )
 HALF_PLACED = Rule("half-placed", "Multi-node jobs that compete for a pool without a queue can block each other.")
+MAX_NODES = Rule(
+    "max-nodes", "On Autopilot, and with a `fallback`, all that can run at once must fit within the pool's `maxNodes`."
+)
 UNEVEN_START = Rule(
-    "uneven-start", "GKE starts a pool with the same number of nodes in each zone, which may exceed `maxNodes`."
+    "uneven-start", "GKE starts a pool with the same number of nodes in each zone, which may be fewer than `minNodes`."
 )
 NODE_LIMIT = Rule("node-limit", "A pool holds 1,000 nodes in each zone, and the stack's own network 4,092 in all.")
 
@@ -33,21 +44,47 @@ def check(plan: Draft) -> Iterator[Finding]:
         if pod.pool.valid and pod.pool.key in plan.pools:
             members[pod.pool.key][workload.key].append(pod)
     for key, by_workload in members.items():
-        yield from _competing_jobs(plan, key, by_workload)
-        standing: dict[str, list[PodPlan]] = {}
-        # Standing workloads come first, each beside the earlier ones; then each job beside them all.
-        for name in sorted(by_workload, key=lambda name: not plan.workloads[name].always_runs):
-            yield from _fit(plan, key, plan.workloads[name], by_workload[name], standing)
-            if plan.workloads[name].always_runs:
-                standing[name] = by_workload[name]
+        pool, misfits = plan.pools[key], list(_misfits(plan, key, by_workload))
+        if not grows_with_demand(plan.cluster, pool):
+            yield from (*_competing_jobs(plan, key, by_workload), *misfits)
+        elif errors := [each for each in misfits if each.severity == "error"]:
+            yield from errors
+        elif can_exceed(plan, pool) and sum(quotas_on(plan, pool).values()) <= pool.max_nodes * pool.slots:
+            yield _past_the_maximum(plan, pool)
+
+
+def _misfits(plan: Draft, key: str, by_workload: dict[str, list[PodPlan]]) -> Iterator[Finding]:
+    standing: dict[str, list[PodPlan]] = {}
+    # Standing workloads come first, each beside the earlier ones; then each job beside them all.
+    for name in sorted(by_workload, key=lambda name: not plan.workloads[name].always_runs):
+        yield from _fit(plan, key, plan.workloads[name], by_workload[name], standing)
+        if plan.workloads[name].always_runs:
+            standing[name] = by_workload[name]
+
+
+def _past_the_maximum(plan: Draft, pool: PoolPlan) -> Finding:
+    at, autopilot = (*pool.path, "maxNodes"), plan.cluster.kind == "autopilot"
+    cause = "Autopilot does not stop" if autopilot else "with a fallback, GKE stops only each capacity"
+    ways = ["put the jobs in a queue"] if pool.slots else []
+    if pool.compute_class and plan.cluster.owned:
+        ways.append(f'set cluster.version: "{CAPACITY_QUOTA_VERSION}" or later, which can hold a fallback to maxNodes')
+    if not (templates := free_templates(plan, pool)):
+        most = most_nodes(plan, pool)
+        message = f"the workloads can take {most} nodes at once, and {cause} at {pool.max_nodes}"
+        return MAX_NODES.error(at, message, "or " + ", or ".join(["order jobs with after", *ways]), {at: most})
+    message = f"any number of runs of {listing(templates, 'and')} can start at once, and {cause} at {pool.max_nodes}"
+    if not pool.slots:
+        return MAX_NODES.error(at, message, ", or ".join([*ways, "remove the fallback"]))
+    queue = next((key for key in quotas_on(plan, pool) if key in plan.spec.queues), None)
+    edit: Edit = {("workloads", key, "queue"): queue or pool.key for key in templates}
+    quota: Edit = {} if queue else {("queues", pool.key, "gpus", pool.key): pool.max_nodes * pool.slots}
+    return MAX_NODES.error(at, message, "".join(f"or {each}" for each in ways[1:]), {**quota, **edit})
 
 
 def _first_nodes(pool: PoolPlan) -> Iterator[Finding]:
     least, zones = pool.spec.min_nodes, len(pool.zones)
-    if pool.valid and zones and least <= pool.max_nodes < (first := math.ceil(least / zones) * zones):
-        message = (
-            f"over {zones} zones this starts {first} nodes, more than maxNodes, until the autoscaler removes the rest"
-        )
+    if pool.valid and zones and (first := first_nodes_per_zone(pool) * zones) < least <= pool.max_nodes:
+        message = f"over {zones} zones a new pool starts with {first} nodes, and gets the rest when pods need them"
         yield UNEVEN_START.warning((*pool.path, "minNodes"), message, edit={(*pool.path, "zones"): [pool.zones[0]]})
 
 
@@ -90,7 +127,7 @@ def _fit(
 
 
 def _competing_jobs(plan: Draft, key: str, by_workload: dict[str, list[PodPlan]]) -> Iterator[Finding]:
-    """Warns of jobs that can block each other.
+    """Refuses jobs that can block each other, while their nodes bill.
 
     Jobs with no queue and no `after` start together, and the scheduler places their pods one by one.
     """
@@ -100,11 +137,12 @@ def _competing_jobs(plan: Draft, key: str, by_workload: dict[str, list[PodPlan]]
         if _starts_at_once(plan.workloads[name]) and sum(pod.min_replicas for pod in pods if pod.gpus) > 1
     }
     pool, together = plan.pools[key], [(pod, pod.min_replicas) for pods in free.values() for pod in pods]
-    if len(free) > 1 and nodes_needed(pool, together) > pool.max_nodes:
+    if len(free) > 1 and (nodes := nodes_needed(pool, together)) > pool.max_nodes:
         names = listing(list(free)[:5], "and")
         message = f"{names} do not fit {key} together, so each may get some of its nodes and wait for the rest"
-        yield HALF_PLACED.warning(("workloads", max(free)), message, "put them in a queue, or order them with after")
+        fix, edit = "or put them in a queue, or order them with after", {(*pool.path, "maxNodes"): nodes}
+        yield HALF_PLACED.error(("workloads", max(free)), message, fix, edit)
 
 
 def _starts_at_once(workload: WorkloadPlan) -> bool:
-    return workload.ends and not workload.queue and not workload.after
+    return workload.ends and not workload.spec.is_manual and not workload.queue and not workload.after

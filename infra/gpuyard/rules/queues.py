@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from gpuyard.base.findings import Finding, Rule
 from gpuyard.base.keys import KeyPath
 from gpuyard.base.text import listing
-from gpuyard.model.plan import Draft, PodPlan, PoolPlan, QueuePlan, WorkloadPlan
+from gpuyard.model.plan import Draft, PoolPlan, QueuePlan, WorkloadPlan
 from gpuyard.resolve.operators import written_operator
 from gpuyard.resolve.packing import nodes_needed
+from gpuyard.resolve.pool_demand import at_once, gpus_taken, grows_with_demand, is_in_quota, outside_quotas, quotas_on
 from gpuyard.spec.workloads import Queued
 
 QUEUE = Rule("queue", "A queued job has a fixed size, takes its GPUs from one pool, and fits its quota.", fatal=True)
@@ -25,8 +26,7 @@ def check(plan: Draft) -> Iterator[Finding]:
         if all(pod.pool.valid for pod in workload.pods):
             yield from _workload(plan, workload)
     for pool in plan.own_pools():
-        shares = {key: queue.gpus[pool.key] for key, queue in plan.spec.queues.items() if pool.key in queue.gpus}
-        shares |= {key: team.gpus[pool.key] for key, team in plan.spec.teams.items() if pool.key in team.gpus}
+        shares = quotas_on(plan, pool)
         if pool.valid and sum(shares.values()) > (most := pool.max_nodes * pool.slots):
             message = f"the quotas on {pool.key} add up to {sum(shares.values())} GPUs, and it has {most}"
             edit = {(*pool.path, "maxNodes"): -(-sum(shares.values()) // pool.slots)} if pool.slots else None
@@ -74,7 +74,7 @@ def _workload(plan: Draft, workload: WorkloadPlan) -> Iterator[Finding]:
         message = f"this needs {needed} GPUs, and the quota of {spec.queue} on {pools[0]} is {workload.queue.gpus}"
         yield QUEUE.error((*path, "queue"), message, edit={("queues", spec.queue, "gpus", pools[0]): needed})
     elif spec.queue:
-        yield from _larger_than_its_gpus(workload, spec.queue, workload.queue)
+        yield from _larger_than_its_gpus(plan, workload, spec.queue, workload.queue)
     for pod in workload.pods:
         if pod.min_replicas < pod.replicas:
             at = (*pod.path, "minNodes")
@@ -95,72 +95,54 @@ def _pod_sets(workload: WorkloadPlan) -> Iterator[Finding]:
 
 
 def _outside_queues(plan: Draft, pool: PoolPlan, shares: dict[str, int]) -> Iterator[Finding]:
-    """Warns of workloads that no queue counts, if the quotas leave too little of the pool for them.
+    """Finds workloads that no queue counts, if the quotas leave too little of the pool for them.
 
-    Kueue would go on admitting jobs, which then wait half placed.
+    Kueue would go on admitting jobs. One of a single pod only waits, but one of several holds some nodes meanwhile.
     """
-    taken = {
-        key: gpus
-        for key, workload in plan.workloads.items()
-        if not (isinstance(workload.spec, Queued) and (workload.spec.queue or workload.is_only_in_teams))
-        and (gpus := _gpus_taken(pool, workload.pods))
-    }
-    outside = _at_once(plan, taken)
+    if grows_with_demand(plan.cluster, pool):
+        return
+    taken = {key: gpus for key, pods in outside_quotas(plan, pool).items() if (gpus := gpus_taken(pool, pods))}
+    outside = at_once(plan, taken)
     promised, most = sum(shares.values()), pool.max_nodes * pool.slots
     if promised + outside <= most:
         return
     larger = {(*pool.path, "maxNodes"): -(-(promised + outside) // pool.slots)}
+    groups = [
+        key
+        for key, each in plan.workloads.items()
+        if is_in_quota(each) and sum(pod.replicas for pod in each.pods if pod.gpus and pod.pool.key == pool.key) > 1
+    ]
+    report = PAST_QUEUES.error if groups else PAST_QUEUES.warning
     for key, gpus in taken.items():
         workload = plan.workloads[key]
         message = (
             f"this takes {gpus} of the {most} GPUs of {pool.key} outside any queue, "
             f"and the quotas of {listing(shares, 'and')} have promised {promised}"
         )
+        message += f", so {groups[0]} may get some of its nodes and wait for the rest" if groups else ""
         at: KeyPath = (*workload.path, "queue" if isinstance(workload.spec, Queued) else "pool")
         if not _can_queue(workload, pool):
-            yield PAST_QUEUES.warning(at, message, "or lower a quota, or give this a pool of its own", larger)
+            yield report(at, message, "or lower a quota, or give this a pool of its own", larger)
         elif fitting := [name for name, quota in shares.items() if quota >= gpus and name not in plan.teams]:
-            yield PAST_QUEUES.warning(at, message, "or raise the pool's maxNodes", {at: fitting[0]})
+            yield report(at, message, "or raise the pool's maxNodes", {at: fitting[0]})
         else:
-            yield PAST_QUEUES.warning(at, message, f"or give it a queue with a quota of {gpus}", larger)
+            yield report(at, message, f"or give it a queue with a quota of {gpus}", larger)
 
 
-def _at_once(plan: Draft, taken: dict[str, int]) -> int:
-    """Adds up the GPUs of workloads that can run together. Of a job and one that waits for it, the larger counts."""
-    together: dict[str, set[str]] = {}
-    for key in sorted(taken, key=lambda key: -taken[key]):
-        earlier = _earlier_jobs(plan, key)
-        if not any(other in earlier or key in before for other, before in together.items()):
-            together[key] = earlier
-    return sum(taken[key] for key in together)
-
-
-def _larger_than_its_gpus(workload: WorkloadPlan, name: str, queue: QueuePlan) -> Iterator[Finding]:
-    """Warns of a job whose CPU or memory fills more nodes than its quota stands for. Kueue counts only GPUs."""
+def _larger_than_its_gpus(plan: Draft, workload: WorkloadPlan, name: str, queue: QueuePlan) -> Iterator[Finding]:
+    """Refuses a job whose CPU or memory fills nodes that other quotas stand for. Kueue counts only GPUs."""
     pool = queue.pool
     nodes = nodes_needed(pool, [(pod, pod.replicas) for pod in workload.pods if pod.pool.key == pool.key])
-    if pool.slots and nodes > (share := -(-queue.gpus // pool.slots)):
+    if not pool.slots or nodes <= (share := -(-queue.gpus // pool.slots)):
+        return
+    others = -(-(sum(quotas_on(plan, pool).values()) - queue.gpus) // pool.slots)
+    if others and nodes + others > pool.max_nodes:
         message = f"its pods need {nodes} nodes of {pool.key}, but the {queue.gpus} GPUs of {name} fill only {share}"
-        yield PAST_QUEUES.warning((*workload.path, "queue"), message, "leave out cpu and memory, or raise the quota")
-
-
-def _gpus_taken(pool: PoolPlan, pods: tuple[PodPlan, ...]) -> int:
-    """Returns the GPUs that pods use at their most, with those that they leave no room to use."""
-    copies = [(pod, pod.replicas) for pod in pods if pod.pool.key == pool.key]
-    gpus, nodes = sum(pod.gpus * count for pod, count in copies), nodes_needed(pool, copies)
-    return nodes * pool.slots if nodes > max(-(-gpus // pool.slots), 1) else gpus
+        edit = {(*pool.path, "maxNodes"): nodes + others}
+        yield PAST_QUEUES.error((*workload.path, "queue"), message, "or leave out cpu and memory", edit)
 
 
 def _can_queue(workload: WorkloadPlan, pool: PoolPlan) -> bool:
     fixed = all(pod.min_replicas == pod.replicas for pod in workload.pods)
     pools = {pod.pool.key for pod in workload.pods if pod.gpus}
     return isinstance(workload.spec, Queued) and fixed and pools == {pool.key} and len(workload.pods) <= 8
-
-
-def _earlier_jobs(plan: Draft, key: str) -> set[str]:
-    seen, edge = set[str](), [key]
-    while edge:
-        earlier = [each for each in plan.workloads[edge.pop()].after if each in plan.workloads and each not in seen]
-        seen.update(earlier)
-        edge += earlier
-    return seen

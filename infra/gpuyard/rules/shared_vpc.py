@@ -7,7 +7,9 @@ from gpuyard.model.google_paths import host_of, step_of
 from gpuyard.model.plan import Draft
 from gpuyard.spec.cluster import Network
 
-SUBNET = Rule("subnet", "A given subnet must be in the cluster's region, and in the project of its network.")
+SUBNET = Rule(
+    "subnet", "A given subnet must be in the cluster's region and its network's project, and each range has one use."
+)
 SHARED_VPC = Rule("shared-vpc", "In a Shared VPC, pods and Filestore must take their addresses from named ranges.")
 
 
@@ -27,6 +29,9 @@ def _subnet(plan: Draft, given: Network) -> Iterator[Finding]:
     if region and cluster.region and region != cluster.region:
         message = f"this subnet is in {region}, and the cluster in {cluster.region}"
         yield SUBNET.error((*path, "subnet"), message, f"name a subnet in {cluster.region}, or change cluster.location")
+    if given.pod_range and given.pod_range == given.service_range:
+        at, message = (*path, "serviceRange"), f"pods and services cannot share the range {given.pod_range}"
+        yield SUBNET.error(at, message, "which leaves it to GKE, or name another range", {at: None})
     if project.isdigit() or owner.isdigit():  # which project has that number is known only to Google
         return
     if host_of(given.subnet, cluster.project) and "/" not in given.name:

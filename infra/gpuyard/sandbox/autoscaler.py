@@ -48,7 +48,7 @@ class Autoscaler:
             idle = [node for node in own if name_of(node) not in busy]
             # A pod that an empty node does not help gets no further node.
             wanted = max(group.least - len(own), min(group.nodes_for(specs) - len(idle), group.most - len(own)))
-            self._add(group, wanted, own, specs)
+            self._add(group, self._room_in_quotas(group, wanted), own, specs)
             self._last_needed |= {name_of(node): time.monotonic() for node in own if specs or node not in idle}
             unneeded = [
                 node for node in idle if time.monotonic() - self._last_needed.get(name_of(node), 0) > _IDLE_SECONDS
@@ -58,6 +58,15 @@ class Autoscaler:
         for request in self._kube.list("provisioningrequests"):
             if not holds(request, "Provisioned"):
                 self._provision(request, busy)
+
+    def _room_in_quotas(self, group: NodeGroup, wanted: int) -> int:
+        """Returns how many of the wanted nodes the CapacityQuotas that select a group allow."""
+        for quota in self._kube.list("capacityquotas") if wanted > 0 else ():
+            labels, most = quota["spec"]["selector"]["matchLabels"], quota["spec"]["limits"]["resources"]["nodes"]
+            if labels.items() <= group.labels.items():
+                selector = ",".join(map("=".join, labels.items()))
+                wanted = min(wanted, int(most) - len(self._kube.list("nodes", labelSelector=selector)))
+        return wanted
 
     def _group_for(self, pod: Object, nodes: dict[str, list[Object]], queued: bool) -> NodeGroup | None:
         chosen = pod.get("nodeSelector", {}).get(f"{GKE}compute-class")

@@ -84,7 +84,7 @@ class Budget(Model):
     max_per_hour: _Dollars | None = None
     """The limit on the cost per hour, with every pool at `maxNodes`."""
     max_per_run: _Dollars | None = None
-    """The limit for one job or one whole sweep, assuming that it uses all of its `timeLimit` on every attempt."""
+    """The limit for one job or one whole sweep, if every attempt uses all of its `startTimeout` and `timeLimit`."""
 
 
 class Teardown(Model):

@@ -91,7 +91,7 @@ class Pool(Model):
 
     gpu: Lower | None = None
     """The GPU, by Google's name or a short one, in upper or lower case: `nvidia-a100-80gb`, `A100-80GB`, `t4`. See
-    `gpuyard gpus`."""
+    `gpuyard gpus`. On an existing cluster it needs a `nodeSelector`."""
     gpus_per_node: Number = 1
     """GPUs on each node; 0 makes a CPU pool. If you give only `machineType`, that machine's count is used."""
     machine_type: Lower | None = None
@@ -100,9 +100,9 @@ class Pool(Model):
     """The zones for the nodes. Default: those in `cluster.location` that offer the machine, from a table that upgrades
     of gpuyard do not change."""
     min_nodes: Number = 0
-    """The number of nodes that always stay, counted over all zones. A new pool starts with at least this many."""
+    """The number of nodes that always stay, counted over all zones."""
     max_nodes: Count = 1
-    """The most nodes that the pool can grow to, counted over all zones."""
+    """The most nodes that the pool can grow to, counted over all zones and capacities."""
     capacity: Capacity = "on-demand"
     """How the nodes are obtained."""
     reservation: Annotated[Reservation, BeforeValidator(named)] | None = None

@@ -16,7 +16,7 @@ from gpuyard.cli.printing import paint, print_json, print_table, print_verdict
 from gpuyard.model.accounts import PROJECT_NUMBER
 from gpuyard.plan import Plan, check_file
 from gpuyard.plan.summary import summarise, workload_manifests
-from gpuyard.resolve.cost import NOT_COUNTED, estimate, total
+from gpuyard.resolve.cost import estimate, total
 
 app = typer.Typer()
 
@@ -139,8 +139,10 @@ def _cost(plan: Plan) -> None:
         print(f"  One run of {name}, {'to its' if name in cost.per_run else 'with no'} timeLimit: {cost.run(name)}")
     if cost.unknown:
         print(f"  Some figures are lower bounds. Unknown: the price of {'; '.join(cost.unknown)}.")
-    print(f"  Not counted: {listing(NOT_COUNTED, 'and')}.")
+    if cost.peak.margin and not cost.peak.unpriced:
+        print(f"  A budget counts the peak as {cost.peak.at_most()} an hour.")
     if cost.kept:
         kept = total(cost.kept.values())
         parts = [*([f"${kept.known:,.2f}"] if kept.known else []), *sorted(kept.unknown)]
         print(f"  Kept after destroy, per month: {'; plus '.join(parts)}")
+    print("  Not counted, since they bill by use:", *cost.by_use, sep="\n    ")

@@ -28,17 +28,32 @@ def read(path: str) -> str:
     return ""
 
 
+def open_files() -> tuple[set[str], set[str]]:
+    """Returns what this container's processes have open, and the users of those that will not tell."""
+    held, users = set(), set()
+    for process in glob.glob("/proc/[0-9]*"):
+        try:
+            for number in os.listdir(f"{process}/fd"):
+                with contextlib.suppress(FileNotFoundError):
+                    held.add(os.readlink(f"{process}/fd/{number}"))
+        except PermissionError:
+            users.update(re.findall(r"(?m)^Uid:\s+(\d+)", read(f"{process}/status")))
+        except OSError:
+            continue
+    return held, users
+
+
 def connections() -> set[tuple[str, str]]:
-    """Returns the connections to this pod's ports that no process of the workspace made itself."""
+    """Returns the connections to this container's servers that it did not make itself.
+
+    The kernel lists the whole pod's sockets, among them those of sidecars, such as the one that mounts buckets.
+    """
     rows = [line.split() for name in ("tcp", "tcp6") for line in read(f"/proc/net/{name}").splitlines()[1:]]
-    sockets = [(row[1][-4:], row[2][-4:], row[3], f"socket:[{row[9]}]") for row in rows]
-    held = set()
-    for link in glob.glob("/proc/[0-9]*/fd/*"):
-        with contextlib.suppress(OSError):
-            held.add(os.readlink(link))
-    served = {port for port, _, state, _ in sockets if state == _LISTENING}
-    own = {(far, near) for near, far, _, name in sockets if name in held}
-    return {(near, far) for near, far, state, _ in sockets if state == _ESTABLISHED and near in served} - own
+    sockets = [(row[1][-4:], row[2][-4:], row[3], row[7], f"socket:[{row[9]}]") for row in rows]
+    held, users = open_files()
+    served = {port for port, _, state, user, name in sockets if state == _LISTENING and (name in held or user in users)}
+    own = {(far, near) for near, far, _, _, name in sockets if name in held}
+    return {(near, far) for near, far, state, _, _ in sockets if state == _ESTABLISHED and near in served} - own
 
 
 def cpu_seconds() -> float:
