@@ -18,6 +18,7 @@ class VolumeArgs:
     read_only: bool | None = None
     sub_path: str | None = None
     on_destroy: OnDestroy | None = None
+    delete: bool | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +26,7 @@ class BucketVolumeArgs(VolumeArgs):
     bucket: Input[str] | None = None
     """The name of a bucket that is made elsewhere, and is never deleted from here. Default: a new bucket."""
     profile: Literal["training", "checkpoints"] | None = None
+    soft_delete: str | None = None
     mount_options: Sequence[str] | None = None
     patch: Mapping[str, Any] | None = None
 

@@ -232,6 +232,9 @@ class VolumePlan(TupleMethods):
     """A claim that only one node mounts at a time."""
     team_namespace: str | None = None
     """Where a team's claim is. Pods in another namespace cannot mount it."""
+    soft_delete: int | None = None
+    """For how many seconds a new bucket keeps what is deleted or overwritten; 0 is off. Only the stack's own buckets
+    have it."""
 
     def namespace_in(self, cluster: ClusterPlan) -> str:
         return self.team_namespace or cluster.namespace

@@ -14,6 +14,7 @@ from gpuyard.spec.volumes import Volume
 RANGES = {"nodes": "10.0.0.0/20", "services": "10.1.0.0/20", "lustre": "10.3.0.0/20", "pods": "10.64.0.0/12"}
 """The addresses of a stack's own network. Filestore shares take blocks of 10.2.0.0/16."""
 
+_WEEK = 7 * 86400
 # Ownership is fixed when a bucket is mounted. Open modes let any image's user write; IAM still decides who may.
 _BUCKET_OPTIONS = ("implicit-dirs", "file-mode=777", "dir-mode=777")
 _PROFILES = {
@@ -42,7 +43,7 @@ def resolve_volume(key: str, spec: Volume, cluster: ClusterPlan) -> VolumePlan:
         # New buckets have a hierarchical namespace, which renames folders by itself.
         flat = ("rename-dir-limit=200000",) if spec.existing else ()
         options = merge_options(*_BUCKET_OPTIONS, *flat, *_PROFILES.get(spec.profile or "", ()), *spec.mount_options)
-        return replace(volume, location=cluster.region, mount_options=options)
+        return replace(volume, location=cluster.region, mount_options=options, soft_delete=_soft_delete(volume))
     tiers = TIERS[spec.kind]
     tier = spec.tier or next(iter(tiers))
     planned = spec.kind == "filestore" and not spec.existing and not cluster.spec.network and not cluster.found
@@ -54,6 +55,20 @@ def resolve_volume(key: str, spec: Volume, cluster: ClusterPlan) -> VolumePlan:
         size=spec.size or (tiers[tier][0].smallest * GIB if tier in tiers else 0),
         ip_range=spec.ip_range or (block if planned else None),
     )
+
+
+def _soft_delete(volume: VolumePlan) -> int | None:
+    """Returns a new bucket's soft delete. It bills each overwritten byte, so only data that stays put gets it."""
+    spec = volume.spec
+    if spec.existing:
+        return None
+    policy = spec.patch.get("softDeletePolicy")
+    patched = policy.get("retentionDurationSeconds") if isinstance(policy, dict) else None
+    if isinstance(patched, int):
+        return patched
+    if spec.soft_delete is not None:
+        return spec.soft_delete
+    return _WEEK if volume.keep and (spec.read_only or spec.profile == "training") else 0
 
 
 def mount_options(volume: VolumePlan, cache_gib: int) -> tuple[str, ...]:

@@ -111,6 +111,10 @@ def _seconds(value: Any) -> int:
     return total
 
 
+def _seconds_or_off(value: Any) -> int:
+    return 0 if re.fullmatch(r"0+ *[smhd]?|off|false", str(value).strip().lower()) else _seconds(value)
+
+
 def _listed(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
@@ -145,6 +149,7 @@ Count = Annotated[int, Field(ge=1, le=1_000_000), BeforeValidator(_not_bool)]
 Size = Annotated[int, *_parsed(_bytes, "string")]
 Cpu = Annotated[int, *_parsed(_millicores, "number", "string")]
 Duration = Annotated[int, *_parsed(_seconds, "string")]
+DurationOrOff = Annotated[int, *_parsed(_seconds_or_off, "string", "integer", "boolean")]
 Setting = Annotated[str, BeforeValidator(_setting), WithJsonSchema({"type": ["string", "integer", "boolean"]})]
 
 DNS_LABEL = r"[a-z]([-a-z0-9]*[a-z0-9])?"

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator
 
-from gpuyard.spec.base import DNS_LABEL, AnyCase, Invalid, Lower, Model, OneOrMore, Size, Word, matching
+from gpuyard.spec.base import DNS_LABEL, AnyCase, DurationOrOff, Invalid, Lower, Model, OneOrMore, Size, Word, matching
 from gpuyard.spec.google import Account
 
 
@@ -67,6 +67,10 @@ class Volume(Model):
     `storageClass` that is not one of GKE's disk classes, else `once`."""
     profile: Annotated[Literal["training", "checkpoints"], AnyCase] | None = None
     """Tunes a bucket for reading data that does not change, or for writing checkpoints."""
+    soft_delete: DurationOrOff | None = None
+    """How long Google keeps, and bills, what is deleted or overwritten in a bucket: `0s` for off, or `7d` to `90d`.
+    Default: off for a new bucket, but `7d` if it is kept and has `readOnly` or `profile: training`. A bucket that
+    already exists keeps its setting."""
     copy_from: Annotated[str, matching(r"gs://[-a-z0-9_.]+(/.*)?", "gs://BUCKET/PREFIX")] | None = None
     """A bucket prefix that is copied onto this file system before any job that mounts it starts."""
     copy_as: Account | None = None
@@ -75,6 +79,8 @@ class Volume(Model):
     """Whether destroy keeps or deletes it. Default: `keep` for a bucket, and for a claim on an existing cluster.
     Filestore and Lustre cost money while idle, so you must set it for them. A claim on a cluster that the stack creates
     goes with the cluster, so it must have `delete`."""
+    delete: bool = False
+    """Has the next `up` delete the volume and its data, whatever `onDestroy` says. No other edit deletes data."""
     patch: dict[str, Any] = {}
     """Fields of Pulumi's `gcp.storage.Bucket`, `gcp.filestore.Instance` or `gcp.lustre.Instance`, merged last."""
 
