@@ -116,10 +116,10 @@ BREACHES = [
     ),
     (
         "storage.softDeletePolicySeconds",
-        allow("0"),
+        allow("604800"),
         {},
-        "volumes.data.patch",
-        {"volumes.data.patch.softDeletePolicy.retentionDurationSeconds": 0},
+        "volumes.data.softDelete",
+        {"volumes.data.softDelete": "7d"},
     ),
     (
         "storage.retentionPolicySeconds",
@@ -209,7 +209,7 @@ def test_conditions_dry_runs_and_a_deployed_stack_only_warn(google):
     [
         ("compute.restrictSharedVpcHostProjects", allow("projects/other"), SHARED),
         ("compute.restrictVpcPeering", NONE, SHARE),
-        ("storage.softDeletePolicySeconds", allow("604800"), {}),
+        ("storage.softDeletePolicySeconds", allow("0"), {}),
         (
             CMEK,
             deny("compute.googleapis.com"),

@@ -20,6 +20,8 @@ from tests.program.test_typed import cluster, inputs_of, job, pool
 from tests.support import BASE, checked, edited
 
 PREMIUM = CLAIM | {V + "storageClass": "premium-rwo"}
+DYNAMIC = CLAIM | {V + "storageClass": "dynamic-rwo"}
+KEPT = {V + "onDestroy": None}
 
 
 def claim_and_classes(edits):
@@ -62,6 +64,7 @@ def test_the_access_mode_follows_the_class(edits, name, mode):
         (G4, {"type": "hyperdisk-balanced"}),
         (G4 | {"cluster.kind": "autopilot"}, {"type": "hyperdisk-balanced", "use-allowed-disk-topology": "true"}),
         (KEY, {"type": "pd-balanced", "disk-encryption-kms-key": KEY["cluster.kmsKey"]}),
+        (KEY | PREMIUM, {"type": "pd-ssd", "disk-encryption-kms-key": KEY["cluster.kmsKey"]}),
     ],
 )
 def test_the_stack_makes_the_class_that_gke_lacks(edits, parameters):
@@ -78,11 +81,29 @@ def test_a_hyperdisk_is_priced_as_one_and_copied_to_on_a_node_that_attaches_it()
     assert [pod.get("nodeSelector") for pod in pods] == [None, {"gpuyard.io/pool": "a100"}]
 
 
-def test_a_claim_that_exists_keeps_its_disk_and_says_who_cannot_attach_it(deploy):
-    warnings = deploy(storageClassName="standard-rwo")
-    spec, classes = claim_and_classes(CLAIM | G4)
-    assert (spec.get("storageClassName"), classes) == (None, {})
-    assert "has a pd-balanced disk, which g4-standard-48 cannot attach" in warnings[0]
+def test_a_claim_that_exists_is_not_moved_to_a_machine_that_cannot_attach_it(deploy):
+    deploy(storageClassName="standard-rwo")
+    with pytest.raises(GpuyardError, match="has a pd-balanced disk, which g4-standard-48 cannot attach"):
+        claim_and_classes(CLAIM | G4)
+
+
+def test_a_claim_that_is_kept_later_keeps_its_class(deploy):
+    deploy(storageClassName="premium-rwo")
+    spec, classes = claim_and_classes(PREMIUM | KEPT)
+    assert (spec["storageClassName"], classes) == ("premium-rwo", {})
+
+
+@pytest.mark.parametrize(
+    ("edits", "disk"),
+    [(CLAIM, "pd-balanced"), (PREMIUM, "pd-ssd"), (CLAIM | G4, "hyperdisk-balanced"), (DYNAMIC, "dynamic")],
+)
+def test_a_kept_claim_has_a_class_that_labels_its_disk_and_a_second_update_accepts_it(deploy, edits, disk):
+    spec, classes = claim_and_classes(edits | KEPT)
+    parameters = classes[spec["storageClassName"]]["parameters"]
+    owner = checked(BASE).plan().cluster.names.owner
+    assert (parameters["type"], parameters["labels"]) == (disk, f"gpuyard-owner={owner},gpuyard-volume=claim")
+    deploy(storageClassName=spec["storageClassName"])
+    assert claim_and_classes(edits | KEPT) == (spec, classes)
 
 
 def test_the_class_stays_while_a_claim_has_it(deploy):

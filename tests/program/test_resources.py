@@ -218,15 +218,18 @@ def test_strategic_merge():
 @pytest.mark.parametrize(
     ("edits", "seconds"),
     [
-        ({}, []),
-        (H100, ["60"]),
-        (H100 | {"cluster.kind": "autopilot"}, ["60"]),
+        ({}, ["0"]),
+        ({"volumes.data.profile": "checkpoints"}, ["0"]),
+        ({"volumes.data.readOnly": True}, []),
+        (H100, ["0"]),
+        (H100 | {"volumes.data.readOnly": True}, ["60"]),
+        (H100 | {"volumes.data.readOnly": True, "cluster.kind": "autopilot"}, ["60"]),
         ({"pools.a100.gpusPerNode": 8, "volumes.data.profile": "checkpoints"}, ["0"]),
         (H100 | {"volumes.data.profile": "training"}, ["-1"]),
         (H100 | {"volumes.data.mountOptions": ["metadata-cache:ttl-secs:5"]}, ["5"]),
     ],
 )
-def test_a_bucket_s_metadata_expires_on_machines_that_would_keep_it_for_ever(edits, seconds):
+def test_a_bucket_s_metadata_is_not_cached_if_pods_write_to_it_and_else_expires(edits, seconds):
     volume, *_ = all_of(registered(edited(BASE, edits)), "PersistentVolume").values()
     options = volume["inputs"]["spec"]["mountOptions"]
     assert [each.rpartition(":")[2] for each in options if "metadata-cache:ttl-secs" in each] == seconds

@@ -67,6 +67,10 @@ def put_file(stack):
     return file
 
 
+def claims(stack):
+    return stack.box.cluster.kube.list("persistentvolumeclaims")
+
+
 def shares(stack):
     """Where each Filestore instance is and when it was made. The model keeps no files on one."""
     records = stack.box.google.records.items()
@@ -136,7 +140,7 @@ def test_a_kept_claim_is_never_left_for_an_empty_twin(sandboxed):
     delete(stack, "disk")
 
 
-def test_a_typed_volume_that_leaves_the_program_is_announced(sandboxed):
+def test_a_typed_volume_that_leaves_the_program_is_deleted_only_when_asked(sandboxed):
     stack = sandboxed({}, other=ELSEWHERE)
     volume = 'storage.ClaimVolume("{}", storage.ClaimVolumeArgs(cluster=cluster, name="disk", {}))'
     stack.write_program(TYPED + volume.format("a", 'size="1Gi", on_destroy="delete"'))
@@ -144,7 +148,23 @@ def test_a_typed_volume_that_leaves_the_program_is_announced(sandboxed):
     stack.write_program(TYPED + volume.format("b", "existing=True"))
     refused(stack, {}, "would delete it")
     stack.write_program(TYPED)
-    assert "The claim disk is no longer in the program: this update DELETES it" in up(stack)
+    refused(stack, {}, "The claim disk is no longer in the program, and this update would delete it")
+    stack.write_program(TYPED + "raise ValueError('my own mistake')")
+    assert "my own mistake" in stack.pulumi("up", "--yes", "--skip-preview", check=False).stdout
+    stack.write_program(TYPED + volume.format("a", 'size="1Gi"'))
+    refused(stack, {}, "keep_namespace=True")
+    keeping = TYPED.replace('context="c"', 'context="c", keep_namespace=True')
+    stack.write_program(keeping + volume.format("a", 'size="1Gi"'))
+    up(stack)
+    stack.write_program(keeping + volume.format("a", "delete=True") + "\n" + volume.format("b", "existing=True"))
+    refused(stack, {}, "The volume b uses the claim disk")
+    stack.write_program(keeping + volume.format("a", "delete=True") + "\nraise ValueError('my own mistake')")
+    assert stack.pulumi("up", "--yes", "--skip-preview", check=False).returncode
+    assert not any("deletionTimestamp" in each["metadata"] for each in claims(stack))
+    assert len(claims(stack)) == 1
+    stack.write_program(keeping + volume.format("a", "delete=True"))
+    assert "DELETES the claim disk" in up(stack)
+    until(lambda: not claims(stack))
     assert stack.pulumi("stack", "output", "--json").stdout.strip() == "{}"
 
 
@@ -217,8 +237,9 @@ def test_another_kind_project_or_cluster(sandboxed):
     stack = sandboxed(sections := GKE | {"volumes": volumes, "registries": {"ml": {"kind": "artifact-registry"}}})
     up(stack)
     file = put_file(stack)
-    said = up(stack, sections := edited(sections, {"volumes.v.kind": "filestore"}))
-    assert "The bucket store is no longer in the stack file: this update DELETES it" in said
+    refused(stack, sections := edited(sections, {"volumes.v.kind": "filestore"}), "bucket store is no longer in")
+    said = up(stack, edited(sections, {"volumes.old": {"kind": "bucket", "name": "store", "delete": True}}))
+    assert "This update DELETES the bucket store" in said
 
     other = edited(sections, {"gcp:project": "other-project"})
     refused(stack, other, "Run gpuyard down.* DELETES .*the filestore store.*--project my-project")

@@ -9,7 +9,7 @@ from tests.support import BASE, edited
 pytestmark = pytest.mark.long
 
 
-def test_the_claim_and_its_class_outlast_a_change_of_machine(sandboxed):
+def test_the_claim_gets_its_class_and_a_machine_that_cannot_attach_it_is_refused(sandboxed):
     stack = sandboxed(sections := edited(BASE, CLAIM | G4))
     stack.up()
     kube = stack.box.cluster.kube
@@ -18,6 +18,7 @@ def test_the_claim_and_its_class_outlast_a_change_of_machine(sandboxed):
     assert made["parameters"] == {"type": "hyperdisk-balanced"}
     assert stack.changes() == []
     stack.write(edited(sections, {P + "gpu": "l4"}))
-    assert {"PersistentVolumeClaim", "StorageClass"}.isdisjoint(kind for _, kind, _ in stack.changes())
-    assert "g2-standard" in stack.pulumi("preview").stdout.partition("has a hyperdisk-balanced disk, which")[2][:20]
+    said = stack.pulumi("preview", check=False)
+    assert said.returncode
+    assert "has a hyperdisk-balanced disk, which g2-standard" in said.stdout
     stack.destroy()

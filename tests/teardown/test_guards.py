@@ -6,13 +6,16 @@ from functools import cache
 
 import pytest
 
+from gpuyard.base.units import GIB
 from gpuyard.lifecycle.stack_file import has_moved
 from gpuyard.model import google_types
+from gpuyard.model.assets import Asset
 from gpuyard.model.names import Names, is_owner
 from gpuyard.model.state import PendingOperation, Resource, StackState
-from gpuyard.review.dangers import refusals
+from gpuyard.review.dangers import dangers, new_risks, refusals
 from gpuyard.review.steps import state_of, steps_between
 from gpuyard.teardown.destroy_plan import plan_destroy
+from gpuyard.teardown.disk_edits import disk_notices
 from gpuyard.teardown.guards import stack_notices
 from pulumi_gpuyard.program.inventory import inventory
 from tests.support import BASE, checked, edited
@@ -20,7 +23,13 @@ from tests.support import BASE, checked, edited
 WARNS, UPDATE, BOTH = "nothing", "update", "preview and update"
 NETWORK = {"name": "vpc", "subnet": "nodes", "podRange": "a"}
 ELSEWHERE = {"kind": "existing", "context": "one"}
+DISK = {"kind": "claim", "size": "2Gi", "onDestroy": "delete"}
+TEAM = {"teams.a": {"members": ["user:a@example.com"], "volumes": ["disk"]}}
+KEPT = edited(BASE, {"volumes.disk": DISK | {"onDestroy": "keep"}})
 STARTS = {
+    "kept": KEPT,
+    "team": edited(KEPT, TEAM),
+    "scratch": {"cluster": ELSEWHERE, "volumes": {"disk": DISK}},
     "gke": edited(
         BASE,
         {
@@ -31,6 +40,7 @@ STARTS = {
             "volumes.fast": {"kind": "lustre", "name": "fast", "size": "18000Gi", "onDestroy": "delete"},
             "volumes.disk": {"kind": "claim", "size": "2Gi", "onDestroy": "delete"},
             "registries.ml": {"kind": "artifact-registry"},
+            "registries.old": {"kind": "artifact-registry", "onDestroy": "delete"},
         },
     ),
     "given": edited(BASE, {"cluster.network": NETWORK}),
@@ -61,9 +71,33 @@ def assert_notices(after, state, expected):
         *((start, {}, {}) for start in STARTS),
         ("gke", {"cluster.labels": {"a": "b"}, "volumes.share.size": "3Ti", "volumes.zonal.size": "1Ti"}, {}),
         ("gke", {"volumes.data": {"kind": "bucket", "name": "kept", "existing": True}}, {}),
-        ("gke", {"volumes.tmp": None}, {"bucket tmp .* DELETES it": WARNS}),
+        ("gke", {"volumes.tmp": None}, {"bucket tmp .* would delete it.*`name: tmp`.*`delete: true`": BOTH}),
+        ("gke", {"volumes.tmp.name": "other"}, {"bucket tmp .* would delete it": BOTH}),
+        ("gke", {"volumes.disk": None, "volumes.renamed": DISK}, {"claim disk .* would delete it.*name: disk": BOTH}),
+        ("gke", {"volumes.disk": None, "volumes.renamed": DISK | {"name": "disk"}}, {}),
+        ("gke", {"volumes.tmp.delete": True, "volumes.share.delete": True, "volumes.disk.delete": True}, {}),
+        ("gke", {"volumes.tmp.delete": True, "volumes.tmp.name": "other"}, {"bucket tmp .* would delete it": BOTH}),
+        ("gke", {"volumes.disk.delete": True, "cluster.namespace": "other"}, {}),
+        ("gke", {"registries.ml": None}, {"repository ml .* it stays": WARNS}),
+        ("gke", {"registries.old": None}, {"repository old .* would delete it.*kept -s dev --delete old": BOTH}),
+        ("gke", {"registries.old.name": "new"}, {"repository old .* would delete it": BOTH}),
+        ("kept", {"volumes.disk": None}, {"claim disk .* it stays": WARNS}),
+        ("kept", {"cluster.namespace": "other"}, {"cannot move.* with its data, run gpuyard down": BOTH}),
+        (
+            "kept",
+            {"cluster.namespace": "other", "volumes.disk.name": "new"},
+            {"it stays": WARNS, "would delete the namespace dev-.* the claim disk": BOTH},
+        ),
+        ("kept", {"cluster.namespace": "other", "cluster.name": "other"}, {"keeps .*the claim disk": UPDATE}),
+        ("kept", TEAM, {"claim disk is in dev-.*put the `teams` section back": BOTH}),
+        ("team", {"teams": {"b": TEAM["teams.a"]}}, {"claim disk is in dev-.*-a.*`teams` section back": BOTH}),
+        ("team", {"teams": None}, {"claim disk is in dev-.*-a.*`teams` section back": BOTH}),
+        ("team", {"teams": None, "volumes.disk": None}, {"it stays": WARNS, "would delete the namespace": BOTH}),
+        ("team", {"teams": None, "volumes.disk.delete": True}, {}),
+        ("scratch", {"cluster.namespace": "team"}, {"claim disk is in dev-.*`delete: true` on volumes.disk": BOTH}),
+        ("scratch", {"cluster.namespace": "team", "volumes.disk.delete": True}, {}),
         ("gke", {"volumes.share": None}, {"it stays, with its data.*gpuyard kept -s dev": WARNS}),
-        ("gke", {"volumes.tmp.kind": "filestore"}, {"The bucket tmp is no longer .* DELETES": WARNS}),
+        ("gke", {"volumes.tmp.kind": "filestore"}, {"The bucket tmp is no longer .* would delete it": BOTH}),
         ("gke", EXISTING_TMP | {"registries.tmp": {"kind": "artifact-registry"}}, {"would delete it": BOTH}),
         ("gke", {"volumes.share.size": "1Ti"}, {r"cannot shrink to 1Ti\. Set volumes.share.size to 2Ti": BOTH}),
         ("gke", {"volumes.fast.size": None}, {"has 18000Gi, and cannot shrink to 9000Gi": BOTH}),
@@ -72,7 +106,7 @@ def assert_notices(after, state, expected):
         ("gke", {"volumes.fast.tier": "mbps-500"}, {"Set volumes.fast.tier to mbps-1000": BOTH}),
         ("gke", {"volumes.share.zone": "europe-west4-c"}, {"zone to europe-west4-a, or remove it": BOTH}),
         ("gke", {"volumes.share.ipRange": "10.9.0.0/29"}, {"Set volumes.share.ipRange to 10.2": BOTH}),
-        ("gke", {"cluster.namespace": "other"}, {"claim disk cannot move .* DELETES it": WARNS}),
+        ("gke", {"cluster.namespace": "other"}, {"claim disk .* cannot move.*`onDestroy: keep` before": BOTH}),
         (
             "gke",
             {"cluster.name": "other", "volumes.fast.size": None},
@@ -131,7 +165,43 @@ def test_an_encrypted_network_is_not_taken_for_another():
     assert_notices(plan("given", {}), StackState(tuple(hidden)), {})
 
 
+def test_diff_says_that_delete_deletes_what_is_kept_too_and_only_once():
+    before, after = plan("gke", {}), plan("gke", {"volumes.share.delete": True})
+    steps = steps_between(inventory(before), inventory(after))
+    assert dangers(steps, after) == new_risks(before, after) == ["Deletes the filestore `share` and all its data."]
+    assert new_risks(after, after) == []
+
+
+def test_destroy_does_not_keep_in_silence_what_the_file_says_to_delete():
+    (conflict,) = plan_destroy(deployed("gke"), plan("gke", {"volumes.share.delete": True})).conflicts
+    assert "volumes.share says to delete it" in str(conflict)
+    assert plan_destroy(deployed("gke"), plan("gke", {"volumes.tmp.delete": True})).conflicts == ()
+
+
+@pytest.mark.parametrize(
+    ("edits", "disk", "words"),
+    [
+        ({}, {}, None),
+        ({"volumes.disk.size": "1500Mi"}, {}, None),
+        ({"volumes.disk.size": "1Gi"}, {}, "Set volumes.disk.size to 2Gi"),
+        ({"volumes.disk.storageClass": "premium-rwo"}, {}, "Set volumes.disk.storageClass to standard-rwo"),
+        ({}, {"location": "us-central1-a"}, "put cluster.location back"),
+        ({}, {"location": "europe-west4-c"}, "set pools.a100.zones to europe-west4-c"),
+        ({"pools.a100": {"gpu": "l4", "zones": ["europe-west4-a"]}}, {"tier": "hyperdisk-balanced"}, "cannot attach"),
+    ],
+)
+def test_a_kept_disk_is_taken_back_only_if_its_pods_can_use_it(edits, disk, words):
+    mounted = {"workloads.train.nodes": 1, "workloads.train.volumes": ["disk"], "pools.a100.zones": ["europe-west4-a"]}
+    after = plan("kept", mounted | edits)
+    found = Asset("claim", "disk", "europe-west4-a", size=2 * GIB, tier="pd-balanced", disk="pvc-1")
+    notices = list(disk_notices(after, after.volumes["disk"], [replace(found, **disk)]))
+    assert [(each.stops, words in each.text) for each in notices] == [(BOTH, True)] * bool(words)
+    (twins,) = disk_notices(after, after.volumes["disk"], [found, replace(found, disk="pvc-2")])
+    assert "several kept disks: pvc-1 and pvc-2" in twins.text
+
+
 def test_diff_shows_the_refusals():
+    assert "would delete it and its data" in refusals(plan("gke", {"volumes.tmp": None}), deployed("gke"))[0]
     (shrunk,) = refusals(plan("gke", {"volumes.share.size": "1Ti"}), deployed("gke"))
     assert shrunk.startswith("Refused by `pulumi up`: `The filestore share has 2Ti, and cannot shrink")
     (moved,) = refusals(plan("existing", {"cluster.context": "two"}), deployed("existing"))
@@ -162,7 +232,9 @@ def test_a_bucket_that_pulumi_cannot_empty_is_not_promised_to_go():
     )
     state = StackState(tuple(imported))
     assert_notices(plan("gke", {}), state, {})
-    assert "could not empty the bucket tmp" in next(stack_notices(plan("gke", {"volumes.tmp": None}), state)).text
+    assert (
+        "could not empty the bucket tmp" in next(stack_notices(plan("gke", {"volumes.tmp.delete": True}), state)).text
+    )
     assert ["could not empty" in str(each) for each in plan_destroy(state, plan("gke", {})).conflicts] == [True]
 
 

@@ -5,6 +5,7 @@ import pulumi_gcp as gcp
 
 from gpuyard.manifests.volumes import bucket_source
 from gpuyard.model.plan import ClusterPlan, VolumePlan
+from gpuyard.resolve.volumes import patched_soft_delete
 from gpuyard.teardown.key_edits import has_own_key, key_notices, takes_key
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.base.kept import report, retention_options
@@ -13,7 +14,7 @@ from pulumi_gpuyard.gcp.deployed_storage import deployed
 from pulumi_gpuyard.gcp.patch import fixed_fields, patched, patched_inputs
 from pulumi_gpuyard.gcp.survey import Survey, as_found
 
-_INPUTS = ["encryption", "forceDestroy", "publicAccessPrevention", "uniformBucketLevelAccess"]
+_INPUTS = ["encryption", "forceDestroy", "publicAccessPrevention", "softDeletePolicy", "uniformBucketLevelAccess"]
 
 
 class Bucket(Component):
@@ -41,6 +42,10 @@ class Bucket(Component):
         ignored = ["location", "hierarchicalNamespace", "project"]
         ignored += ["encryption"] if there and not takes_key(there, key) and not has_own_key(plan) else []
         ignored += [each for each in fixed_fields(plan) if each not in ignored]
+        # The default is for a new bucket. One that exists keeps its soft delete until the stack file sets that.
+        ignored += (
+            ["softDeletePolicy"] if plan.spec.soft_delete is None and patched_soft_delete(plan.spec) is None else []
+        )
         fixed = self.child(Agents.of(cluster, self).may_use_key("storage"), ignore_changes=ignored)
         arguments = patched(
             "bucket",
@@ -54,6 +59,7 @@ class Bucket(Component):
             encryption={"default_kms_key_name": key} if key else None,
             hierarchical_namespace={"enabled": True},
             public_access_prevention="enforced",
+            soft_delete_policy={"retention_duration_seconds": plan.soft_delete},
             uniform_bucket_level_access=True,
         )
         kept = retention_options(cluster, plan.keep, found, [*_INPUTS, *patched_inputs(plan)])

@@ -52,7 +52,7 @@ class Cloud:
         """None if it is an Output."""
         report(survey.plan_notices(plan))
         self._refuse_forgotten(plan.pools.values())
-        keep_network = keep_network or survey.holds_kept_file_system(plan.volumes.values())
+        keep_network = keep_network or survey.holds_kept_file_system((plan.volumes | plan.deleted_volumes).values())
         self._api("iamcredentials")
         self._network = Network("network", cluster, keep=keep_network, opts=child(self._api("compute")))
         if survey.has_spare_range(keep_network):

@@ -15,7 +15,8 @@ from pulumi_gpuyard.gcp.identity import GoogleIdentity
 class CodeBucket:
     """The bucket for large code.
 
-    It holds nothing but copies of the user's folders, so it always goes with the stack.
+    It holds nothing but copies of the user's folders, so it always goes with the stack, and a new one has no soft
+    delete.
     """
 
     def __init__(self, parent: Component, name: str, cluster: ClusterPlan, days: int | None = None) -> None:
@@ -31,8 +32,13 @@ class CodeBucket:
             encryption={"default_kms_key_name": key} if key else None,
             lifecycle_rules=[{"action": {"type": "Delete"}, "condition": {"age": days}}] if days else None,
             public_access_prevention="enforced",
+            soft_delete_policy={"retention_duration_seconds": 0},
             uniform_bucket_level_access=True,
-            opts=parent.child(Agents.of(cluster, parent).may_use_key("storage"), delete_before_replace=True),
+            opts=parent.child(
+                Agents.of(cluster, parent).may_use_key("storage"),
+                delete_before_replace=True,
+                ignore_changes=["softDeletePolicy"],
+            ),
         )
 
     def readable_by(self, workload: str, identity: GoogleIdentity) -> pulumi.Resource:

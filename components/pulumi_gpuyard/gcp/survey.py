@@ -1,6 +1,6 @@
 """Looks in a cluster's Google project for what an earlier destroy kept, in every location."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
@@ -14,6 +14,7 @@ from gpuyard.model import google_types
 from gpuyard.model.assets import FILE_SYSTEMS, Asset, AssetKind, plain, stored_assets
 from gpuyard.model.names import OWNER_LABEL
 from gpuyard.model.plan import ClusterPlan, Plan, RegistryPlan, VolumePlan
+from gpuyard.model.retention import disk_labels
 from gpuyard.model.state import Resource
 from gpuyard.teardown.moves import own_network
 from gpuyard.teardown.notice import Notice, refusal
@@ -63,6 +64,23 @@ class Survey:
         held = self._held(kind, volume.name)
         here = [each for each in named if each.location == (held.inputs.get("location") if held else volume.location)]
         return next(iter([*filter(self._is_ours, [*here, *named]), *here]), None)
+
+    def own(self, kind: AssetKind) -> list[Asset]:
+        """Returns all of a kind that carries the stack's label. Its claims are the kept disks."""
+        return list(filter(self._is_ours, self._everywhere(kind)))
+
+    def delete(self, asset: Asset) -> None:
+        if self._google:
+            self._google.delete(asset)
+
+    def keep_disk(self, name: str) -> None:
+        """Labels a claim's disk, so that it is found after a destroy. A preview only looks for it."""
+        disks = [each for each in self._answer(f"the disk {name}", "disks") or () if each.disk == name]
+        if self._google and len(disks) != 1:
+            cause = f"Cannot keep the disk {name}: {self._cluster.project} has no single zonal disk of that name."
+            raise GpuyardError(cause, "Leave its volume at `onDestroy: delete`, and copy the data with gpuyard cp.")
+        if self._google and lookups().deploying:
+            self._google.label_disk(disks[0], disk_labels(self._cluster))
 
     def repository(self, registry: RegistryPlan) -> Asset | None:
         held = self._held("repository", registry.name)
@@ -118,7 +136,7 @@ class Survey:
         elif not self._is_ours(found):
             yield refusal(not_ours(found.id, self._cluster))
 
-    def holds_kept_file_system(self, volumes: Iterable[VolumePlan]) -> bool:
+    def holds_kept_file_system(self, volumes: Collection[VolumePlan]) -> bool:
         """Tells whether a file system that will outlive a destroy is on the stack's own network, whoever made it."""
         name = self._cluster.names.prefix
         network = self._held("network", name)
@@ -127,10 +145,13 @@ class Survey:
         wanted: dict[tuple[str, str], bool] = {
             (each.spec.kind, each.name): each.keep for each in volumes if not each.spec.existing
         }
+        deleted = {(each.spec.kind, each.name) for each in volumes if each.spec.delete}
 
         def stays(asset: Asset) -> bool:
             found, keep = as_found(asset), wanted.get((asset.kind, asset.name))
             assert found
+            if (asset.kind, asset.name) in deleted and self._is_ours(asset):
+                return False
             if held := found.in_state:
                 return held.retained if keep is None else keep
             return keep is None or not self._is_ours(asset) or found.stays(keep)
@@ -167,7 +188,7 @@ class Survey:
 
     def _renamed(self, plan: Plan, new: list[VolumePlan]) -> Iterator[Notice]:
         """Warns of a volume that starts empty while the stack has left storage of its kind that nothing names."""
-        named = {(each.spec.kind, each.name) for each in plan.volumes.values()}
+        named = {(each.spec.kind, each.name) for each in (plan.volumes | plan.deleted_volumes).values()}
         for volume in new:
             kind = volume.spec.kind
             try:

@@ -55,7 +55,7 @@ class Cluster(TypedComponent):
         plan = _with_features(planner.now(sections, own=()), args)
         late, state = planner.later(sections), Scope.part_of(lookups().state.held(), name)
         network = _guard(plan, late, state)
-        Departures.watch()
+        Departures.watch().add_cluster(plan, state)
         super().__init__(name, opts)
         scope = Scope(name, self)
         planner.vet = lambda each: require_fit(each, scope, state)
@@ -64,8 +64,9 @@ class Cluster(TypedComponent):
         passwords = {key: registry.password for key, registry in (args.registries or {}).items()}
         wiring = Wiring(name, plan, scope, cloud, passwords, args.keep_namespace)
         keeps_network = args.keep_network or plan.cluster.found
-        self.site = Site(name, plan, planner, wiring, scope, keeps_network, args.keep_namespace)
-        self.site.stored = typed_storage() if late else after_any_move(plan, state, typed_storage())
+        self.site = Site(name, plan, planner, wiring, scope, keeps_network, args.keep_namespace or plan.cluster.owned)
+        stored = typed_storage(plan.cluster)
+        self.site.stored = stored if late else after_any_move(plan, state, stored)
 
         target, gke = wiring.target, cloud.cluster if cloud else None
         ready = [target.namespace(plan.cluster.namespace) or target.provider]

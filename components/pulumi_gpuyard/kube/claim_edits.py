@@ -6,17 +6,21 @@ import pulumi
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.units import size
-from gpuyard.catalog.disks import DISK_CLASSES, attaches
+from gpuyard.catalog.disks import DISK_CLASSES, DYNAMIC, DYNAMIC_CLASS, attaches
 from gpuyard.manifests import Manifest
 from gpuyard.model.assets import Asset
 from gpuyard.model.names import OWNER_LABEL
 from gpuyard.model.plan import Plan, VolumePlan
 from gpuyard.model.retention import CLAIM
-from gpuyard.resolve.claims import class_of, is_disk_class, own_disks, users_of
+from gpuyard.resolve.claims import class_of, is_disk_class, own_disks, serves_as, users_of
 from pulumi_gpuyard.base.lookups import lookups
+from pulumi_gpuyard.kube.existing import held_claim
+from pulumi_gpuyard.kube.own_cluster import own_kube
 
 if TYPE_CHECKING:
     from gpuyard.clients.kube import Kube
+
+_COPY = "To move the data, add a second volume with the new keys, run pulumi up, and copy it there with gpuyard cp."
 
 
 def refuse_claim_edits(plan: Plan, volume: VolumePlan) -> None:
@@ -29,6 +33,7 @@ def refuse_claim_edits(plan: Plan, volume: VolumePlan) -> None:
     kube = lookups().existing_cluster(plan)
     if claim := _deployed(plan, volume, kube):
         _refuse_edits(plan, volume, claim, kube)
+        _refuse_machines(plan, volume, claim)
 
 
 def settled_class(plan: Plan, volume: VolumePlan) -> str | None:
@@ -36,33 +41,37 @@ def settled_class(plan: Plan, volume: VolumePlan) -> str | None:
     if not (claim := _deployed(plan, volume, lookups().existing_cluster(plan))):
         return class_of(plan, volume)
     name: str | None = claim["spec"].get("storageClassName")
-    if problem := _problem(plan, volume, name, claim["spec"]["accessModes"]):
+    if "ReadWriteMany" in claim["spec"]["accessModes"] and is_disk_class(name, plan.cluster):
         pulumi.log.warn(
-            f"The claim {volume.name} {problem}. To start with a new, empty one, give volumes.{volume.key} another "
-            "`name`. To keep its data, first fetch that with gpuyard cp."
+            f"The claim {volume.name} asks for a disk that many nodes mount, so it never gets one. To make it anew, "
+            f"run pulumi up with `delete: true` on volumes.{volume.key}, and then without."
+        )
+    elif plan.cluster.spec.kms_key and name in DISK_CLASSES:
+        pulumi.log.warn(
+            f"The claim {volume.name} stays under Google's own key, since its class names no other. {_COPY}"
         )
     return name if name in own_disks(plan.cluster) else volume.spec.storage_class
 
 
-def _problem(plan: Plan, volume: VolumePlan, name: str | None, modes: list[str]) -> str | None:
-    """Returns why a claim does not suit the plan, where no key of the volume is at fault."""
-    cluster = plan.cluster
-    if "ReadWriteMany" in modes and is_disk_class(name, cluster):
-        return "asks for a disk that many nodes mount, so it never gets one"
-    if not cluster.on_gke or not (disk := (DISK_CLASSES | own_disks(cluster)).get(name or "")):
-        return None
-    if pool := next((pod.pool for _, pod in users_of(plan, volume) if not attaches(pod.pool.machine, disk)), None):
-        return f"has a {disk} disk, which {pool.machine_type} cannot attach"
-    if cluster.spec.kms_key and name in DISK_CLASSES and not volume.spec.storage_class:
-        return "stays under Google's own key, since it was made before cluster.kmsKey was set"
-    return None
+def _refuse_machines(plan: Plan, volume: VolumePlan, claim: Manifest) -> None:
+    """Refuses a pool that cannot attach the claim's disk. Its node would start, and bill, for a pod that never does."""
+    disk = (DISK_CLASSES | own_disks(plan.cluster)).get(claim["spec"].get("storageClassName") or "")
+    for _, pod in users_of(plan, volume) if disk and plan.cluster.on_gke else ():
+        if disk and not attaches(pod.pool.machine, disk):
+            cause = f"The claim {volume.name} has a {disk} disk, which {pod.pool.machine_type} cannot attach."
+            raise GpuyardError(cause, f"Mount a second volume on that machine instead. {_COPY}")
 
 
 def _refuse_edits(plan: Plan, volume: VolumePlan, claim: Manifest, kube: "Kube | None") -> None:
     spec = claim["spec"]
     name = spec.get("storageClassName")
-    if volume.spec.storage_class not in (None, name):
-        raise _refusal(volume, "storageClass", name, f"has the storage class {name or '(none)'}, which cannot change")
+    if volume.spec.storage_class and not serves_as(plan.cluster, name, volume.spec.storage_class):
+        disk = own_disks(plan.cluster).get(name)
+        written = next((key for key, each in DISK_CLASSES.items() if each == disk), None) if disk else name
+        written = DYNAMIC_CLASS if disk == DYNAMIC else written
+        raise _refusal(
+            volume, "storageClass", written, f"has the storage class {name or '(none)'}, which cannot change"
+        )
     mode = "many" if "ReadWriteMany" in spec["accessModes"] else "once"
     # Release 0.1.0 asked GKE's disk classes for many nodes. `check` refuses that mode, so it cannot be the advice.
     if volume.one_node != (mode == "once") and not (mode == "many" and is_disk_class(name, plan.cluster)):
@@ -73,8 +82,10 @@ def _refuse_edits(plan: Plan, volume: VolumePlan, claim: Manifest, kube: "Kube |
 
 
 def _deployed(plan: Plan, volume: VolumePlan, kube: "Kube | None") -> Manifest | None:
-    """Returns the stack's own claim. An existing cluster may have a kept one, which no state has."""
+    """Returns the stack's own claim. A cluster may have a kept one, which no state has."""
     cluster = plan.cluster
+    if not kube and not held_claim(cluster.namespace, volume.name):
+        kube = own_kube(cluster)
     if kube:
         from gpuyard.clients.kube import KubeError  # already loaded
 
@@ -108,6 +119,5 @@ def _refusal(volume: VolumePlan, key: str, value: str | None, why: str) -> Gpuya
     path = f"volumes.{volume.key}.{key}"
     return GpuyardError(
         f"The claim {volume.name} {why}.",
-        f"{f'Set {path} to {value}' if value else f'Remove {path}'}. To move the data, add a second volume with the "
-        "new keys, run pulumi up, and copy it there with gpuyard cp.",
+        f"{f'Set {path} to {value}' if value else f'Remove {path}'}. {_COPY}",
     )

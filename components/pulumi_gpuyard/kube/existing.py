@@ -6,20 +6,25 @@ from typing import Any
 from gpuyard.base.errors import GpuyardError
 from gpuyard.model import retention
 from gpuyard.model.assets import Asset, stored_assets
-from gpuyard.model.names import OWNER_LABEL
+from gpuyard.model.names import OWNER_LABEL, STATIC_CLASS
 from gpuyard.model.plan import VolumePlan
+from gpuyard.model.state import Resource
 from gpuyard.plan import Plan
 from gpuyard.resolve.operators import SELECTORS
 from gpuyard.teardown.notice import Notice
 from gpuyard.teardown.storage_edits import edit_notices, elsewhere, is_claim_of, taken_back_unchanged
 from pulumi_gpuyard.base.kept import Found
 from pulumi_gpuyard.base.lookups import lookups
+from pulumi_gpuyard.kube.own_cluster import own_kube
 
 _CLAIMS = "persistentvolumeclaims"
 
 
 class ExistingCluster:
-    """Questions to the plan's existing cluster. One that the stack creates holds nothing else, and is not asked."""
+    """Questions to the plan's existing cluster.
+
+    One that the stack creates is asked only about claims that the state lacks, such as a kept one that left the file.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self._cluster, self._stack = plan.cluster, plan.config.address
@@ -54,6 +59,20 @@ class ExistingCluster:
         claims = self._ask(_CLAIMS, None, self._cluster.namespace, labelSelector=retention.KEPT_SELECTOR)
         return bool(claims and claims.get("items"))
 
+    def claims(self, namespace: str | None = None) -> list[dict[str, Any]]:
+        """Returns the claims that hold data: those of one namespace, or else the stack's own in all that it may see."""
+        if namespace:
+            listed = self._ask(_CLAIMS, None, namespace)
+        else:
+            ours = {"labelSelector": f"{OWNER_LABEL}={self._cluster.names.owner}"}
+            listed = self._ask(_CLAIMS, None, None, **ours) or self._ask(_CLAIMS, None, self._cluster.namespace, **ours)
+        return [
+            each
+            for each in (listed or {}).get("items", [])
+            if each["spec"].get("storageClassName") != STATIC_CLASS
+            and not each["metadata"].keys() & {"deletionTimestamp", "ownerReferences"}
+        ]
+
     def claim_notices(self, volumes: Iterable[VolumePlan]) -> Iterator[Notice]:
         """Compares volumes with the claims that a destroy kept, in any namespace that the user may look into."""
         cluster, held = self._cluster, {asset.id for asset, _ in stored_assets(lookups().state)}
@@ -61,13 +80,11 @@ class ExistingCluster:
         own = [each for each in own if each.namespace_in(cluster) == cluster.namespace]
         if not (new := [each for each in own if f"{cluster.namespace}/{each.name}" not in held]):
             return
-        ours = {"labelSelector": f"{OWNER_LABEL}={cluster.names.owner}"}
-        listed = self._ask(_CLAIMS, None, None, **ours) or self._ask(_CLAIMS, None, cluster.namespace, **ours) or {}
-        kept = [each for each in map(Asset.from_claim, listed.get("items", [])) if each.id not in held]
+        kept = [each for each in map(Asset.from_claim, self.claims()) if each.id not in held]
         for volume in new:
             matches = [each for each in kept if is_claim_of(volume, cluster, each)]
             if not (here := next((each for each in matches if each.location == cluster.namespace), None)):
-                yield from (elsewhere(volume, each, self._stack) for each in matches)
+                yield from (elsewhere(volume, each, self._stack, own_cluster=cluster.owned) for each in matches)
                 continue
             yield from edit_notices(volume, here)
             if here.size != volume.size and not lookups().imports_with_edits:
@@ -87,16 +104,27 @@ class ExistingCluster:
 
     def _ask(self, plural: str, name: str | None, namespace: str | None = None, **query: str) -> dict[str, Any] | None:
         """Returns an object: None if there is none, and an empty one if the user may not read it."""
-        if self._kube is None:
+        kube = self._kube
+        if self._cluster.owned and plural == _CLAIMS:
+            if held := held_claim(namespace, name):
+                return {**held.inputs, **held.outputs}
+            kube = own_kube(self._cluster)
+        if kube is None:
             return None
         from gpuyard.clients.kube import KubeError  # already loaded, if there is a cluster to ask
 
         try:
-            return self._kube.get(plural, name, namespace, **query)
+            return kube.get(plural, name, namespace, **query)
         except KubeError as error:
             if error.status == 403:
                 return {}
             raise
+
+
+def held_claim(namespace: str | None, name: str | None) -> Resource | None:
+    claims = lookups().state.of_type(retention.CLAIM)
+    place = (namespace, name)
+    return next((each for each in claims if (each.metadata.get("namespace"), each.physical_name) == place), None)
 
 
 def _labels(found: dict[str, Any]) -> dict[str, str]:

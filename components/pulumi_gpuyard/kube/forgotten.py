@@ -4,11 +4,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from gpuyard.manifests import Manifest
-from gpuyard.model.google_types import CLUSTER
-from gpuyard.model.state import Resource
 from gpuyard.teardown.guards import unfinished_destroy
 from pulumi_gpuyard.base.kept import report
 from pulumi_gpuyard.base.lookups import lookups
+from pulumi_gpuyard.kube.own_cluster import own_provider
 
 if TYPE_CHECKING:
     from gpuyard.clients.kube import Kube
@@ -22,11 +21,7 @@ class ForgottenObjects:
 
     def __init__(self, cluster_name: str, stack: str) -> None:
         self._stack, state = stack, lookups().state.held()
-        ours = {each.urn for each in state.of_type(CLUSTER) if each.inputs.get("name") == cluster_name}
-        providers = state.of_type("pulumi:providers:kubernetes")
-        self._provider: Resource | None = next(
-            (each for each in providers if each.is_ours and ours & set(each.dependencies)), None
-        )
+        self._provider = own_provider(cluster_name)
         self._held = {
             (each.token.rpartition(":")[2], each.metadata.get("namespace"), each.metadata.get("name"))
             for each in state.resources

@@ -5,20 +5,24 @@ import pulumi
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.units import size
 from gpuyard.manifests import Manifest, manifest
-from gpuyard.manifests.storage_class import storage_class
+from gpuyard.manifests.storage_class import disk_volume, storage_class
 from gpuyard.manifests.volumes import bucket_source
 from gpuyard.model.plan import VolumePlan
 from gpuyard.model.retention import CLAIM
 from gpuyard.plan import Plan
-from gpuyard.resolve.claims import own_disks
+from gpuyard.resolve.claims import own_class, own_disks
 from gpuyard.teardown.guards import existing_would_delete
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.base.kept import retention_options
+from pulumi_gpuyard.base.lookups import lookups
 from pulumi_gpuyard.kube.binding import UNAWAITED, Binding, bind
 from pulumi_gpuyard.kube.claim_edits import refuse_claim_edits, settled_class
+from pulumi_gpuyard.kube.disks import kept_disk, start_keeping
+from pulumi_gpuyard.kube.existing import held_claim
 from pulumi_gpuyard.kube.target import KubeTarget
 
 _CLAIMS = "persistentvolumeclaims"
+_VOLUME = "kubernetes:core/v1:PersistentVolume"
 _FIXED = ("spec.accessModes", "spec.storageClassName", "spec.volumeName", "spec.selector")
 """A change to any of these would replace a claim and its data."""
 _FILLED_IN = ("spec.volumeMode", "spec.volumeAttributesClassName", "metadata.finalizers")
@@ -60,7 +64,7 @@ class Claim(Component):
         elif volume.spec.existing:
             self._confirm(volume)
         else:
-            self._provision(volume, settled_class(plan, volume))
+            self._provision(plan, volume)
         self.name = self._bound[0].name if self._bound else pulumi.Output.from_input(volume.claim)
         """The claim to mount, for pods of your own."""
         self.register_outputs({})
@@ -85,23 +89,40 @@ class Claim(Component):
     def _own_class(self, name: str | None) -> pulumi.Resource | None:
         """Returns the storage class of this name if it is the stack's own, and makes it at the first call."""
         target = self._target.root
-        if not name or not (disk := own_disks(target.plan).get(name)):
+        if not name or name not in own_disks(target.plan):
             return None
-        return target.once(f"class {name}", lambda: target.add(target, name, storage_class(target.plan, disk)))
+        return target.once(f"class {name}", lambda: target.add(target, name, storage_class(target.plan, name)))
 
-    def _provision(self, volume: VolumePlan, class_name: str | None) -> None:
+    def _disk_volume(self, body: Manifest) -> pulumi.Resource:
+        """Registers the volume of a disk that was taken back. Only its claim deletes it, as with any other disk."""
+        return self._target.add(self, body["metadata"]["name"], body, retain_on_delete=True, ignore_changes=["spec"])
+
+    def _provision(self, plan: Plan, volume: VolumePlan) -> None:
         cluster = self._target.plan
         if self._target.existing.is_foreign(_CLAIMS, volume.name, cluster.namespace):
             raise GpuyardError(
                 f"The claim {volume.name} exists and is not this stack's. Nothing was changed. "
                 f"Choose another volumes.{volume.key}.name, or use it without owning it (`existing: true`)."
             )
+        class_name, room, backing = settled_class(plan, volume), volume.size, None
+        start_keeping(plan, volume, self)
+        if disk := kept_disk(plan, volume, self):
+            pulumi.log.info(
+                f"Taking back the disk {disk.disk} of the claim {volume.name}, which an earlier destroy kept."
+            )
+            class_name, room = own_class(cluster, disk.tier, kept=True), min(room, disk.size or room)
+            backing = self._disk_volume(disk_volume(cluster, disk, class_name))
+        elif held := held_claim(cluster.namespace, volume.name):
+            for each in lookups().state.of_type(_VOLUME):
+                if each.parent == held.parent and each.physical_name == held.inputs["spec"].get("volumeName"):
+                    backing = self._disk_volume(dict(each.inputs))
         # After a take-back, its fields still belong to the field manager of the update that made it.
         annotations = {**UNAWAITED["annotations"], "pulumi.com/patchForce": "true"}
         spec = {
             "accessModes": ["ReadWriteOnce" if volume.one_node else "ReadWriteMany"],
             "storageClassName": class_name,
-            "resources": {"requests": {"storage": size(volume.size)}},
+            "resources": {"requests": {"storage": size(room)}},
+            "volumeName": disk.disk if disk else None,
         }
         metadata = {"labels": cluster.storage_labels(volume.keep), "annotations": annotations}
         found = self._target.existing.find_own(CLAIM, _CLAIMS, volume.name, cluster.namespace)
@@ -112,9 +133,9 @@ class Claim(Component):
             self,
             volume.name,
             manifest("v1", "PersistentVolumeClaim", volume.name, metadata, spec=spec),
-            after=[self._own_class(class_name)],
+            after=[self._own_class(class_name), backing],
             outlives_cluster=True,
-            # Only a new namespace or cluster replaces it, and the old one cannot go until its pods have.
+            # A guard refuses whatever would replace it. Should one fail, the data is the last thing to go.
             delete_before_replace=False,
             retain_on_delete=kept.retain_on_delete,
             import_=kept.import_,

@@ -17,6 +17,7 @@ from gpuyard.resolve.provisions import provisions, templates_of
 from gpuyard.resolve.teams import team_view
 from gpuyard.teardown.guards import stack_notices
 from gpuyard.teardown.workspaces import removal_notices
+from pulumi_gpuyard.assembly.departures import Departures, live_namespace_notices
 from pulumi_gpuyard.assembly.fit import require_fit
 from pulumi_gpuyard.assembly.submitted import OUTPUT, submitted_notices
 from pulumi_gpuyard.assembly.templates import add_publication, add_team
@@ -25,6 +26,7 @@ from pulumi_gpuyard.base.component import Component, Scope
 from pulumi_gpuyard.base.kept import report
 from pulumi_gpuyard.base.lookups import lookups, this_program
 from pulumi_gpuyard.kube.claim_edits import refuse_claim_edits
+from pulumi_gpuyard.kube.disks import kept_disk
 from pulumi_gpuyard.kube.existing import ExistingCluster
 from pulumi_gpuyard.kube.workload import Workload
 
@@ -57,11 +59,15 @@ class GpuStack(Component):
         parent, state = self._place(name, whole), whole.under(self.token, name)
         report([*stack_notices(plan, state), *removal_notices(plan, state)])
         require_fit(plan, parent, state)
+        report(live_namespace_notices(plan, state, state))
+        Departures.watch().add_stack(name)
         views = [team_view(plan, key) for key in plan.teams]
         for home in (plan, *views):
             report(ExistingCluster(home).claim_notices(home.volumes.values()))
             for volume in home.volumes.values():
                 refuse_claim_edits(home, volume)
+                if volume.namespace_in(home.cluster) == home.cluster.namespace:
+                    kept_disk(home, volume, parent)
         prepared = provisions(plan)
         recorded = (each.outputs.get(OUTPUT) for each in whole.of_type(self.token) if each.name == name)
         before = next((json.loads(each) for each in recorded if isinstance(each, str)), None)
@@ -105,6 +111,7 @@ class GpuStack(Component):
             from pulumi_gpuyard.gcp.members import Members
 
             Members("members", plan, cloud=self.cloud, opts=parent.child())
+        Departures.watch().delete(plan, state, parent)
         self.outputs = self._outputs()
         self.register_outputs({OUTPUT: json.dumps(prepared, sort_keys=True)})
 

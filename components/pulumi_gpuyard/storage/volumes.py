@@ -6,7 +6,7 @@ import pulumi
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.model.names import digest
-from gpuyard.model.plan import VolumePlan
+from gpuyard.model.plan import Plan, VolumePlan
 from gpuyard.model.retention import keeps_network
 from gpuyard.teardown.guards import volume_notices
 from pulumi_gpuyard.assembly.arguments import keys_of, later, merged, when_known
@@ -41,6 +41,10 @@ class Volume(TypedComponent):
         site, own = self.cluster.site, {"volumes": {name: keys}}
         self.sections = merged(self.cluster.sections, own)
         plan = site.planner.now(self.sections, own=("volumes", name))
+        if name in plan.deleted_volumes:
+            self._delete(site, name, plan, opts)
+            self.finish(own, name=self.name, claim=self.claim)
+            return
         volume, wiring = plan.volumes[name], site.wiring
         _require_support(site, volume)
         # Another volume may own what this one only uses. `Departures` sees to it if that one has left.
@@ -54,7 +58,7 @@ class Volume(TypedComponent):
 
         known = site.planner.later(self.sections)
         late = known.apply(lambda each: each.volumes[name]) if known else None
-        Departures.watch().add(late or volume)
+        Departures.watch().add(plan.cluster, late or volume)
         if late:
             site.buckets[volume.name] = late.apply(lambda each: each.name)
         elif wiring.cloud and volume.spec.kind != "claim":
@@ -69,6 +73,15 @@ class Volume(TypedComponent):
         self.name = storage.name if isinstance(storage, Bucket) else ready.apply(lambda each: each.name)
         self.claim = ready.apply(lambda _: wiring.claims[name].name)
         self.finish(when_known(own) or own, name=self.name, claim=self.claim)
+
+    def _delete(self, site: Site, name: str, plan: Plan, opts: pulumi.ResourceOptions | None) -> None:
+        """Registers a volume with `delete`, which has no children."""
+        volume = plan.deleted_volumes[name]
+        self.join(site, "volumes", name)
+        super().__init__(name, opts)
+        Departures.watch().add(plan.cluster, volume)
+        Departures.watch().delete(plan, site.stored, self)
+        self.name, self.claim = pulumi.Output.from_input(volume.name), pulumi.Output.from_input(volume.claim)
 
 
 class BucketVolume(Volume):

@@ -8,6 +8,7 @@ from urllib.parse import quote
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.google_rest import CONNECTIONS, GoogleError, GoogleRest, Object
 from gpuyard.model.assets import Asset, AssetKind
+from gpuyard.model.retention import DISK_LABEL
 
 _APIS = {"filestore": "file", "lustre": "lustre", "repository": "artifactregistry"}
 _SERVICES_PEERING = "servicenetworking-googleapis-com"
@@ -26,7 +27,9 @@ class GoogleProject:
         return self._asset(kind, found) if found else None
 
     def everywhere(self, kind: AssetKind) -> list[Asset]:
-        """Returns all that the project has of one kind, in every location."""
+        """Returns all that the project has of one kind, in every location. Its claims are the kept disks."""
+        if kind == "claim":
+            return [each for each in self.disks() if DISK_LABEL in each.labels]
         if kind == "bucket":
             found = self._rest.items("storage", "b", "items", project=self.project)
         elif kind == "network":
@@ -36,6 +39,18 @@ class GoogleProject:
         else:
             found = self._rest.items(_APIS[kind], f"{self._path}/locations/-/instances", "instances")
         return [self._asset(kind, each) for each in found]
+
+    def disks(self) -> list[Asset]:
+        """Returns the disks that were made for claims, on any cluster."""
+        pages = self._rest.pages("compute", f"{self._path}/aggregated/disks")
+        places = (place for page in pages for place in (page.get("items") or {}).values())
+        found = (Asset.from_disk(self.project, each) for place in places for each in place.get("disks") or ())
+        return list(filter(None, found))
+
+    def label_disk(self, disk: Asset, labels: dict[str, str]) -> None:
+        found = self._rest.call("GET", "compute", disk.id)
+        body = {"labels": found.get("labels", {}) | labels, "labelFingerprint": found["labelFingerprint"]}
+        self._compute("POST", f"{disk.id}/setLabels", body, zone=disk.location)
 
     def measure(self, bucket: str) -> tuple[int, bool]:
         """Returns the bytes in a bucket, and whether every object was counted."""
@@ -50,6 +65,8 @@ class GoogleProject:
             self._delete_bucket(asset.name)
         elif asset.kind == "network":
             self._delete_network(asset)
+        elif asset.disk:
+            self._compute("DELETE", asset.id, zone=asset.location)
         else:
             snapshots_too = {"force": "true"} if asset.kind == "filestore" else {}
             api = _APIS[asset.kind]
@@ -98,6 +115,6 @@ class GoogleProject:
             self._compute("DELETE", addresses.id)
         self._compute("DELETE", network.id)
 
-    def _compute(self, method: str, path: str, body: Object | None = None) -> None:
+    def _compute(self, method: str, path: str, body: Object | None = None, zone: str = "") -> None:
         operation = self._rest.call(method, "compute", path, body)
-        self._rest.finish("compute", operation, f"{self._path}/global/operations/")
+        self._rest.finish("compute", operation, f"{self._path}/{f'zones/{zone}' if zone else 'global'}/operations/")

@@ -16,7 +16,7 @@ from gpuyard.catalog.zones import region_of
 from gpuyard.clients.gke import read_cluster
 from gpuyard.clients.google_login import GoogleLogin
 from gpuyard.clients.google_project import GoogleProject
-from gpuyard.clients.google_rest import GoogleRest
+from gpuyard.clients.google_rest import GoogleError, GoogleRest
 from gpuyard.clients.kube import Kube, KubeError
 from gpuyard.model.assets import FILE_SYSTEMS, Asset, AssetKind
 from gpuyard.model.cluster_facts import ClusterAddress
@@ -24,12 +24,13 @@ from gpuyard.model.google_types import NETWORK
 from gpuyard.model.names import OWNER_LABEL, is_owner
 from gpuyard.model.plan import Draft
 from gpuyard.model.state import StackState
+from gpuyard.monitor.connection import kube_of, providers_in
 from gpuyard.monitor.stacks import FoundStack, engine_of, find_stack
 from gpuyard.resolve.cost import Money
 from gpuyard.spec.config import StackConfig
 from gpuyard.spec.project import Project
 
-_AT_GOOGLE: tuple[AssetKind, ...] = ("bucket", *FILE_SYSTEMS, "repository", "network")
+_AT_GOOGLE: tuple[AssetKind, ...] = ("bucket", *FILE_SYSTEMS, "repository", "network", "claim")
 _CLAIMS = "persistentvolumeclaims"
 
 
@@ -56,14 +57,15 @@ class KeptItem:
     @property
     def address(self) -> str:
         """A name that no other item has."""
-        return "/".join(filter(None, (self.asset.kind, self.asset.location, self.asset.name)))
+        return "/".join(filter(None, (self.asset.kind, self.asset.location, self.asset.name, self.asset.disk)))
 
     @property
     def per_month(self) -> Money:
         asset = self.asset
         if asset.kind == "network":
             return Money()
-        rate = prices.gib_per_month("-".join(filter(None, (asset.kind, asset.tier))), region_of(asset.location))
+        item = asset.tier if asset.disk else "-".join(filter(None, (asset.kind, asset.tier)))
+        rate = prices.gib_per_month(item, region_of(asset.location))
         if rate is None or asset.size is None:
             return Money.of(None, str(asset))
         return Money(rate * asset.size / GIB, frozenset() if self.counted_whole else frozenset({str(asset)}))
@@ -82,7 +84,7 @@ class Leftovers:
         matches = [
             each
             for each in self.items
-            if name in (each.asset.name, f"{each.asset.kind}/{each.asset.name}", each.address)
+            if name in (each.asset.name, f"{each.asset.kind}/{each.asset.name}", each.address, each.asset.disk or None)
         ]
         if not matches:
             cause = f"Nothing was deleted: {self.stack} has left nothing named {name} in {listing(self.searched)}."
@@ -163,12 +165,29 @@ class _Search:
                     failed[kind] = error
             if len(failed) == len(lists):
                 raise failed["bucket"]
+            if _is_forbidden(failed.get("claim")) and self.drafts and not self._names_a_claim():
+                del failed["claim"]  # with no right to list disks, no update could have kept one
             self.found.problems += [f"Cannot look for a kept {kind}: {error}" for kind, error in failed.items()]
             items = [
-                KeptItem(each, partial(google.delete, each), why_it_stays=self._in_use(each, everything, set(failed)))
+                KeptItem(
+                    each, partial(self._delete, google, each), why_it_stays=self._in_use(each, everything, set(failed))
+                )
                 for each in self._left(everything, google.project)
             ]
             self.found.items += threads.map(partial(_measured, google), items) if measure else items
+
+    def _names_a_claim(self) -> bool:
+        return any(each.spec.kind == "claim" and each.keep for draft in self.drafts for each in draft.volumes.values())
+
+    def _delete(self, google: GoogleProject, asset: Asset) -> None:
+        """Deletes something at Google. A disk whose claim is still on the stack's cluster goes with that claim."""
+        for provider in providers_in(self.state) if asset.disk else ():
+            kube = kube_of(provider)
+            for claim in kube.list(_CLAIMS, labelSelector=f"{OWNER_LABEL}={asset.owner}"):
+                if claim["spec"].get("volumeName") == asset.disk:
+                    kube.delete(_CLAIMS, claim, preconditions={"uid": claim["metadata"]["uid"]})
+                    return
+        google.delete(asset)
 
     def on_found_cluster(self, address: ClusterAddress) -> None:
         """Looks for claims on a GKE cluster with `existing`. One that has gone holds none."""
@@ -216,8 +235,14 @@ class _Search:
         return None
 
 
+def _is_forbidden(error: GpuyardError | None) -> bool:
+    return isinstance(error, GoogleError) and error.status == 403
+
+
 def _may_be(held: Asset, live: Asset) -> bool:
     """Tells whether a state's entry is this asset. When in doubt it is, so that it cannot be deleted."""
+    if live.disk:
+        return (held.kind, held.name) == (live.kind, live.name) and held.owner in ("", live.owner)
     same_place = held.kind == "bucket" or (held.location in ("", live.location) and held.project in ("", live.project))
     return (held.kind, held.name) == (live.kind, live.name) and same_place
 

@@ -1,5 +1,6 @@
 """Something that a stack makes and that may outlive it, whether Google, a cluster or a state tells of it."""
 
+import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -21,7 +22,7 @@ class Asset:
     kind: AssetKind
     name: str
     location: str = ""
-    """A region or a zone; for a claim, its namespace."""
+    """A region or a zone; for a claim, its namespace, or the zone of its `disk`."""
     project: str = ""
     labels: Mapping[str, str] = field(default_factory=dict)
     size: int | None = None
@@ -32,6 +33,8 @@ class Asset:
     ip_range: str = ""
     kms_key: str = ""
     """Empty for Google's own key. For a bucket, the key of new objects."""
+    disk: str = ""
+    """The name of a claim's disk, if the claim was found as one at Google. `tier` is then the disk's type."""
 
     @classmethod
     def from_google(cls, kind: AssetKind, name: str, location: str, project: str, fields: Properties) -> "Asset":
@@ -61,6 +64,18 @@ class Asset:
         return cls("claim", metadata["name"], metadata.get("namespace", ""), "", labels, _bytes(asked.get("storage")))
 
     @classmethod
+    def from_disk(cls, project: str, disk: Properties) -> "Asset | None":
+        """Returns the claim that a zonal disk was made for, which GKE's driver writes into its description."""
+        try:
+            name = json.loads(disk["description"])["kubernetes.io/created-for/pvc/name"]
+            zone = last_step(disk["zone"])
+        except (ValueError, LookupError, TypeError):
+            return None
+        key = plain(_first(disk.get("diskEncryptionKey")).get("kmsKeyName")).partition("/cryptoKeyVersions/")[0]
+        labels, count = disk.get("labels") or {}, int(disk["sizeGb"]) * GIB
+        return cls("claim", name, zone, project, labels, count, last_step(disk["type"]), kms_key=key, disk=disk["name"])
+
+    @classmethod
     def from_state(cls, resource: Resource) -> "Asset | None":
         """Returns the storage that an entry of a state stands for, or None if it holds no data."""
         if not (stored := stored_data(resource)):
@@ -77,7 +92,9 @@ class Asset:
 
     @property
     def id(self) -> str:
-        """What its provider calls it. For all but a bucket and a claim, that is also its path in Google's API."""
+        """What its provider calls it. Except for a bucket and a claim with no `disk`, that is its path at Google."""
+        if self.disk:
+            return f"projects/{self.project}/zones/{self.location}/disks/{self.disk}"
         located, whole = f"projects/{self.project}/locations/{self.location}", f"projects/{self.project}/global"
         return {
             "bucket": self.name,

@@ -454,6 +454,8 @@ class Draft(TupleMethods):
     builds: dict[KeyPath, BuildPlan] = field(default_factory=dict)
     """The images to build, by the key that asks for each."""
     teams: dict[str, TeamPlan] = field(default_factory=dict)
+    deleted_volumes: dict[str, VolumePlan] = field(default_factory=dict)
+    """The volumes with `delete: true`. They are not in `volumes`, so nothing makes, mounts or prices them."""
 
     def pull_secrets(self) -> tuple[str, ...]:
         return tuple(each.name for each in self.registries.values() if each.spec.kind == "private")

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gpuyard.model import google_types
-from gpuyard.model.names import ON_DESTROY_LABEL, STATIC_CLASS
-from gpuyard.model.plan import Draft, VolumePlan
+from gpuyard.model.names import ON_DESTROY_LABEL, OWNER_LABEL, STATIC_CLASS
+from gpuyard.model.plan import ClusterPlan, Draft, VolumePlan
 from gpuyard.model.state import Resource
 from gpuyard.spec.policies import Registry
 from gpuyard.spec.volumes import Volume
@@ -22,6 +22,8 @@ RUN_CODE_DAYS = 93
 """How long the large code of submitted runs is kept. An archive is used again only within its calendar month."""
 KEPT_SELECTOR = f"{ON_DESTROY_LABEL}!=delete"
 """Selects the claims that must survive: a stack's kept ones, and any that someone else made."""
+DISK_LABEL = "gpuyard-volume"
+"""On the disk of a kept claim. The owner's label is not enough, since GKE may copy a cluster's to any of its disks."""
 _KINDS: dict[str, DataKind] = {
     google_types.BUCKET: "bucket",
     google_types.FILESTORE: "filestore",
@@ -66,7 +68,7 @@ class Stored:
 
 
 def keeps_volume(spec: Volume) -> bool:
-    return spec.existing or spec.on_destroy != "delete"
+    return spec.existing or not (spec.delete or spec.on_destroy == "delete")
 
 
 def keeps_registry(spec: Registry) -> bool:
@@ -85,6 +87,11 @@ def keeps_namespace(plan: Draft) -> bool:
     return not plan.cluster.owned and (bool(plan.cluster.spec.namespace and not plan.cluster.team) or kept_claim)
 
 
+def disk_labels(cluster: ClusterPlan) -> dict[str, str]:
+    """Returns the labels by which a claim's disk is found once the stack's own cluster has gone."""
+    return {OWNER_LABEL: cluster.names.owner, DISK_LABEL: "claim"}
+
+
 def is_labelled_for_deletion(labels: Mapping[str, str]) -> bool:
     return labels.get(ON_DESTROY_LABEL) == "delete"
 
@@ -95,7 +102,7 @@ def declared_data(plan: Draft) -> dict[Storage, Declared]:
         Storage("repository", each.name): Declared(f"registries.{key}", keeps_registry(each.spec))
         for key, each in plan.registries.items()
     }
-    for key, volume in plan.volumes.items():
+    for key, volume in (plan.deleted_volumes | plan.volumes).items():
         found[Storage(volume.spec.kind, volume.name)] = Declared(f"volumes.{key}", volume.keep, volume)
     return found
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gpuyard.catalog.disks import BALANCED, DISK_CLASSES, DYNAMIC_CLASS, HYPERDISK, attaches
+from gpuyard.catalog.disks import BALANCED, DISK_CLASSES, DYNAMIC, DYNAMIC_CLASS, HYPERDISK, attaches
 from gpuyard.catalog.hardware import Machine
 from gpuyard.model.plan import ClusterPlan, Draft, PodPlan, VolumePlan, WorkloadPlan
 
@@ -53,19 +53,34 @@ def is_planned_alone(plan: Draft) -> bool:
     return plan.config.scope is not None
 
 
-def own_class(cluster: ClusterPlan, disk: str) -> str:
-    """Returns the name of the stack's own storage class for this kind of disk."""
-    return f"{cluster.names.prefix}-{disk}"
+def own_class(cluster: ClusterPlan, disk: str, kept: bool = False) -> str:
+    """Returns the name of the stack's own storage class for this kind of disk. A `kept` one labels its disks."""
+    return f"{cluster.names.prefix}-{disk}{'-kept' * kept}"
 
 
 def own_disks(cluster: ClusterPlan) -> dict[str, str]:
     """Returns the kind of disk of each class that the stack may have, by the class's name."""
-    return {own_class(cluster, disk): disk for disk in (BALANCED, HYPERDISK)}
+    disks = (*DISK_CLASSES.values(), HYPERDISK, DYNAMIC)
+    return {own_class(cluster, disk, kept): disk for disk in disks for kept in (False, True)}
+
+
+def labels_its_disks(cluster: ClusterPlan, name: str | None) -> bool:
+    return any(name == own_class(cluster, disk, kept=True) for disk in own_disks(cluster).values())
+
+
+def serves_as(cluster: ClusterPlan, name: str | None, written: str) -> bool:
+    """Tells whether a claim's class is the one that the user named, or the stack's own for the same kind of disk."""
+    disk = own_disks(cluster).get(name or "")
+    return name == written or (disk is not None and (written == DYNAMIC_CLASS or disk == DISK_CLASSES.get(written)))
 
 
 def class_of(plan: Draft, volume: VolumePlan) -> str | None:
-    """Returns the class that a new claim asks for. GKE has none for a Hyperdisk, or for a key of your own."""
-    disk = None if volume.spec.storage_class else disk_of(plan, volume)
-    if disk and (disk == HYPERDISK or plan.cluster.spec.kms_key):
-        return own_class(plan.cluster, disk)
-    return volume.spec.storage_class
+    """Returns the class that a new claim asks for.
+
+    GKE has none for a Hyperdisk, for a key of your own, or for the labels by which a kept disk is found again.
+    """
+    cluster, written, disk = plan.cluster, volume.spec.storage_class, disk_of(plan, volume)
+    kept = volume.keep and cluster.owned
+    if disk and (kept or cluster.spec.kms_key or (disk == HYPERDISK and not written)):
+        return own_class(cluster, DYNAMIC if written == DYNAMIC_CLASS else disk, kept)
+    return written

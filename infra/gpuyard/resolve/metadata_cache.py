@@ -1,7 +1,7 @@
 """How long a mounted bucket remembers a file's size and version.
 
-gcsfuse's default is 60 seconds, but for ever on Google's largest GPU machines. There, a rank that starts again in the
-same pod would go on seeing the checkpoint that it first saw. So a stack with such machines always gives the time.
+gcsfuse's default is 60 seconds, and for ever on Google's largest GPU machines. Meanwhile a rank would see the old
+checkpoint that another has replaced. So a bucket that pods write to remembers nothing.
 """
 
 import re
@@ -18,9 +18,14 @@ def caches_for_ever(pools: Iterable[PoolPlan]) -> bool:
     return any(_CACHES_FOR_EVER.fullmatch(pool.machine_type or "") for pool in pools)
 
 
-def with_expiry(volume: VolumePlan) -> VolumePlan:
-    """Adds the time to a bucket's mount options, unless they set it."""
-    if volume.spec.kind != "bucket" or any(map(_SETS_THE_TIME.fullmatch, volume.mount_options)):
+def with_expiry(volume: VolumePlan, for_ever: bool) -> VolumePlan:
+    """Adds the time to a bucket's mount options, unless they set it. `for_ever` is what the machines would do."""
+    spec = volume.spec
+    written_to = spec.profile == "checkpoints" or not spec.read_only
+    if (
+        spec.kind != "bucket"
+        or not (written_to or for_ever)
+        or any(map(_SETS_THE_TIME.fullmatch, volume.mount_options))
+    ):
         return volume
-    seconds = 0 if volume.spec.profile == "checkpoints" else 60
-    return replace(volume, mount_options=(*volume.mount_options, f"metadata-cache:ttl-secs:{seconds}"))
+    return replace(volume, mount_options=(*volume.mount_options, f"metadata-cache:ttl-secs:{0 if written_to else 60}"))

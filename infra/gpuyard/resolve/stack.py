@@ -30,11 +30,12 @@ def resolve(spec: StackSpec, config: StackConfig, kinds: Kinds) -> Draft:
     }
     teams = resolve_teams(spec, cluster)
     volumes = {key: with_team(resolve_volume(key, volume, cluster), teams) for key, volume in spec.volumes.items()}
-    if config.scope or caches_for_ever(pools.values()):  # a typed component's volume is made before its pools are known
-        volumes = {key: with_expiry(volume) for key, volume in volumes.items()}
+    for_ever = bool(config.scope) or caches_for_ever(pools.values())  # a typed volume is made before its pools
+    deleted = {key: volume for key, volume in volumes.items() if volume.spec.delete}
+    volumes = {key: with_expiry(volume, for_ever) for key, volume in volumes.items() if key not in deleted}
     registries = {key: _registry(key, spec, cluster) for key in spec.registries}
     queues = resolve_queues(spec, cluster, pools, teams)
-    plan = Draft(config, spec, known, cluster, pools, volumes, {}, registries, queues, {}, teams=teams)
+    plan = Draft(config, spec, known, cluster, pools, volumes, {}, registries, queues, {}, {}, teams, deleted)
     builds = resolve_builds(plan)
     cluster = replace(cluster, mirror=resolve_mirror(registries, builds, resolve_code_store(plan)))
     plan = replace(plan, cluster=cluster, builds=builds)

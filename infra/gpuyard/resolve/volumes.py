@@ -9,6 +9,7 @@ from gpuyard.model.names import digest
 from gpuyard.model.plan import ClusterPlan, VolumePlan
 from gpuyard.model.retention import keeps_volume
 from gpuyard.resolve.claims import is_disk_class
+from gpuyard.resolve.google_patch import patch_of, value_at
 from gpuyard.spec.volumes import Volume
 
 RANGES = {"nodes": "10.0.0.0/20", "services": "10.1.0.0/20", "lustre": "10.3.0.0/20", "pods": "10.64.0.0/12"}
@@ -57,14 +58,17 @@ def resolve_volume(key: str, spec: Volume, cluster: ClusterPlan) -> VolumePlan:
     )
 
 
+def patched_soft_delete(spec: Volume) -> int | None:
+    seconds = value_at(patch_of("bucket", spec.patch), "softDeletePolicy.retentionDurationSeconds")
+    return seconds if isinstance(seconds, int) else None
+
+
 def _soft_delete(volume: VolumePlan) -> int | None:
     """Returns a new bucket's soft delete. It bills each overwritten byte, so only data that stays put gets it."""
     spec = volume.spec
     if spec.existing:
         return None
-    policy = spec.patch.get("softDeletePolicy")
-    patched = policy.get("retentionDurationSeconds") if isinstance(policy, dict) else None
-    if isinstance(patched, int):
+    if (patched := patched_soft_delete(spec)) is not None:
         return patched
     if spec.soft_delete is not None:
         return spec.soft_delete

@@ -82,8 +82,8 @@ def compare(project: Project, base: str, stack: str | None = None, preview: bool
             change = replace(change, steps=steps, dangers=[*refusals(after.plan(), state_of(was)), *risks])
         if preview and after and change.ok:
             change = _previewed(change, project, stack or change.name)
-        harm = [*dangers(change.steps or []), *displaced_workspaces(_valid(before), change.steps or [])]
-        results.append(replace(change, dangers=[*change.dangers, *harm]))
+        harm = [*dangers(change.steps or [], _valid(after)), *displaced_workspaces(_valid(before), change.steps or [])]
+        results.append(replace(change, dangers=list(dict.fromkeys([*change.dangers, *harm]))))
     return results
 
 

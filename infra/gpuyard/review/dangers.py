@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from gpuyard.base.keys import dotted
+from gpuyard.model.assets import Asset
 from gpuyard.model.google_types import CLUSTER, NODE_POOL
 from gpuyard.model.names import ROLE_LABEL, TEAM_LABEL, WORKLOAD_LABEL
 from gpuyard.model.plan import Draft
@@ -13,6 +14,7 @@ from gpuyard.review.replacing import PRIVATE_NODES, changed_paths, recreates_nod
 from gpuyard.rules.patch import patch_risks
 from gpuyard.teardown.guards import storage_notices
 from gpuyard.teardown.moves import moves
+from gpuyard.teardown.storage_edits import deleted_by
 from gpuyard.teardown.workspaces import LOSS, is_workspace
 
 _UNSEEN_MOVES = ("cluster.context", "cluster.existing", "cluster.nodeAccount")
@@ -25,9 +27,9 @@ _WORKLOADS = {
 }
 
 
-def dangers(steps: list[Step]) -> list[str]:
+def dangers(steps: list[Step], plan: Draft | None = None) -> list[str]:
     """Describes the dangerous steps, the gravest first. Names are in backticks, and are all of a validated form."""
-    found = [*_data(steps), *_cluster(steps)]
+    found = [*_data(steps, plan), *_cluster(steps)]
     if not any(step.token == CLUSTER and step.op in ("replace", "delete") for step in steps):
         found += _pools(steps)
     return [*found, *_charts(steps), *_teams(steps), *_workloads(steps)]
@@ -65,18 +67,24 @@ def refusals(plan: Draft, state: StackState) -> list[str]:
 
 
 def new_risks(before: Draft | None, after: Draft) -> list[str]:
-    """Describes what a new or edited `patch` can do to data, or to a destroy."""
+    """Describes what a new or edited `patch` can do to data or to a destroy, and each new `delete: true`."""
     fresh = patch_risks(after) - (patch_risks(before) if before else set())
-    return sorted(f"With `{dotted(path)}`, {risk}." for path, risk in fresh)
+    earlier = {(each.spec.kind, each.name) for each in before.deleted_volumes.values()} if before else set()
+    deleted = {(each.spec.kind, each.name) for each in after.deleted_volumes.values()} - earlier
+    return [
+        *(f"Deletes the {kind} `{name.replace('`', '')}` and all its data." for kind, name in sorted(deleted)),
+        *sorted(f"With `{dotted(path)}`, {risk}." for path, risk in fresh),
+    ]
 
 
-def _data(steps: list[Step]) -> Iterator[str]:
+def _data(steps: list[Step], plan: Draft | None) -> Iterator[str]:
     for step in steps:
         before, after = stored_data(step.old), stored_data(step.new)
         if not before or step.op in ("create", "import"):
             continue
         thing = f"the {before.storage.kind} `{before.storage.name}`"
-        if step.op in ("delete", "replace") and not before.kept:
+        asked = plan and deleted_by(plan, Asset(before.storage.kind, before.storage.name))
+        if step.op in ("delete", "replace") and (asked or not before.kept):
             yield f"Deletes {thing} and all its data."
         elif step.op in ("delete", "replace"):
             yield f"Stops using {thing}. It stays, with its data, and goes on billing."

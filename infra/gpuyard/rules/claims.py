@@ -50,15 +50,14 @@ def _class(plan: Draft, path: KeyPath, volume: VolumePlan, disk: str | None) -> 
             at = (*path, "accessMode")
             message = f"{name or 'the default class'} makes a disk, which only one node can mount at a time"
             yield CLASS.error(at, message, f"or use {_SHARED_KINDS}", {at: None})
-        elif name and cluster.spec.kms_key:
-            message = f"{name} leaves the disk under Google's own key, not cluster.kmsKey"
-            yield CLASS.warning(at, message, "and gpuyard makes a class with your key", {at: None})
     elif not name or not cluster.on_gke or cluster.spec.existing:
         return
     elif name in FILESTORE_CLASSES:
         message = f"{name} needs GKE's Filestore driver, which makes its share on the network called default"
         edit: Edit = {(*path, "kind"): "filestore", at: None, (*path, "accessMode"): None, (*path, "size"): None}
-        yield CLASS.warning(at, message, "which puts a share of 1Ti on the cluster's network", edit)
+        on_default = cluster.spec.network and cluster.spec.network.name.rpartition("/")[2] == "default"
+        report = CLASS.warning if on_default else CLASS.error
+        yield report(at, message, "which puts a share of 1Ti on the cluster's network", edit)
     elif not plan.spec.declared("charts"):  # a chart may bring a class
         known = (*DISK_CLASSES, DYNAMIC_CLASS)
         message = f"a new GKE cluster has {listing(known, 'and')}, so the claim waits until you create {name}"

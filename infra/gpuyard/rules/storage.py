@@ -5,18 +5,21 @@ from collections.abc import Iterator
 from gpuyard.base.findings import Finding, Rule
 from gpuyard.base.keys import KeyPath
 from gpuyard.base.text import listing
-from gpuyard.base.units import size
+from gpuyard.base.units import duration, size
 from gpuyard.catalog.filesystems import TIERS
 from gpuyard.model.plan import Draft, PodPlan, VolumePlan, WorkloadPlan
-from gpuyard.resolve.volumes import option_name
-from gpuyard.spec.entries import MISSING_KEY
+from gpuyard.resolve.claims import disk_of
+from gpuyard.resolve.volumes import option_name, patched_soft_delete
+from gpuyard.spec.entries import BAD_VALUE, MISSING_KEY
 
 VOLUME_KEY = Rule("volume-key", "A key must apply to this kind of volume.", fatal=True)
 VOLUME_SIZE = Rule("volume-size", "A file system or a disk comes only in certain sizes.")
 OPTION = Rule("mount-option", "The FUSE driver refuses some options, and parallel downloads without a cache.")
 MOUNT = Rule("mount", "A pod has one mount per path, and writes only where the volume allows it.", fatal=True)
 SHARED = Rule("shared-claim", "A claim that one node mounts at a time cannot serve pods on several.")
+DELETED = Rule("deleted-volume", "Nothing may use a volume that has `delete: true`.", fatal=True)
 
+_SOFT_DELETE = range(7 * 86400, 90 * 86400 + 1)
 _FILE_SYSTEMS = ("filestore", "lustre")
 _KEYS = {
     "size": (*_FILE_SYSTEMS, "claim"),
@@ -26,6 +29,7 @@ _KEYS = {
     "storageClass": ("claim",),
     "accessMode": ("claim",),
     "profile": ("bucket",),
+    "softDelete": ("bucket",),
     "copyFrom": (*_FILE_SYSTEMS, "claim"),
     "mountOptions": (*_FILE_SYSTEMS, "bucket"),
 }
@@ -41,6 +45,9 @@ def check(plan: Draft) -> Iterator[Finding]:
         yield from _on_destroy(plan, path, volume)
         if volume.spec.kind == "bucket":
             yield from _options(path, volume)
+            yield from _soft_delete(path, volume)
+    for volume in plan.deleted_volumes.values():
+        yield from _deleted(plan, volume)
     for workload, pod in plan.pods():
         if not pod.helper:
             yield from _mounts(plan, workload, pod)
@@ -74,12 +81,44 @@ def _on_destroy(plan: Draft, path: KeyPath, volume: VolumePlan) -> Iterator[Find
     if spec.existing:
         if spec.on_destroy == "delete":
             yield VOLUME_KEY.error(at, "gpuyard never deletes what it did not create", edit={at: None})
-    elif spec.kind == "claim" and plan.cluster.owned and spec.on_destroy != "delete":
-        message = "a claim on GKE is deleted with its cluster; to keep the data, use a bucket or filestore"
-        yield VOLUME_KEY.error(at, message, edit={at: "delete"})
+    elif spec.kind == "claim" and plan.cluster.owned and volume.keep and not disk_of(plan, volume):
+        message = f"only a disk outlives the stack's cluster, and {spec.storage_class} is not one of GKE's disk classes"
+        yield VOLUME_KEY.error(at, message, "or to keep the data, use a bucket or filestore", {at: "delete"})
     elif spec.kind in TIERS and not spec.on_destroy:
         message = f"set onDestroy to keep or delete: a kept {spec.kind} of {size(volume.size)} bills every month"
         yield MISSING_KEY.error(at, message, "or delete", {at: "keep"})
+
+
+def _soft_delete(path: KeyPath, volume: VolumePlan) -> Iterator[Finding]:
+    spec, at, seconds = volume.spec, (*path, "softDelete"), volume.soft_delete
+    if spec.soft_delete is not None and spec.existing:
+        yield VOLUME_KEY.error(at, "gpuyard never changes a bucket that is `existing`", edit={at: None})
+    elif spec.soft_delete is not None and patched_soft_delete(spec) is not None:
+        yield VOLUME_KEY.error(at, "this bucket's patch sets soft delete too", "or remove it there", {at: None})
+    elif seconds and seconds not in _SOFT_DELETE:
+        message = f"Google's soft delete is off, or lasts from 7d to 90d, not {duration(seconds)}"
+        if spec.soft_delete is None:
+            yield BAD_VALUE.error((*path, "patch"), message, "remove softDeletePolicy, and use the key softDelete")
+        else:
+            yield BAD_VALUE.error(at, message, "or 0s for off", {at: "7d" if seconds < _SOFT_DELETE[0] else "90d"})
+
+
+def _deleted(plan: Draft, volume: VolumePlan) -> Iterator[Finding]:
+    key, kind, at = volume.key, volume.spec.kind, ("volumes", volume.key, "delete")
+    if volume.spec.existing:
+        yield VOLUME_KEY.error(at, "gpuyard never deletes what it did not create", edit={at: None})
+        return
+    uses = [pod.at("volumes") for _, pod in plan.pods() if any(each.name == key for each in pod.spec.volumes)]
+    uses += [("teams", name, "volumes") for name, team in plan.spec.teams.items() if key in team.volumes]
+    uses += [("cluster", "codeVolume")] * (plan.cluster.spec.code_volume == key)
+    for other in plan.volumes.values():
+        if (other.spec.kind, other.name) == (kind, volume.name):
+            uses.append(("volumes", other.key, "name"))
+        if kind == "bucket" and f"{other.spec.copy_from}/".startswith(f"gs://{volume.name}/"):
+            uses.append(("volumes", other.key, "copyFrom"))
+    for path in uses:
+        message = f"this uses the {kind} of volumes.{key}, which has `delete: true`"
+        yield DELETED.error(path, message, f"stop using it here, or remove volumes.{key}.delete")
 
 
 def _options(path: KeyPath, volume: VolumePlan) -> Iterator[Finding]:

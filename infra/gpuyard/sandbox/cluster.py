@@ -4,11 +4,12 @@ import contextlib
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import yaml
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.clients.kube import KubeError, Object, Unreachable, holds, name_of
+from gpuyard.clients.kube import Kube, KubeError, Object, Unreachable, holds, name_of
 from gpuyard.clients.tool_cache import conda_prefix
 from gpuyard.model.plan import Draft
 from gpuyard.sandbox import tools
@@ -21,6 +22,7 @@ from gpuyard.sandbox.nodes import from_existing_pool
 from gpuyard.sandbox.operators import OperatorProcesses
 from gpuyard.sandbox.scratch import Scratch
 
+_NO_DISK = {"csi": {"driver": "sandbox", "volumeHandle": "none"}}
 _GKE_KINDS = {
     "ComputeClass": "cloud.google.com",
     "Network": "networking.gke.io",
@@ -36,6 +38,8 @@ class LocalCluster:
         self.kubelet = Kubelet(plane, scratch, self._operators)
         self.failure: Exception | None = None
         """Why the loop ended, if it did."""
+        self.provision: Callable[[Kube], None] = partial(provision_claims, source=lambda _: _NO_DISK)
+        """Takes one step as the cluster's storage driver."""
         self._note = note
         self._noted: set[tuple[str, str]] = set()
         self._preinstalled: set[str] = set()
@@ -134,7 +138,7 @@ class LocalCluster:
                         self.kubelet.step(pods)
                     self._note_queueing()
                     self.autoscaler.step(pods)
-                    provision_claims(self.kube, lambda _: {"csi": {"driver": "sandbox", "volumeHandle": "none"}})
+                    self.provision(self.kube)
             except Exception as error:
                 if not self._stopped.is_set() and not self._scratch.closed:
                     self.failure = (

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from gpuyard.model.names import OWNER_LABEL, SIMULATED_VARIABLE
 from gpuyard.model.plan import Draft
 from gpuyard.plan import check_file
 from gpuyard.resolve.charts import charts_of
+from gpuyard.resolve.claims import users_of
 from gpuyard.sandbox import tools
 from gpuyard.sandbox.admission import FuseWebhook
 from gpuyard.sandbox.bridge import terraform
@@ -26,6 +28,7 @@ from gpuyard.sandbox.control_plane import ControlPlane, kubeconfig, new_token
 from gpuyard.sandbox.gateway import Gateway
 from gpuyard.sandbox.google.cloud import Google
 from gpuyard.sandbox.google.existing import add_existing
+from gpuyard.sandbox.google.store import step_of
 from gpuyard.sandbox.google_cloud import connect
 from gpuyard.sandbox.project_copy import ProjectCopy
 from gpuyard.sandbox.scratch import Scratch
@@ -105,6 +108,10 @@ class Sandbox:
         for each in guests:
             running.add_existing_claims(each)
         plan = plans[0] if plans else None
+        project = step_of(cluster["selfLink"], "projects")
+        running.provision = partial(
+            self.google.disks.drive, project=project, zone=partial(_zone_of, plans, cluster["locations"][0])
+        )
         endpoint = f"{running.plane.name}.{DOMAIN}"
         self.gateway.routes[endpoint] = running.plane.port
         self._contexts[running.plane.name] = (running, plan.cluster.namespace if plan else "default")
@@ -188,6 +195,13 @@ class Sandbox:
         contexts = {name: (cluster.plane.port, namespace) for name, (cluster, namespace) in self._contexts.items()}
         config = kubeconfig(contexts, [EXISTING, *contexts][-1], self._certificates.authority, self._token)
         self.copy.kubeconfig.write_text(json.dumps(config))
+
+
+def _zone_of(plans: list[Draft], home: str, claim: str) -> str:
+    """Returns a zone in which a claim's pods can run. GKE would wait for the first of them, and take its zone."""
+    volumes = [(plan, each) for plan in plans for each in plan.volumes.values() if each.claim == claim]
+    zones = [set(pod.pool.zones) for plan, each in volumes for _, pod in users_of(plan, each) if pod.pool.zones]
+    return min(set.intersection(*zones) if zones else (), default=home)
 
 
 def _operators_for(plan: Draft) -> set[str]:

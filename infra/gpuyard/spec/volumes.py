@@ -24,6 +24,15 @@ def _relative(path: str) -> str:
     return clean
 
 
+def _not_a_url(name: str) -> str:
+    if "://" in name and not name.lower().startswith("gs://"):
+        raise Invalid(
+            f"{name} is not in Google Cloud Storage, and only Google's buckets can be mounted",
+            "copy the data to a Google bucket and name that, or drop the volume and have the job download it",
+        )
+    return name
+
+
 AbsolutePath = Annotated[str, AfterValidator(_absolute)]
 SubPath = Annotated[str, AfterValidator(_relative)]
 _IpRange = Annotated[
@@ -45,7 +54,7 @@ class Volume(Model):
     """Mount this folder instead of the whole volume."""
     mount_options: Annotated[list[Word], OneOrMore] = []
     """Extra mount options. Each replaces gpuyard's option of the same name."""
-    name: Word | None = None
+    name: Annotated[Word, AfterValidator(_not_a_url)] | None = None
     """The real name of the bucket, file system or claim. Default: derived from the stack."""
     existing: bool = False
     """Use the existing storage called `name`. gpuyard never creates or deletes it."""
@@ -76,9 +85,8 @@ class Volume(Model):
     copy_as: Account | None = None
     """An existing Google service account for the `copyFrom` job. Default: the stack creates one."""
     on_destroy: OnDestroy | None = None
-    """Whether destroy keeps or deletes it. Default: `keep` for a bucket, and for a claim on an existing cluster.
-    Filestore and Lustre cost money while idle, so you must set it for them. A claim on a cluster that the stack creates
-    goes with the cluster, so it must have `delete`."""
+    """Whether destroy keeps or deletes it. Default: `keep` for a bucket or a claim. Filestore and Lustre cost money
+    while idle, so you must set it for them."""
     delete: bool = False
     """Has the next `up` delete the volume and its data, whatever `onDestroy` says. No other edit deletes data."""
     patch: dict[str, Any] = {}

@@ -6,11 +6,12 @@ Each function takes that part of a state which belongs to the plan or the volume
 from collections.abc import Iterator
 
 from gpuyard.base.text import listing
-from gpuyard.model.assets import Asset, last_step, stored_assets
+from gpuyard.model.assets import last_step, stored_assets
 from gpuyard.model.cluster_facts import ClusterAddress, ClusterFacts
 from gpuyard.model.plan import Draft, VolumePlan
-from gpuyard.model.retention import declared_data, stored_data
+from gpuyard.model.retention import CLAIM
 from gpuyard.model.state import StackState
+from gpuyard.teardown.departures import departure_notices, held_namespace_notices
 from gpuyard.teardown.moves import deployed, found_address, moves, own_network
 from gpuyard.teardown.notice import Notice, refusal
 from gpuyard.teardown.storage_edits import edit_notices, elsewhere, is_claim_of, network_notices, patch_notices
@@ -20,13 +21,14 @@ from gpuyard.teardown.storage_edits import existing_would_delete as existing_wou
 def stack_notices(plan: Draft, state: StackState) -> Iterator[Notice]:
     """Returns all that the state has to say about an update of a whole plan."""
     yield from cluster_notices(plan, state)
-    if not moves(plan, state):
-        yield from departure_notices(plan, state)
     yield from storage_notices(plan, state)
 
 
 def storage_notices(plan: Draft, state: StackState) -> Iterator[Notice]:
     """Reports the edits to a plan's volumes and repositories that an update cannot apply, or must not."""
+    if not moves(plan, state):
+        yield from departure_notices(plan, state)
+        yield from held_namespace_notices(plan, state)
     state = after_any_move(plan, state, state)
     for volume in plan.volumes.values():
         yield from volume_notices(volume, plan, state, own_network(plan.cluster))
@@ -91,7 +93,9 @@ def after_any_move(plan: Draft, state: StackState, data: StackState) -> StackSta
     """Returns that part of `data` which the plan will meet: if its cluster is replaced, what the destroy keeps."""
     if not moves(plan, state):
         return data
-    kept = tuple(each for each in data.resources if each.retained)
+    # A claim goes with the stack's own cluster. Its disk is found at Google, and can serve in any namespace.
+    gone = CLAIM if deployed(state, "cluster.existing") == "false" else None
+    kept = tuple(each for each in data.resources if each.retained and each.token != gone)
     return StackState(() if _leaves_data_behind(plan, state) else kept)
 
 
@@ -101,11 +105,8 @@ def volume_notices(volume: VolumePlan, plan: Draft, state: StackState, network: 
     yield from patch_notices(volume, state)
     for asset, kept in stored_assets(state):
         if is_claim_of(volume, plan.cluster, asset) and asset.location != volume.namespace_in(plan.cluster):
-            if not kept:
-                text = f"cannot move from the namespace {asset.location}: this update DELETES it and its data."
-                yield Notice(f"The claim {asset.name} {text}")
-            elif not volume.spec.existing:
-                yield elsewhere(volume, asset, stack)
+            if not kept or not volume.spec.existing:
+                yield elsewhere(volume, asset, stack, kept=kept, own_cluster=plan.cluster.owned)
         elif (asset.kind, asset.name) != (volume.spec.kind, volume.name):
             continue
         elif not volume.spec.existing:
@@ -113,33 +114,6 @@ def volume_notices(volume: VolumePlan, plan: Draft, state: StackState, network: 
             yield from network_notices(volume, asset, network, stack) if network else ()
         elif not kept:
             yield refusal(existing_would_delete(volume.name))
-
-
-def departure_notices(plan: Draft, state: StackState) -> Iterator[Notice]:
-    """Says what becomes of storage that the stack holds and its file no longer names."""
-    declared = {(each.kind, each.name) for each in declared_data(plan)}
-    for stored in filter(None, map(stored_data, state.resources)):
-        if stored.locked and stored.storage not in declared_data(plan):
-            yield refusal(
-                f"Pulumi could not empty {stored.storage}: it was kept from an earlier destroy, "
-                "and no update has finished since the stack reused it. "
-                "Put its volume back, and run pulumi up before you remove it."
-            )
-    for asset, kept in stored_assets(state):
-        moved = any(
-            is_claim_of(volume, plan.cluster, asset) and asset.location != volume.namespace_in(plan.cluster)
-            for volume in plan.volumes.values()
-        )
-        if (asset.kind, asset.name) not in declared and not moved:
-            yield departure(asset, kept, plan.config.address, "stack file")
-
-
-def departure(asset: Asset, kept: bool, stack: str, source: str) -> Notice:
-    outcome = "this update DELETES it and its data."
-    if kept:
-        outcome = f"it stays, with its data, and goes on billing (see gpuyard kept -s {stack})."
-    advice = f"If you only renamed its key, add `name: {asset.name}`."
-    return Notice(f"The {asset.kind} {asset.name} is no longer in the {source}: {outcome} {advice}")
 
 
 def unfinished_destroy(found: str, stack: str) -> Notice:

@@ -8,7 +8,7 @@ from gpuyard.base.units import GIB, size
 from gpuyard.catalog.filesystems import TIERS
 from gpuyard.model.assets import FILE_SYSTEMS, Asset
 from gpuyard.model.names import OWNER_LABEL
-from gpuyard.model.plan import ClusterPlan, RegistryPlan, VolumePlan
+from gpuyard.model.plan import ClusterPlan, Draft, RegistryPlan, VolumePlan
 from gpuyard.model.retention import Storage, stored_data
 from gpuyard.model.state import StackState
 from gpuyard.resolve.google_patch import fixed_changes, patch_of
@@ -66,16 +66,24 @@ def network_notices(volume: VolumePlan, asset: Asset, network: str, stack: str) 
         )
 
 
-def elsewhere(entry: VolumePlan | RegistryPlan, asset: Asset, stack: str) -> Notice:
-    """Refuses to make an empty twin of a kept repository in another region, or claim in another namespace."""
-    section, key = (
-        ("volumes", "cluster.namespace") if isinstance(entry, VolumePlan) else ("registries", "cluster.location")
-    )
-    if isinstance(entry, VolumePlan) and (entry.team_namespace or re.search(r"-[0-9a-f]{6}-", asset.location)):
-        key = "the `teams` section"
+def elsewhere(
+    entry: VolumePlan | RegistryPlan, asset: Asset, stack: str, *, kept: bool = True, own_cluster: bool = False
+) -> Notice:
+    """Refuses to make an empty twin of a repository in another region, or of a claim in another namespace."""
+    key, other = "cluster.location", _start_empty(f"registries.{entry.key}", stack)
+    if isinstance(entry, VolumePlan):
+        in_team = entry.team_namespace or re.search(r"-[0-9a-f]{6}-", asset.location)
+        key = "the `teams` section" if in_team else "cluster.namespace"
+        other = _start_empty(f"volumes.{entry.key}", stack)
+        if own_cluster:
+            first = "" if kept else "run pulumi up with `onDestroy: keep` before this edit, then "
+            other = f"To move it with its data, {first}run gpuyard down -s {stack}, then pulumi up."
+        if own_cluster or not kept:
+            start = f"To start with an empty one, run pulumi up with `delete: true` on volumes.{entry.key} first."
+            other = f"{other} {start}" if own_cluster else start
     return refusal(
         f"The {asset.kind} {asset.name} is in {asset.location}, and cannot move. "
-        f"To use it, put {key} back as it was. {_start_empty(f'{section}.{entry.key}', stack)}"
+        f"To use it, put {key} back as it was. {other}"
     )
 
 
@@ -83,6 +91,17 @@ def is_claim_of(volume: VolumePlan, cluster: ClusterPlan, asset: Asset) -> bool:
     """Tells whether a claim is a volume's. Its derived name depends on whether the user named the namespace."""
     names = [volume.name] if volume.spec.name else [volume.key, f"{volume.key}-{cluster.names.tag}"]
     return asset.kind == volume.spec.kind == "claim" and asset.name in names
+
+
+def is_storage_of(volume: VolumePlan, cluster: ClusterPlan, asset: Asset) -> bool:
+    return (asset.kind, asset.name) == (volume.spec.kind, volume.name) or is_claim_of(volume, cluster, asset)
+
+
+def deleted_by(plan: Draft, asset: Asset) -> VolumePlan | None:
+    """Returns the volume whose `delete: true` is about this storage. None is, if another volume names it."""
+    if any((each.spec.kind, each.name) == (asset.kind, asset.name) for each in plan.volumes.values()):
+        return None
+    return next((each for each in plan.deleted_volumes.values() if is_storage_of(each, plan.cluster, asset)), None)
 
 
 def existing_would_delete(name: str) -> str:

@@ -8,6 +8,7 @@ from gpuyard.clients.kube import Object
 from gpuyard.model import google_types as types
 from gpuyard.sandbox.google.buckets import Buckets, Folders, Objects
 from gpuyard.sandbox.google.discovery import document
+from gpuyard.sandbox.google.disks import Disks
 from gpuyard.sandbox.google.gke import Clusters, Gke
 from gpuyard.sandbox.google.iam import Iam
 from gpuyard.sandbox.google.instances import Instances
@@ -44,6 +45,8 @@ class Google:
         self.store.watchers.append(self._inject)
         self.routes = self.projects.routes | self.iam.routes | gke.routes | Networks(self.store).routes
         self.routes |= Instances(self.store).routes | Buckets(self.store, objects or Folders(buckets)).routes
+        self.disks = Disks(self.store)
+        self.routes |= self.disks.routes
         self._served: dict[str, list[str]] = {}
         for method in self.routes:
             self._served.setdefault(method.partition(".")[0], []).append(method)

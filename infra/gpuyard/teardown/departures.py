@@ -1,0 +1,94 @@
+"""Keeps an update from deleting data that it was not told to delete."""
+
+from collections.abc import Iterable, Iterator
+
+from gpuyard.base.text import listing
+from gpuyard.model.assets import Asset, stored_assets
+from gpuyard.model.plan import Draft
+from gpuyard.model.retention import stored_data
+from gpuyard.model.state import StackState
+from gpuyard.teardown.notice import Notice, refusal
+from gpuyard.teardown.storage_edits import deleted_by, is_storage_of
+
+_NAMESPACE = "kubernetes:core/v1:Namespace"
+_HOLDERS = ("gpuyard:index:KubeTarget", "gpuyard:team:")
+_OF_OPERATORS = ("kuberay-system", "kueue-system")
+
+
+def departure_notices(plan: Draft, state: StackState) -> Iterator[Notice]:
+    """Reports the storage that the stack holds and its file no longer names."""
+    repositories = {each.name for each in plan.registries.values() if each.spec.kind == "artifact-registry"}
+    for asset, kept in stored_assets(state):
+        if deleted_by(plan, asset):
+            yield from lock_notices(asset, state)
+        elif not (asset.name in repositories if asset.kind == "repository" else _has_volume(plan, asset)):
+            yield departure(asset, kept, plan.config.address)
+
+
+def departure(asset: Asset, kept: bool, stack: str, typed: bool = False) -> Notice:
+    """Says that kept storage stays, and refuses to let any other go."""
+    name, delete, keep = f"`name: {asset.name}`", "`delete: true`", "`onDestroy: keep`"
+    if typed:
+        name, delete, keep = f'name="{asset.name}"', "delete=True", 'on_destroy="keep"'
+    gone = f"The {asset.kind} {asset.name} is no longer in the {'program' if typed else 'stack file'}"
+    renamed = f"If you only renamed its key, add {name}."
+    if kept:
+        return Notice(f"{gone}: it stays, with its data, and goes on billing (see gpuyard kept -s {stack}). {renamed}")
+    how = f"To delete it, put its volume back with {delete}."
+    if asset.kind == "repository":
+        how = f"gpuyard kept -s {stack} --delete {asset.name} then deletes it."
+    return refusal(
+        f"{gone}, and this update would delete it and its data. {renamed} "
+        f"To leave it behind, first run pulumi up with {keep} on it. {how}"
+    )
+
+
+def lock_notices(asset: Asset, state: StackState) -> Iterator[Notice]:
+    """Refuses to have Pulumi delete a bucket that it cannot empty."""
+    for stored in filter(None, map(stored_data, state.resources)):
+        if stored.locked and (stored.storage.kind, stored.storage.name) == (asset.kind, asset.name):
+            yield refusal(
+                f"Pulumi could not empty {asset}: it was kept from an earlier destroy, "
+                "and no update has finished since the stack reused it. Run pulumi up once without `delete`."
+            )
+
+
+def leaving_namespaces(plan: Draft, state: StackState) -> list[str]:
+    """Returns the namespaces that an update deletes, and with them every claim that they hold."""
+    wanted = {plan.cluster.namespace, *(each.namespace for each in plan.teams.values()), *_OF_OPERATORS}
+    own = (each for each in state.of_type(_NAMESPACE) if each.is_ours and each.types[-2].startswith(_HOLDERS))
+    return sorted({each.physical_name for each in own if not each.retained} - wanted)
+
+
+def namespace_notices(plan: Draft, namespace: str, claims: Iterable[Asset], state: StackState) -> Iterator[Notice]:
+    """Refuses to delete a namespace that holds these claims. Those of volumes have guards of their own."""
+    unkept = {asset.id for asset, kept in stored_assets(state) if not kept}
+    at_risk = [
+        each
+        for each in claims
+        if each.id not in unkept
+        and not (each.owner == plan.cluster.names.owner and (_has_volume(plan, each) or deleted_by(plan, each)))
+    ]
+    if at_risk:
+        down = f" gpuyard down -s {plan.config.address}, then pulumi up, leaves a kept volume's disk behind."
+        yield refusal(
+            f"This update would delete the namespace {namespace}, and with it {listing(at_risk, 'and')} and the data "
+            "there. Put cluster.namespace or the team back as it was, or delete the claim first: a volume's with "
+            f"`delete: true`, and any other with kubectl delete pvc -n {namespace} NAME.{down * plan.cluster.owned}"
+        )
+
+
+def held_namespace_notices(plan: Draft, state: StackState) -> Iterator[Notice]:
+    """Does the same for the claims that the state has."""
+    for namespace in leaving_namespaces(plan, state):
+        claims = [asset for asset, _ in stored_assets(state) if (asset.kind, asset.location) == ("claim", namespace)]
+        yield from namespace_notices(plan, namespace, claims, state)
+
+
+def _has_volume(plan: Draft, asset: Asset) -> bool:
+    """Tells whether a volume stands for this storage, or would if it were not for a change of namespace."""
+    return any(
+        is_storage_of(each, plan.cluster, asset)
+        and (asset.name == each.name or asset.location != each.namespace_in(plan.cluster))
+        for each in plan.volumes.values()
+    )
