@@ -1,5 +1,6 @@
 """Sequences of edits that once lost or stranded data. Each follows the printed advice to a clean preview."""
 
+import json
 import threading
 
 import pytest
@@ -151,21 +152,41 @@ def test_a_typed_volume_that_leaves_the_program_is_deleted_only_when_asked(sandb
     refused(stack, {}, "The claim disk is no longer in the program, and this update would delete it")
     stack.write_program(TYPED + "raise ValueError('my own mistake')")
     assert "my own mistake" in stack.pulumi("up", "--yes", "--skip-preview", check=False).stdout
+    group = 'import pulumi\nunder = pulumi.ResourceOptions(parent=pulumi.ComponentResource("my:Group", "g"))\n'
+    stack.write_program(TYPED + group + volume.format("a", 'size="1Gi", on_destroy="delete"')[:-1] + ", under)")
+    refused(stack, {}, "has another parent")
     stack.write_program(TYPED + volume.format("a", 'size="1Gi"'))
-    refused(stack, {}, "keep_namespace=True")
-    keeping = TYPED.replace('context="c"', 'context="c", keep_namespace=True')
-    stack.write_program(keeping + volume.format("a", 'size="1Gi"'))
     up(stack)
-    stack.write_program(keeping + volume.format("a", "delete=True") + "\n" + volume.format("b", "existing=True"))
+    stack.write_program(TYPED + volume.format("a", "delete=True") + "\n" + volume.format("b", "existing=True"))
     refused(stack, {}, "The volume b uses the claim disk")
-    stack.write_program(keeping + volume.format("a", "delete=True") + "\nraise ValueError('my own mistake')")
+    stack.write_program(TYPED + volume.format("a", "delete=True") + "\nraise ValueError('my own mistake')")
     assert stack.pulumi("up", "--yes", "--skip-preview", check=False).returncode
     assert not any("deletionTimestamp" in each["metadata"] for each in claims(stack))
     assert len(claims(stack)) == 1
-    stack.write_program(keeping + volume.format("a", "delete=True"))
+    stack.write_program(TYPED + volume.format("a", "delete=True"))
     assert "DELETES the claim disk" in up(stack)
     until(lambda: not claims(stack))
     assert stack.pulumi("stack", "output", "--json").stdout.strip() == "{}"
+
+
+@pytest.mark.long
+def test_a_chart_s_claim_and_one_made_by_hand_do_not_go_with_the_chart_or_the_namespace(sandboxed, tmp_path_factory):
+    claim = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "db"}}
+    claim["spec"] = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    chart = tmp_path_factory.mktemp("chart")
+    (chart / "Chart.yaml").write_text("apiVersion: v2\nname: db\nversion: 1.0.0\n")
+    (chart / "templates").mkdir()
+    (chart / "templates/claim.yaml").write_text(json.dumps(claim))
+    stack = sandboxed(GKE | {"charts": {"db": {"chart": str(chart)}}})
+    up(stack)
+    refused(stack, GKE, "would uninstall the chart db, and with it the claim db")
+    kube, (made,) = stack.box.cluster.kube, claims(stack)
+    kube.delete("persistentvolumeclaims", made)
+    up(stack)
+    kube.create(
+        "persistentvolumeclaims", claim | {"metadata": {"name": "mine", "namespace": made["metadata"]["namespace"]}}
+    )
+    refused(stack, edited(GKE, {"cluster.namespace": "other"}), "would delete the namespace .* the claim mine")
 
 
 @pytest.mark.long

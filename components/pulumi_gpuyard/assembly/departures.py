@@ -12,7 +12,14 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.model.assets import Asset, stored_assets
 from gpuyard.model.plan import ClusterPlan, Plan, VolumePlan
 from gpuyard.model.state import StackState
-from gpuyard.teardown.departures import departure, leaving_namespaces, lock_notices, namespace_notices
+from gpuyard.teardown.departures import (
+    chart_notices,
+    departure,
+    leaving_charts,
+    leaving_namespaces,
+    lock_notices,
+    namespace_notices,
+)
 from gpuyard.teardown.moves import moves
 from gpuyard.teardown.notice import Notice, refusal
 from gpuyard.teardown.storage_edits import existing_would_delete
@@ -32,9 +39,13 @@ def typed_storage(cluster: ClusterPlan | None = None) -> StackState:
     return StackState(tuple(each for each in typed if not cluster or _may_own(cluster, Asset.from_state(each))))
 
 
-def live_namespace_notices(plan: Plan, state: StackState, data: StackState) -> Iterator[Notice]:
-    """Asks the cluster for the claims in each namespace that the update deletes. `data` holds the plan's storage."""
-    for namespace in () if moves(plan, state) else leaving_namespaces(plan, state):
+def live_claim_notices(plan: Plan, state: StackState, data: StackState) -> Iterator[Notice]:
+    """Asks the cluster for the claims of each chart and namespace that goes. `data` holds the plan's storage."""
+    if moves(plan, state):
+        return
+    for namespace, release in leaving_charts(plan, state):
+        yield from chart_notices(namespace, release, ExistingCluster(plan).claims(namespace))
+    for namespace in leaving_namespaces(plan, state):
         claims = map(Asset.from_claim, ExistingCluster(plan).claims(namespace))
         yield from namespace_notices(plan, namespace, claims, data)
 
@@ -119,7 +130,7 @@ class Departures:
             own = {each.key: each for on, each in volumes if on.names.owner == plan.cluster.names.owner}
             deleted = {key: each for key, each in own.items() if each.spec.delete}
             whole = replace(plan, volumes={key: own[key] for key in own.keys() - deleted}, deleted_volumes=deleted)
-            yield from live_namespace_notices(whole, state, typed_storage(plan.cluster))
+            yield from live_claim_notices(whole, state, typed_storage(plan.cluster))
         for gone in self._deletions:
             users = (
                 each

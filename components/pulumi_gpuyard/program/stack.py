@@ -17,7 +17,7 @@ from gpuyard.resolve.provisions import provisions, templates_of
 from gpuyard.resolve.teams import team_view
 from gpuyard.teardown.guards import stack_notices
 from gpuyard.teardown.workspaces import removal_notices
-from pulumi_gpuyard.assembly.departures import Departures, live_namespace_notices
+from pulumi_gpuyard.assembly.departures import Departures, live_claim_notices
 from pulumi_gpuyard.assembly.fit import require_fit
 from pulumi_gpuyard.assembly.submitted import OUTPUT, submitted_notices
 from pulumi_gpuyard.assembly.templates import add_publication, add_team
@@ -59,7 +59,7 @@ class GpuStack(Component):
         parent, state = self._place(name, whole), whole.under(self.token, name)
         report([*stack_notices(plan, state), *removal_notices(plan, state)])
         require_fit(plan, parent, state)
-        report(live_namespace_notices(plan, state, state))
+        report(live_claim_notices(plan, state, state))
         Departures.watch().add_stack(name)
         views = [team_view(plan, key) for key in plan.teams]
         for home in (plan, *views):

@@ -8,6 +8,7 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.model.names import digest
 from gpuyard.model.plan import Plan, VolumePlan
 from gpuyard.model.retention import keeps_network
+from gpuyard.model.state import ROOT_TYPE
 from gpuyard.teardown.guards import volume_notices
 from pulumi_gpuyard.assembly.arguments import keys_of, later, merged, when_known
 from pulumi_gpuyard.assembly.departures import Departures
@@ -18,6 +19,7 @@ from pulumi_gpuyard.base.lookups import lookups
 from pulumi_gpuyard.gcp.bucket import Bucket
 from pulumi_gpuyard.gke import Cluster
 from pulumi_gpuyard.kube.aliases import Lineage
+from pulumi_gpuyard.kube.existing import held_claim
 from pulumi_gpuyard.storage.args import (
     BucketVolumeArgs,
     ClaimVolumeArgs,
@@ -51,6 +53,7 @@ class Volume(TypedComponent):
         stored = lookups().state.held().under(self.token, name) if volume.spec.existing else site.stored
         report(volume_notices(volume, plan, stored, wiring.cloud.network_name if wiring.cloud else None))
         report(wiring.target.existing.claim_notices([volume]))
+        _refuse_new_parent(site, volume, opts or pulumi.ResourceOptions())
         self.join(site, "volumes", name)
         # Under another kind, the job that `copy_from` asks for has the same name.
         kinds = (each.token for each in (BucketVolume, FilestoreVolume, LustreVolume, ClaimVolume))
@@ -126,6 +129,19 @@ class ClaimVolume(Volume):
 
     def __init__(self, name: str, args: ClaimVolumeArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__(name, args, keys_of(args, "cluster", kind="claim"), opts)
+
+
+def _refuse_new_parent(site: Site, volume: VolumePlan, opts: pulumi.ResourceOptions) -> None:
+    """Refuses a new parent for a claim that is not kept. Pulumi would apply it again, then delete it as the old one."""
+    held = held_claim(site.plan.cluster.namespace, volume.name) if volume.spec.kind == "claim" else None
+    if not held or held.retained or held not in site.stored.resources or volume.spec.existing or opts.aliases:
+        return
+    parent = opts.parent.pulumi_resource_type if opts.parent else ROOT_TYPE
+    if [ROOT_TYPE, *held.types][-4] != parent:
+        raise GpuyardError(
+            f"The volume {volume.key} has another parent, so this update would delete its claim and its data.",
+            "Give it `aliases=[pulumi.Alias(parent=...)]` with the parent that it had.",
+        )
 
 
 def _require_support(site: Site, volume: VolumePlan) -> None:

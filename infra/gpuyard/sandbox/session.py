@@ -109,9 +109,8 @@ class Sandbox:
             running.add_existing_claims(each)
         plan = plans[0] if plans else None
         project = step_of(cluster["selfLink"], "projects")
-        running.provision = partial(
-            self.google.disks.drive, project=project, zone=partial(_zone_of, plans, cluster["locations"][0])
-        )
+        zone = partial(_zone_of, plans, cluster["locations"][0])
+        running.provision = partial(self.google.disks.drive, project=project, zone=zone)
         endpoint = f"{running.plane.name}.{DOMAIN}"
         self.gateway.routes[endpoint] = running.plane.port
         self._contexts[running.plane.name] = (running, plan.cluster.namespace if plan else "default")

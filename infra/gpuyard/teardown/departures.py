@@ -3,15 +3,17 @@
 from collections.abc import Iterable, Iterator
 
 from gpuyard.base.text import listing
-from gpuyard.model.assets import Asset, stored_assets
+from gpuyard.model.assets import Asset, plain, stored_assets
 from gpuyard.model.plan import Draft
 from gpuyard.model.retention import stored_data
-from gpuyard.model.state import StackState
+from gpuyard.model.state import Properties, StackState
+from gpuyard.resolve.charts import charts_of
 from gpuyard.teardown.notice import Notice, refusal
 from gpuyard.teardown.storage_edits import deleted_by, is_storage_of
 
 _NAMESPACE = "kubernetes:core/v1:Namespace"
 _HOLDERS = ("gpuyard:index:KubeTarget", "gpuyard:team:")
+_CHART, _RELEASE = "gpuyard:index:Chart", "kubernetes:helm.sh/v3:Release"
 _OF_OPERATORS = ("kuberay-system", "kueue-system")
 
 
@@ -75,6 +77,28 @@ def namespace_notices(plan: Draft, namespace: str, claims: Iterable[Asset], stat
             f"This update would delete the namespace {namespace}, and with it {listing(at_risk, 'and')} and the data "
             "there. Put cluster.namespace or the team back as it was, or delete the claim first: a volume's with "
             f"`delete: true`, and any other with kubectl delete pvc -n {namespace} NAME.{down * plan.cluster.owned}"
+        )
+
+
+def leaving_charts(plan: Draft, state: StackState) -> list[tuple[str, str]]:
+    """Returns the namespace and the name of each Helm release that an update uninstalls."""
+    releases = (each.inputs for each in state.resources if each.types[-2:] == [_CHART, _RELEASE])
+    deployed = {(plain(each.get("namespace")), plain(each.get("name"))) for each in releases}
+    return sorted(deployed - {(each.namespace, each.release) for each in charts_of(plan)})
+
+
+def chart_notices(namespace: str, release: str, claims: Iterable[Properties]) -> Iterator[Notice]:
+    """Refuses to uninstall a chart that made one of these claims, which Helm would delete."""
+    annotated = ((each, each["metadata"].get("annotations", {})) for each in claims)
+    if at_risk := [
+        Asset.from_claim(each)
+        for each, notes in annotated
+        if notes.get("meta.helm.sh/release-name") == release and notes.get("helm.sh/resource-policy") != "keep"
+    ]:
+        yield refusal(
+            f"This update would uninstall the chart {release}, and with it {listing(at_risk, 'and')} and the data "
+            "there. Put the chart and its namespace back as they were, or delete the claim first: "
+            f"kubectl delete pvc -n {namespace} --wait=false {' '.join(each.name for each in at_risk)}"
         )
 
 
