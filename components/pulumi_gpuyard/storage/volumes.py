@@ -6,8 +6,9 @@ import pulumi
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.model.names import digest
-from gpuyard.model.plan import VolumePlan
+from gpuyard.model.plan import Plan, VolumePlan
 from gpuyard.model.retention import keeps_network
+from gpuyard.model.state import ROOT_TYPE
 from gpuyard.teardown.guards import volume_notices
 from pulumi_gpuyard.assembly.arguments import keys_of, later, merged, when_known
 from pulumi_gpuyard.assembly.departures import Departures
@@ -18,6 +19,7 @@ from pulumi_gpuyard.base.lookups import lookups
 from pulumi_gpuyard.gcp.bucket import Bucket
 from pulumi_gpuyard.gke import Cluster
 from pulumi_gpuyard.kube.aliases import Lineage
+from pulumi_gpuyard.kube.existing import held_claim
 from pulumi_gpuyard.storage.args import (
     BucketVolumeArgs,
     ClaimVolumeArgs,
@@ -41,12 +43,17 @@ class Volume(TypedComponent):
         site, own = self.cluster.site, {"volumes": {name: keys}}
         self.sections = merged(self.cluster.sections, own)
         plan = site.planner.now(self.sections, own=("volumes", name))
+        if name in plan.deleted_volumes:
+            self._delete(site, name, plan, opts)
+            self.finish(own, name=self.name, claim=self.claim)
+            return
         volume, wiring = plan.volumes[name], site.wiring
         _require_support(site, volume)
         # Another volume may own what this one only uses. `Departures` sees to it if that one has left.
         stored = lookups().state.held().under(self.token, name) if volume.spec.existing else site.stored
         report(volume_notices(volume, plan, stored, wiring.cloud.network_name if wiring.cloud else None))
         report(wiring.target.existing.claim_notices([volume]))
+        _refuse_new_parent(site, volume, opts or pulumi.ResourceOptions())
         self.join(site, "volumes", name)
         # Under another kind, the job that `copy_from` asks for has the same name.
         kinds = (each.token for each in (BucketVolume, FilestoreVolume, LustreVolume, ClaimVolume))
@@ -54,7 +61,7 @@ class Volume(TypedComponent):
 
         known = site.planner.later(self.sections)
         late = known.apply(lambda each: each.volumes[name]) if known else None
-        Departures.watch().add(late or volume)
+        Departures.watch().add(plan.cluster, late or volume)
         if late:
             site.buckets[volume.name] = late.apply(lambda each: each.name)
         elif wiring.cloud and volume.spec.kind != "claim":
@@ -69,6 +76,15 @@ class Volume(TypedComponent):
         self.name = storage.name if isinstance(storage, Bucket) else ready.apply(lambda each: each.name)
         self.claim = ready.apply(lambda _: wiring.claims[name].name)
         self.finish(when_known(own) or own, name=self.name, claim=self.claim)
+
+    def _delete(self, site: Site, name: str, plan: Plan, opts: pulumi.ResourceOptions | None) -> None:
+        """Registers a volume with `delete`, which has no children."""
+        volume = plan.deleted_volumes[name]
+        self.join(site, "volumes", name)
+        super().__init__(name, opts)
+        Departures.watch().add(plan.cluster, volume)
+        Departures.watch().delete(plan, site.stored, self)
+        self.name, self.claim = pulumi.Output.from_input(volume.name), pulumi.Output.from_input(volume.claim)
 
 
 class BucketVolume(Volume):
@@ -113,6 +129,19 @@ class ClaimVolume(Volume):
 
     def __init__(self, name: str, args: ClaimVolumeArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__(name, args, keys_of(args, "cluster", kind="claim"), opts)
+
+
+def _refuse_new_parent(site: Site, volume: VolumePlan, opts: pulumi.ResourceOptions) -> None:
+    """Refuses a new parent for a claim that is not kept. Pulumi would apply it again, then delete it as the old one."""
+    held = held_claim(site.plan.cluster.namespace, volume.name) if volume.spec.kind == "claim" else None
+    if not held or held.retained or held not in site.stored.resources or volume.spec.existing or opts.aliases:
+        return
+    parent = opts.parent.pulumi_resource_type if opts.parent else ROOT_TYPE
+    if [ROOT_TYPE, *held.types][-4] != parent:
+        raise GpuyardError(
+            f"The volume {volume.key} has another parent, so this update would delete its claim and its data.",
+            "Give it `aliases=[pulumi.Alias(parent=...)]` with the parent that it had.",
+        )
 
 
 def _require_support(site: Site, volume: VolumePlan) -> None:
