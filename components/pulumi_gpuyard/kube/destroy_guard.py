@@ -5,7 +5,6 @@ Pulumi's state names `_Guard` by its module and class, so the old path must keep
 
 import logging
 import os
-from collections.abc import Generator
 from typing import Any
 
 import pulumi
@@ -15,7 +14,8 @@ from gpuyard.base.text import listing
 from gpuyard.clients.running_cli import RunningCli
 from gpuyard.model.names import END_RUNS_VARIABLE
 from pulumi_gpuyard.base.component import top_components
-from pulumi_gpuyard.base.lookups import LiveLookups, lookups, once
+from pulumi_gpuyard.base.lookups import LiveLookups, lookups
+from pulumi_gpuyard.base.program_end import at_the_end
 
 
 class _Guard(dynamic.ResourceProvider):
@@ -53,22 +53,15 @@ class _GuardResource(dynamic.Resource, module="gpuyard", name="DestroyGuard"):
     pass
 
 
-class DestroyGuard:
-    """Registers the guard once the program's own code has run, after all else, so that Pulumi deletes it first."""
+def guard_destroy() -> None:
+    """Has this program register the guard. An inline program's Pulumi may have no Python to run one with."""
+    if isinstance(lookups(), LiveLookups) and RunningCli.started_this_process():
+        at_the_end("guard", _register)
 
-    def __init__(self) -> None:
-        self._stack = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
-        pulumi.export("gpuyard:guard", self)  # Pulumi awaits it at that moment, and drops an output that is None
 
-    @classmethod
-    def require(cls) -> None:
-        """Has this program register a guard. An inline program's Pulumi may have no Python to run one with."""
-        if isinstance(lookups(), LiveLookups) and RunningCli.started_this_process():
-            once("destroy guard", cls)
-
-    def __await__(self) -> Generator[Any, None, None]:
-        return self._register().__await__()
-
-    async def _register(self) -> None:
+async def _register(failure: BaseException | None) -> None:
+    """Registers the guard after all else, so that Pulumi deletes it first."""
+    if not failure:
+        stack = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
         opts = pulumi.ResourceOptions(depends_on=list(top_components()))
-        _GuardResource(_Guard(), "submitted-runs", {"stack": self._stack}, opts)
+        _GuardResource(_Guard(), "submitted-runs", {"stack": stack}, opts)

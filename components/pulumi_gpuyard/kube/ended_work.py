@@ -1,8 +1,8 @@
 """Names the running jobs and the awake workspaces that an update ends, in a preview too."""
 
-from collections.abc import Collection, Generator, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pulumi
 
@@ -11,23 +11,20 @@ from gpuyard.model.names import STACK_LABEL, WORKLOAD_LABEL
 from gpuyard.model.state import Resource, Step
 from pulumi_gpuyard.base.deployed import is_main
 from pulumi_gpuyard.base.lookups import lookups, once
+from pulumi_gpuyard.base.program_end import at_the_end
 
 if TYPE_CHECKING:
     from gpuyard.lifecycle.running_work import Loss, Work
 
 
 class EndedWork:
-    """Asks the cluster once, and only if the update replaces or deletes something that can run.
-
-    Pulumi awaits a stack's outputs once the program's own code has run, and deletes nothing before that. It drops an
-    output that is None. So as such an output, this learns which workloads the program no longer has.
-    """
+    """Asks the cluster once, and only if the update replaces or deletes something that can run."""
 
     def __init__(self) -> None:
         self._declared: set[tuple[str | None, str | None]] = set()
         self._named: set[str] = set()
         if any(map(is_main, lookups().state.resources)):
-            pulumi.export("gpuyard:ended", self)
+            at_the_end("ended", self._announce_removed)
 
     @classmethod
     def of_program(cls) -> "EndedWork":
@@ -50,17 +47,14 @@ class EndedWork:
             hit = (each for each in self._work if each.pools & set(edited) and not each.account)
             self._name("This update can end", (Loss(each, "its pool is edited or removed") for each in hit))
 
-    def __await__(self) -> Generator[Any, None, None]:
-        return self._announce_removed().__await__()
-
-    async def _announce_removed(self) -> None:
-        self.announce(
-            [
-                Step("delete", each, Resource(each.urn))
-                for each in filter(is_main, lookups().state.resources)
-                if (each.labels.get(STACK_LABEL), each.labels.get(WORKLOAD_LABEL)) not in self._declared
-            ]
+    async def _announce_removed(self, failure: BaseException | None) -> None:
+        deployed = [] if failure else filter(is_main, lookups().state.resources)
+        gone = (
+            each
+            for each in deployed
+            if (each.labels.get(STACK_LABEL), each.labels[WORKLOAD_LABEL]) not in self._declared
         )
+        self.announce([Step("delete", each, Resource(each.urn)) for each in gone])
 
     def _name(self, opening: str, losses: Iterable["Loss"]) -> None:
         for loss in losses:

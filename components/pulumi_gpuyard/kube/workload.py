@@ -19,7 +19,7 @@ from pulumi_gpuyard.base.deployed import NOTE_OUTPUT
 from pulumi_gpuyard.base.lookups import lookups
 from pulumi_gpuyard.kube.aliases import Lineage
 from pulumi_gpuyard.kube.binding import Claims, claims_in_use
-from pulumi_gpuyard.kube.destroy_guard import DestroyGuard
+from pulumi_gpuyard.kube.destroy_guard import guard_destroy
 from pulumi_gpuyard.kube.ended_work import EndedWork
 from pulumi_gpuyard.kube.restarts import JOB_KINDS, Outcome, Restart
 from pulumi_gpuyard.kube.secrets import secret
@@ -92,7 +92,7 @@ def add_workload(
     on_disk = plan.ends and any(mount.volume.spec.kind == "claim" for pod in plan.pods for mount in pod.mounts)
     account = manifest("v1", "ServiceAccount", plan.account, metadata)
     if plan.ends:
-        DestroyGuard.require()
+        guard_destroy()
     if plan.spec.is_manual:
         return [add("", account, after=[*needs, identity, *supplies], outlives_cluster=on_disk)], {}
     held = [

@@ -113,6 +113,7 @@ def _workload(plan: Plan, workload: WorkloadPlan) -> dict[str, Any]:
         "queue": workload.queue.key if workload.queue else None,
         "timeLimit": duration(spec.time_limit) if isinstance(spec, Run) and spec.time_limit else None,
         "run": workload.run,
+        "runId": None if spec.is_manual else workload.run_id or None,
     }
 
 

@@ -41,7 +41,10 @@ def check(plan: Draft) -> Iterator[Finding]:
         if code := workload.code:
             at, written = (*workload.path, "code"), workload.spec.code
             folder = written if isinstance(written, CodeFolder) else CodeFolder(path=written or "")
-            if code.largest:
+            if "://" in folder.path or folder.path.startswith("git@"):
+                fix = "remove code, and fetch it in setup: with git clone, or with curl -fLO and then unzip or tar"
+                yield CODE.error(at, f"{folder.path} is an address, and code takes a folder on this machine", fix)
+            elif code.largest:
                 fix = f"most of it is in {code.largest}: put what is not code in code.exclude, and use gpuyard cp"
                 yield CODE.error(at, f"{folder.path} {code.problem}", fix)
             elif workload.spec.is_manual and not code.folder.exists():

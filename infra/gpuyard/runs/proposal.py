@@ -8,7 +8,7 @@ from typing import Any
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.findings import Finding, StackRefused
 from gpuyard.base.text import listing
-from gpuyard.model.names import RUN_VARIABLE
+from gpuyard.model.names import RUN_ID_VARIABLE, RUN_VARIABLE
 from gpuyard.model.plan import Draft, WorkloadPlan
 from gpuyard.model.publication import Publication
 from gpuyard.plan.publishing import checked_from
@@ -20,6 +20,7 @@ from gpuyard.rules.credentials import credential_paths
 from gpuyard.runs.local_code import code_folder
 from gpuyard.runs.overrides import Overrides
 from gpuyard.runs.standing import Standing
+from gpuyard.runs.swept import require_sound_values
 from gpuyard.spec.config import CREDENTIAL
 from gpuyard.spec.workloads import Run
 
@@ -53,6 +54,7 @@ def propose(stack: Standing, key: str, team: str | None, overrides: Overrides, p
         workload = replace(workload, code_store=replace(workload.code_store, place=bucket))
     _require_prepared(published, plan, workload)
     _require_plain_values(plan, workload, overrides)
+    require_sound_values(plan, workload, overrides.sweep)
     cost, room = estimate(plan), _room_for(workload)
     limit = min(parallel or (DEFAULT_PARALLEL if workload.queue else min(DEFAULT_PARALLEL, room)), overrides.count)
     at_most = cost.per_run[key].times(overrides.count) if key in cost.per_run else None
@@ -135,7 +137,7 @@ def _require_plain_values(plan: Draft, workload: WorkloadPlan, overrides: Overri
                 f"--sweep sets a variable, and {name} is a key of the workload, which the runs of one sweep share.",
                 f"Submit once for each value, with --set {name}=VALUE. For a variable, write {name.upper()}.",
             )
-        if name in (RUN_VARIABLE, "PATH"):
+        if name in (RUN_VARIABLE, RUN_ID_VARIABLE, "PATH"):
             raise GpuyardError(f"{name} cannot be swept.", "Sweep another variable, and use that in the command.")
         found = any(any(credential_paths({name: value}, ("workloads", "env"))) for value in values)
         if found and CREDENTIAL.name not in plan.spec.ignored:

@@ -62,7 +62,7 @@ def show(
     _section("Charts", summary["charts"], "chart repository version namespace release")
     workloads = summary["workloads"]
     marked = {key: each | {"template": each["start"] == "manual"} for key, each in workloads.items()}
-    _section("Workloads", marked, "kind template rayVersion tokenAuth buckets after needs queue timeLimit")
+    _section("Workloads", marked, "kind template rayVersion tokenAuth buckets after needs queue timeLimit runId")
     pods = {f"{key}/{role}": pod for key, workload in workloads.items() for role, pod in workload["pods"].items()}
     _section("Pods", pods, "nodes pool gpus cpu memory shm disk mounts")
     _accounts(summary)
