@@ -5,13 +5,15 @@ import json
 import pytest
 
 from gpuyard.base.keys import dotted
+from gpuyard.catalog.prices import QUOTED_REGION, REGION_CEILING
+from gpuyard.catalog.tables import rows
+from gpuyard.plan import check_file
 from gpuyard.resolve.cost import Money, estimate
 from gpuyard.review.compare import StackChange
 from gpuyard.review.report import as_markdown, as_text
-from pulumi_gpuyard.program.inventory import inventory
 from tests.check.cases import AUTOPILOT, EXISTING, RAY, P, V, W
 from tests.check.cases.spending import FAIR, HOUR, SHARED, STANDING_RAY
-from tests.support import BASE, checked, edited, gpuyard, write_stack
+from tests.support import BASE, STACKS, checked, edited, gpuyard, write_stack
 
 IOWA = {"cluster.location": "us-central1"}
 LAB = {"kind": "workspace", "image": "x"}
@@ -37,21 +39,35 @@ def test_a_job_on_a_standing_ray_cluster_costs_that_cluster_at_its_largest():
     assert run.known == pytest.approx(10 * (4 * (88.49 + DISK) + 0.26805 + DISK), abs=0.1)
 
 
-def test_the_peak_is_that_of_the_node_pools_that_the_program_makes():
+def test_a_fallback_peaks_at_max_nodes_unless_that_rule_is_ignored():
     edits = L4 | {P + "capacity": "spot", P + "fallback": ["on-demand"]}
-    plan = checked(edited(BASE, edits)).plan()
-    pools = [each["inputs"] for urn, each in inventory(plan).items() if "nodePool:NodePool::a100" in urn]
-    alone = {True: cost_of(L4 | {P + "capacity": "spot"}), False: cost_of(L4)}
-    per_node = {spot: cost.lines[-1].peak.known / 2 for spot, cost in alone.items()}
-    made = [per_node[bool(each["nodeConfig"].get("spot"))] * each["autoscaling"]["totalMaxNodeCount"] for each in pools]
-    assert len(made) == 2
-    assert line(edits, "pool a100").peak.known == pytest.approx(sum(made))
+    spot, on_demand = (line(each, "pool a100").peak.known for each in (L4 | {P + "capacity": "spot"}, L4))
+    assert line(edits, "pool a100").peak.known == pytest.approx(on_demand)
+    two = edits | {"workloads.other": BASE["workloads"]["train"], "checks.ignore": ["max-nodes"]}
+    assert line(two, "pool a100").peak.known == pytest.approx(spot + on_demand)
 
 
-def test_the_peak_has_the_nodes_that_a_pool_starts_with():
-    one = L4 | {P + "minNodes": 1, P + "maxNodes": 1, "workloads": None, P + "zones": ["us-central1-a"]}
-    spread = one | {P + "zones": [f"us-central1-{zone}" for zone in "abc"]}
-    assert line(spread, "pool a100").peak.known == pytest.approx(3 * line(one, "pool a100").peak.known)
+def test_runs_can_fill_the_cpu_pool():
+    assert line(IOWA | {W + "start": "manual"}, "pool gpuyard-cpu").peak.known == pytest.approx(2.968, abs=0.001)
+
+
+def test_the_ray_example_holds_no_gpu_after_its_job():
+    assert estimate(check_file(STACKS["ray-rl"]).plan()).idle.known < 1
+
+
+def test_the_ceilings_are_above_every_price_in_the_catalog():
+    for table, column in (("hourly-prices", "on_demand"), ("storage-prices", "gib_month")):
+        priced = [row for row in rows(table) if row[column]]
+        quoted = {row["item"]: float(row[column]) for row in priced if row["region"] == QUOTED_REGION}
+        assert max(float(row[column]) / quoted[row["item"]] for row in priced if row["item"] in quoted) < REGION_CEILING
+        assert all(float(row.get(way) or 0) <= float(row[column]) for row in priced for way in ("spot", "flex_start"))
+
+
+def test_what_bills_by_use_is_named_while_it_is_on():
+    on, off = {V + "softDelete": "7d"}, {V + "softDelete": "0s", "cluster.gpuMetrics": False}
+    said, unsaid = (" ".join(cost_of(each).to_json()["notCounted"]) for each in (on, off))
+    assert all(each in said for each in ("GPU metrics", "soft delete on data", "Cloud NAT", "Cloud Logging"))
+    assert not any(each in unsaid for each in ("GPU metrics", "soft delete"))
 
 
 def test_autopilot_does_not_stop_at_max_nodes():
@@ -157,12 +173,12 @@ def test_what_is_known_is_exact(edits):
     assert cost_of(IOWA | HOUR | edits).unknown == []
 
 
-def test_a_slow_start_is_priced_on_every_attempt_and_only_warns():
+def test_a_slow_start_is_priced_on_every_attempt():
     edits = HOUR | {W + "retries": 2, W + "startTimeout": "30m"}
     cost = cost_of(edits)
     assert cost.per_slow_run["train"].known == pytest.approx(cost.per_run_hour["train"].known * 4.5)
     (finding,) = findings(edits | {"budget.maxPerRun": 70})
-    assert (finding.severity, dotted(finding.path)) == ("warning", W + "startTimeout")
+    assert (finding.severity, dotted(finding.path)) == ("error", "budget.maxPerRun")
     assert findings(edits | finding.edit) == []
 
 

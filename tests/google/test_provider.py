@@ -107,8 +107,8 @@ def test_the_provider_gives_the_ids_and_the_verdicts_that_gpuyard_expects(terraf
     assert {real for real, _ in verdicts.values()} == {True, False}
 
 
-def test_a_pool_starts_with_at_least_its_minimum(terraform, google):
-    pool = {"gpu": "t4", "minNodes": 2, "maxNodes": 2, "zones": [f"us-central1-{zone}" for zone in "abc"]}
+def test_a_pool_starts_with_no_more_than_its_maximum(terraform, google):
+    pool = {"gpu": "t4", "minNodes": 4, "maxNodes": 4, "zones": [f"us-central1-{zone}" for zone in "abc"]}
     result = checked(edited(START, {"pools.a100": pool}))
     create_all(terraform, google_resources(result.plan()))
     (made,) = (each.body for id_, each in google.records.items() if id_.endswith("/nodePools/a100"))

@@ -63,7 +63,6 @@ POOLS = {
         None,
         ["ours"],
     ),
-    "surge": (T4, {"capacity": "reservation", "reservation": "ours"}, "upgradeSettings.maxSurge", 1, None),
     "disk": (T4, {"diskSize": "300Gi"}, "config.diskSizeGb", 200, 300),
     "ssds": (T4, {"localSsds": 1}, SSDS, None, 1),
     "driver": (T4, {"driver": "latest"}, GPU + "gpuDriverInstallationConfig.gpuDriverVersion", "DEFAULT", "LATEST"),

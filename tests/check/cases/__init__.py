@@ -9,6 +9,7 @@ P, W, V = "pools.a100.", "workloads.train.", "volumes.data."
 AUTOPILOT = {"cluster.kind": "autopilot", P + "gpu": "t4"}
 EXISTING = {
     "cluster": {"kind": "existing", "context": "c"},
+    P + "nodeSelector": {"gpu": "a100"},
     "volumes.data": {"kind": "claim", "name": "x", "existing": True},
 }
 RAY = {W + "kind": "ray-job", W + "image": "rayproject/ray:2.53.0"}

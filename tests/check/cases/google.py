@@ -14,6 +14,14 @@ C, N = "pools.cpu.", "cluster.network."
 CPU = {C + "gpusPerNode": 0}
 
 REFUSED = [
+    (EXISTING | {P + "nodeSelector": None}, "gpu-selector", P + "gpu"),
+    (EXISTING | {P + "nodeSelector": {"kubernetes.io/os": "linux"}}, "gpu-selector", P + "gpu"),
+    (EXISTING | {P + "nodeSelector": {"cloud.google.com/gke-accelerator": "nvidia-l4"}}, "gpu-selector", P + "gpu"),
+    (NETWORK | {N + "podRange": "one", N + "serviceRange": "one"}, "subnet", N + "serviceRange"),
+    ({P + "labels": {"sandbox.gke.io/runtime": "gvisor"}}, "pool-conflict", P + "labels"),
+    ({P + "labels": {"cloud.google.com/gke-spot": "true"}}, "pool-conflict", P + "labels"),
+    ({P + "patch": {"nodeConfig": {"labels": {"sandbox.gke.io/runtime": "gvisor"}}}}, "pool-conflict", P + "patch"),
+    ({P + "taints": [{"key": "sandbox.gke.io/runtime"}]}, "pool-conflict", P + "taints"),
     (AUTOPILOT | {"cluster.releaseChannel": "extended"}, "release-channel", "cluster.releaseChannel"),
     ({"cluster.version": "1.28"}, "gke-version", "cluster.version"),
     ({"cluster.version": "1.33.5"}, "gke-version", "cluster.version"),
@@ -74,9 +82,8 @@ REFUSED = [
     (SHARE | {V + "tier": "regional", V + "size": "99Gi"}, "volume-size", V + "size"),
 ]
 WARNED = [
-    (EXISTING | {P + "nodeSelector": None}, "gpu-selector"),
     (AUTOPILOT | {P + "driver": "none"}, "gpu-driver"),
-    ({P + "labels": {"cloud.google.com/gke-spot": "true"}}, "pool-conflict"),
+    ({P + "labels": {"cloud.google.com/gke-logging-variant": "DEFAULT"}}, "pool-conflict"),
     (CPU | {C + "compact": True}, "pool-conflict"),
     (RESERVED | {P + "reservation": {"name": "r", "project": "other-one", "placementPolicy": "p"}}, "pool-conflict"),
     (

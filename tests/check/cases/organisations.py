@@ -10,6 +10,8 @@ FOREIGN = {W + "image": "europe-west4-docker.pkg.dev/other-project/ml/train:1"}
 THEIR_BUCKET = {V + "existing": True, V + "name": "their-data"}
 
 REFUSED = [
+    (KEY | {P + "localSsds": 2}, "not-under-key", P + "localSsds"),
+    ({W + "roles": ["roles/editor"]}, "role", W + "roles"),
     ({"cluster.kmsKey": KEY["cluster.kmsKey"].replace("europe-west4", "global")}, "key-location", "cluster.kmsKey"),
     ({"cluster.kmsKey": "data"}, "bad-value", "cluster.kmsKey"),
     (KEY | SHARE, "not-under-key", V + "tier"),
@@ -40,8 +42,6 @@ REFUSED = [
 ]
 WARNED = [
     ({"cluster.secureBoot": True, P + "driver": "none"}, "secure-boot"),
-    (KEY | {P + "localSsds": 2}, "not-under-key"),
-    ({W + "roles": ["roles/editor"]}, "role"),
     (FOREIGN, "outside-grant"),
     (THEIR_BUCKET | {W + "googleAccount": ACCOUNT}, "outside-grant"),
 ]
