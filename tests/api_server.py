@@ -7,10 +7,10 @@ from urllib.parse import parse_qs, urlsplit
 
 from gpuyard.clients import kube
 from gpuyard.clients.kube import Kube
+from gpuyard.kinds import objects_of
 from gpuyard.lifecycle import repair
 from gpuyard.model.state import Resource
 from gpuyard.monitor import follow, outage, pods
-from gpuyard.plan.registry import objects_of
 from gpuyard.sandbox.gateway import Handler, Server
 
 PROVIDER = "urn:pulumi:dev::tests::gpuyard:index:GpuStack$gpuyard:index:KubeTarget$pulumi:providers:kubernetes::gpuyard"

@@ -3,8 +3,9 @@
 import json
 import re
 
+import gpuyard.plan  # noqa: F401  # declares every rule
+from gpuyard.base.findings import RULES
 from gpuyard.monitor.doctor.catalog import BY_TOPIC, filled
-from gpuyard.plan.registry import all_rules
 from gpuyard.scaffold.project import SCHEMA_FILE, TEMPLATES
 from gpuyard.scaffold.schema import json_schema
 from tests.api_reference import api_sections
@@ -100,7 +101,7 @@ def _diagnoses():
 
 def generated():
     trouble = [_MADE, _TROUBLE]
-    for name, rule in sorted(all_rules().items()):
+    for name, rule in sorted(RULES.items()):
         trouble.append(f"| `{name}` | {rule.summary} | {'no' if rule.fatal else 'yes'} |")
     trouble += [_DOCTOR, *_diagnoses()]
     page = ROOT / "docs/architecture.md"

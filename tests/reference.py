@@ -5,7 +5,7 @@ from typing import get_origin
 
 from gpuyard.base.keys import as_yaml
 from gpuyard.base.text import listing
-from gpuyard.plan.registry import all_kinds
+from gpuyard.kinds import KINDS
 from gpuyard.scaffold.schema import SECRET, Generator, own_descriptions
 from gpuyard.spec import workloads
 from gpuyard.spec.entries import model_in
@@ -32,7 +32,7 @@ def reference_sections():
         if key == "workloads":
             for shared, heading in _SHARED.items():
                 yield from _section(heading, title, shared)
-            for name, kind in all_kinds().items():
+            for name, kind in KINDS.items():
                 yield from _section(f"kind: {name}", title, kind.model)
     yield f"## secrets.NAME\n\n{SECRET}"
 

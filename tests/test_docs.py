@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from gpuyard.clients.tool_cache import conda_prefix
-from gpuyard.plan.registry import objects_of
+from gpuyard.kinds import objects_of
 from gpuyard.scaffold.schema import json_schema
 from tests.doc_stacks import PAGES, SNIPPETS, blocks, is_complete, sections_of
 from tests.generated import generated

@@ -51,38 +51,6 @@ TENSOR_BOARD = Kind(
 )
 '''
 LISTED_KIND = "from gpuyard.kinds.tensor_board import TENSOR_BOARD\nKINDS['tensor-board'] = TENSOR_BOARD\n"
-KIND_OF_FIRST_RELEASE = '''
-from gpuyard.findings import Rule
-from gpuyard.manifests.pod import pod_template
-from gpuyard.manifests.service import add_server
-from gpuyard.plan.kind import Kind, Page
-from gpuyard.spec.workloads import Service
-from gpuyard.spec.volumes import AbsolutePath
-
-UNMOUNTED = Rule("board-logs", "TensorBoard reads a volume.")
-
-
-class TensorBoard(Service, Kind):
-    """Shows a folder of logs."""
-
-    log_dir: AbsolutePath
-    """Where the logs are."""
-
-    def check(self, plan, workload):
-        if not any(self.log_dir.startswith(mount.path) for mount in workload.pods[0].mounts):
-            yield UNMOUNTED.error((*workload.path, "logDir"), "this is on no volume", "mount one")
-
-    def addresses(self, name):
-        return {"BOARD": f"http://{name}:6006"}
-
-    def page(self, workload):
-        return Page(workload.key, 6006)
-
-    def build(self, objects):
-        argv = ["tensorboard", "--bind_all", "--logdir", self.log_dir]
-        template = pod_template(objects.cluster, objects.workload, objects.workload.pods[0], argv)
-        add_server(objects, template, 6006, expose=self.expose)
-'''
 RULE = """
 from gpuyard.base.findings import Rule
 
@@ -139,12 +107,7 @@ def fork(tmp_path):
     return Fork(tmp_path)
 
 
-@pytest.mark.parametrize(
-    "files",
-    [{"tensor_board.py": KIND, "__init__.py": LISTED_KIND}, {"tensor_board.py": KIND_OF_FIRST_RELEASE}],
-    ids=["a descriptor", "as in 0.1.0"],
-)
-def test_a_workload_kind_is_one_file(fork, files):
+def test_a_workload_kind_is_one_file(fork):
     board = {"kind": "tensor-board", "image": "x", "logDir": "/data/logs"}
     sections = {
         "cluster": {"kind": "existing", "context": "c"},
@@ -152,8 +115,8 @@ def test_a_workload_kind_is_one_file(fork, files):
         "workloads": {"board": board | {"volumes": ["data"]}, "train": {"kind": "job", "image": "x"}},
     }
     assert fork.broken_rules(sections) == ["bad-value"]
-    for name, text in files.items():
-        fork.append(f"kinds/{name}", text)
+    fork.append("kinds/tensor_board.py", KIND)
+    fork.append("kinds/__init__.py", LISTED_KIND)
     assert fork.broken_rules(edited(sections, {"workloads.board": board})) == ["board-logs"]
     assert fork.broken_rules(edited(sections, {"workloads": {}, "checks.ignore": "board-logs"})) == []
     assert fork.broken_rules(sections) == []
@@ -171,27 +134,15 @@ def test_a_workload_kind_is_one_file(fork, files):
     assert "| `logDir` | required | Where the logs are. |" in reference
 
 
-@pytest.mark.parametrize(
-    "files",
-    [
-        {
-            "rules/untagged.py": RULE,
-            "rules/__init__.py": "from gpuyard.rules import untagged\nCHECKS += (untagged.check,)\n",
-        },
-        {"plan/rules/untagged.py": RULE.replace("gpuyard.base.findings", "gpuyard.findings")},
-    ],
-    ids=["listed", "as in 0.1.0"],
-)
-def test_a_rule_is_one_file(fork, files):
-    for name, text in files.items():
-        fork.append(name, text)
+def test_a_rule_is_one_file(fork):
+    fork.append("stack/rules/untagged.py", RULE)
+    fork.append("stack/rules/__init__.py", "from gpuyard.rules import untagged\nCHECKS += (untagged.check,)\n")
     assert fork.broken_rules(BASE) == []
     assert fork.broken_rules(edited(BASE, {"workloads.train.image": "python"})) == ["untagged"]
 
 
-@pytest.mark.parametrize("package", ["monitor", "ops"], ids=["now", "as in 0.1.0"])
-def test_a_diagnosis_is_one_entry(fork, package):
-    fork.append(f"{package}/doctor/diagnoses.yaml", DIAGNOSIS)
+def test_a_diagnosis_is_one_entry(fork):
+    fork.append("access/doctor/diagnoses.yaml", DIAGNOSIS)
     report = fork.json(BASE, "doctor", "--log", "-", input="Error 403: Billing must be enabled for activation")
     assert [each["name"] for each in report["findings"]] == ["billing"]
 
@@ -199,33 +150,17 @@ def test_a_diagnosis_is_one_entry(fork, package):
 def test_a_gpu_is_only_data(fork):
     sections = edited(BASE, {"pools.a100": {"gpu": "z1", "gpusPerNode": 4, "maxNodes": 2}})
     assert fork.broken_rules(sections) == ["unknown-gpu"]
-    gpus = fork.package / "catalog/data/gpus.json"
+    gpus = fork.package / "platforms/gke/catalog/data/gpus.json"
     new = {"nvidia-z1": {"shortNames": ["z1"], "defaultMachines": {"4": "z1-gpu-4g"}}}
     gpus.write_text(json.dumps(json.loads(gpus.read_text()) | new))
-    fork.append("catalog/data/gpu-machines.csv", "z1-gpu-4g,z1,96,768,amd64,nvidia-z1,4,,0,,,pd-balanced,on-demand,,\n")
-    fork.append("catalog/data/offers.csv", "z1-gpu-4g,europe-west4-b,\n")
-    fork.append("catalog/data/default-zones.csv", "z1-gpu-4g,europe-west4-b\n")
-    fork.append("catalog/data/hourly-prices.csv", "europe-west4,z1-gpu-4g,50,,\n")
+    fork.append(
+        "platforms/gke/catalog/data/gpu-machines.csv",
+        "z1-gpu-4g,z1,96,768,amd64,nvidia-z1,4,,0,,,pd-balanced,on-demand,,\n",
+    )
+    fork.append("platforms/gke/catalog/data/offers.csv", "z1-gpu-4g,europe-west4-b,\n")
+    fork.append("platforms/gke/catalog/data/default-zones.csv", "z1-gpu-4g,europe-west4-b\n")
+    fork.append("platforms/gke/catalog/data/hourly-prices.csv", "europe-west4,z1-gpu-4g,50,,\n")
     pool = fork.json(sections, "show")["pools"]["a100"]
     assert (pool["machineType"], pool["zones"], round(pool["nodePerHour"])) == ("z1-gpu-4g", ["europe-west4-b"], 50)
     assert [each["perHour"] for each in fork.json(sections, "gpus", "z1")["offers"]] == [50]
     assert fork.json(BASE, "show")["pools"]["a100"]["nodePerHour"] == pytest.approx(11.19, abs=0.01)
-
-
-def test_a_kind_of_the_first_release_may_extend_one_of_gpuyard_s_own(fork):
-    source = """
-from gpuyard.kinds.ray_job import RayJob
-from gpuyard.manifests import manifest
-
-
-class NotedJob(RayJob):
-    def build(self, objects):
-        super().build(objects)
-        objects.add(manifest("v1", "ConfigMap", "note"), "note")
-"""
-    fork.append("kinds/noted_job.py", source)
-    noted = {"kind": "noted-job", "image": "rayproject/ray:2.53.0", "command": "true"}
-    assert fork.broken_rules(edited(BASE, {"workloads": {"a" * 48: noted}})) == ["name"]
-    assert fork.broken_rules(edited(BASE, {"workloads": {"a": noted}})) == []
-    below = [urn.partition("$gpuyard:index:NotedJob$")[2] for urn in fork.inventory()]
-    assert {"kubernetes:ray.io/v1:RayJob::a", "kubernetes:core/v1:ConfigMap::a.note"} <= set(below)

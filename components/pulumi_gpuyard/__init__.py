@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-from gpuyard import __version__ as __version__  # also lets this package's old module paths import
+from gpuyard import __version__ as __version__
 from pulumi_gpuyard.base.lookups import lookups as _lookups
 
 _lookups()  # in a running program, this starts to read the stack's state

@@ -5,9 +5,10 @@ import pkgutil
 
 import pytest
 
+import gpuyard.plan  # noqa: F401  # declares every rule
+from gpuyard.base.findings import RULES
 from gpuyard.base.keys import dotted
 from gpuyard.plan import check_file
-from gpuyard.plan.registry import all_rules
 from tests.check import cases
 from tests.check.cases import P, V, W
 from tests.support import BASE, STACKS, checked, edited, errors
@@ -40,7 +41,7 @@ def test_accepted(edits):
 
 
 def test_every_rule_has_a_case():
-    assert all_rules().keys() - set(ELSEWHERE) == {rule for _, rule, *_ in (*REFUSED, *WARNED)}
+    assert RULES.keys() - set(ELSEWHERE) == {rule for _, rule, *_ in (*REFUSED, *WARNED)}
 
 
 def test_all_findings_come_at_once():

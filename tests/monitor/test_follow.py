@@ -5,11 +5,11 @@ from types import SimpleNamespace
 import pytest
 
 from gpuyard.clients.kube import Unreachable
+from gpuyard.kinds import objects_of
 from gpuyard.monitor import follow, outage
 from gpuyard.monitor.connection import LiveStack
 from gpuyard.monitor.doctor import examine
 from gpuyard.monitor.snapshot import Snapshot
-from gpuyard.plan.registry import objects_of
 from tests.support import checked
 
 STACK = {

@@ -9,11 +9,10 @@ from functools import cache
 import pytest
 
 from gpuyard.base.units import GIB, Resources
-from gpuyard.kinds import KINDS
+from gpuyard.kinds import KINDS, objects_of
 from gpuyard.model.restarts import Activity, restarts
 from gpuyard.model.state import StackState
 from gpuyard.plan import check_file
-from gpuyard.plan.registry import objects_of
 from gpuyard.resolve import operators, pods, pools
 from gpuyard.review.dangers import dangers
 from gpuyard.review.steps import state_of, steps_between

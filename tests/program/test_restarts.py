@@ -2,8 +2,8 @@
 
 import pytest
 
+from gpuyard.kinds import objects_of
 from gpuyard.model.restarts import Activity, restarts
-from gpuyard.plan.registry import objects_of
 from gpuyard.spec.base import Secure
 from tests.support import BASE, checked, edited, errors, write_files
 

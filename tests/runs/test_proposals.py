@@ -7,10 +7,10 @@ import re
 import pytest
 
 from gpuyard.base.errors import GpuyardError
+from gpuyard.kinds import objects_of
 from gpuyard.model.publication import Publication
 from gpuyard.plan import check_file
 from gpuyard.plan.publishing import publish
-from gpuyard.plan.registry import objects_of
 from gpuyard.resolve.cost import estimate
 from gpuyard.resolve.teams import team_view
 from gpuyard.runs.connections import Connection

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import pytest
 
 from gpuyard.base.keys import walk
+from gpuyard.kinds import objects_of
 from gpuyard.model.google_types import CLUSTER
 from gpuyard.model.names import TEMPLATE_LABEL, USER_LABEL
 from gpuyard.model.state import Resource
-from gpuyard.plan.registry import objects_of
 from gpuyard.runs.submit import user_label
 from pulumi_gpuyard.gcp import monitoring
 from pulumi_gpuyard.program.inventory import inventory

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 
 import pulumi
 
-from gpuyard.compat.tuples import TupleMethods
-
 
 @dataclass(frozen=True)
-class Link(TupleMethods):
+class Link:
     """One extra NIC."""
 
     network: pulumi.Input[str]

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any
 import pulumi
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.kinds import KINDS
+from gpuyard.kinds import KINDS, objects_of
 from gpuyard.manifests import Manifest, manifest
 from gpuyard.manifests.objects import Objects
 from gpuyard.model.names import RUN_LABEL, SURROUNDINGS_ANNOTATION
 from gpuyard.model.plan import CodeStore, Plan, WorkloadPlan
-from gpuyard.plan.registry import all_kinds, objects_of
 from gpuyard.resolve.code_store import resolve_code_store
 from pulumi_gpuyard.base.component import After, Component
 from pulumi_gpuyard.base.deployed import NOTE_OUTPUT
@@ -54,7 +53,7 @@ class Workload(Component):
             raise GpuyardError(f"{plan.key} is a {plan.spec.kind}, not a {expected}. Use Workload for any kind.")
         if plan.grants and not identity:
             pulumi.log.warn(f"{plan.key} mounts a bucket and got no `identity`, so nothing here grants it access.")
-        lineage = Lineage(name, plan.kind.token, (kind.token for kind in all_kinds().values()), opts)
+        lineage = Lineage(name, plan.kind.token, (kind.token for kind in KINDS.values()), opts)
         super().__init__(name, lineage.options(), plan.kind.token)
         self.plan, self.name = plan, plan.name
         _, outputs = add_workload(

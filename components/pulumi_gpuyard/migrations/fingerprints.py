@@ -12,10 +12,10 @@ from functools import cache, cached_property, partial
 import pulumi
 
 from gpuyard.base.text import listing
+from gpuyard.kinds import objects_of
 from gpuyard.model.plan import Draft, Plan, WorkloadPlan
 from gpuyard.model.restarts import Fingerprint
 from gpuyard.plan import check
-from gpuyard.plan.registry import objects_of
 from gpuyard.source.code import Code, read_code, read_context
 from gpuyard.source.readers import Readers
 from gpuyard.source.released import released_code, released_context

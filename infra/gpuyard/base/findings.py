@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.keys import KeyPath, as_yaml, dotted
-from gpuyard.compat.tuples import TupleMethods
 
 Edit = Mapping[KeyPath, Any]
 """Values to write into the stack file, by key. `None` removes the key."""
@@ -17,7 +16,7 @@ RULES: dict[str, Rule] = {}
 
 
 @dataclass(frozen=True)
-class Finding(TupleMethods):
+class Finding:
     rule: str
     severity: Literal["error", "warning"]
     path: KeyPath

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from gpuyard.compat.tuples import TupleMethods
-
 MIB = 2**20
 GIB = 2**30
 TIB = 2**40
@@ -11,7 +9,7 @@ HOURS_PER_MONTH = 730
 
 
 @dataclass(frozen=True, order=True)
-class Resources(TupleMethods):
+class Resources:
     """Millicores, bytes of memory and bytes of ephemeral storage."""
 
     cpu: int = 0

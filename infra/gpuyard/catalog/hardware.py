@@ -7,7 +7,6 @@ from functools import cache
 
 from gpuyard.base.units import GIB, MIB, Resources
 from gpuyard.catalog.tables import DATA, rows
-from gpuyard.compat.tuples import TupleMethods
 
 CAPACITIES = ("on-demand", "spot", "flex-start", "reservation")
 
@@ -17,7 +16,7 @@ _COMPACT_CPU_SERIES = ("c2", "c2d", "c3", "c3d", "c4", "c4d", "c4n", "h3", "h4d"
 
 
 @dataclass(frozen=True)
-class Gpu(TupleMethods):
+class Gpu:
     name: str
     short_names: list[str]
     default_machines: dict[int, str]
@@ -38,7 +37,7 @@ class Gpu(TupleMethods):
 
 
 @dataclass(frozen=True)
-class Machine(TupleMethods):
+class Machine:
     name: str
     series: str
     cpus: int

@@ -8,7 +8,6 @@ from pathlib import Path
 from gpuyard.base.findings import Rule, StackRefused
 from gpuyard.catalog.hardware import Machine
 from gpuyard.catalog.tables import DATE, rows
-from gpuyard.compat.tuples import TupleMethods
 
 REFRESHED_FILE = "gpuyard-catalog.json"
 """Beside Pulumi.yaml; written by `gpuyard catalog refresh`."""
@@ -17,7 +16,7 @@ UNREADABLE = Rule("catalog-file", f"`{REFRESHED_FILE}` must be as `gpuyard catal
 
 
 @dataclass(frozen=True)
-class Availability(TupleMethods):
+class Availability:
     date: str
     regions: dict[str, list[str]]
     offers: dict[str, list[str]]

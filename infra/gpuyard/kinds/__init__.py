@@ -10,6 +10,8 @@ from gpuyard.kinds.ray_job import RAY_JOB
 from gpuyard.kinds.service import SERVICE
 from gpuyard.kinds.torch_job import TORCH_JOB
 from gpuyard.kinds.workspace import WORKSPACE
+from gpuyard.manifests.objects import Objects
+from gpuyard.model.plan import ClusterPlan, WorkloadPlan
 
 KINDS: dict[str, Kind[Any]] = {
     "job": JOB,
@@ -20,3 +22,9 @@ KINDS: dict[str, Kind[Any]] = {
     "torch-job": TORCH_JOB,
     "workspace": WORKSPACE,
 }
+
+
+def objects_of(cluster: ClusterPlan, workload: WorkloadPlan) -> Objects:
+    """Builds a workload's Kubernetes objects."""
+    KINDS[workload.kind.name].build(workload.spec, objects := Objects(cluster, workload))
+    return objects

@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass
 
-from gpuyard.compat.tuples import TupleMethods
-
 
 @dataclass(frozen=True)
-class Ending(TupleMethods):
+class Ending:
     """How `kubectl wait` tells that a job has succeeded, or that a service is ready."""
 
     resource: str
@@ -17,7 +15,7 @@ READY = Ending("deployments.apps", "condition=Available")
 
 
 @dataclass(frozen=True)
-class Page(TupleMethods):
+class Page:
     """What `gpuyard open` forwards."""
 
     workload: str

@@ -11,7 +11,6 @@ from gpuyard.base.keys import KeyPath
 from gpuyard.base.units import Limits, Resources
 from gpuyard.catalog.hardware import Gpu, Machine
 from gpuyard.catalog.zones import Availability
-from gpuyard.compat.tuples import TupleMethods
 from gpuyard.model.google_paths import host_of, repository_of
 from gpuyard.model.kind import Ending, KindInfo, Page
 from gpuyard.model.names import ON_DESTROY_LABEL, SANDBOX_VARIABLE, Names
@@ -30,7 +29,7 @@ Feature = Literal["bucket", "claim", "filestore", "lustre", "ray", "multi-networ
 
 
 @dataclass(frozen=True)
-class RegistryPlan(TupleMethods):
+class RegistryPlan:
     key: str
     spec: Registry
     name: str
@@ -43,7 +42,7 @@ class RegistryPlan(TupleMethods):
 
 
 @dataclass(frozen=True)
-class Mirror(TupleMethods):
+class Mirror:
     registry: RegistryPlan
     inside: tuple[str, ...]
     """How the names of the images begin that need no copy."""
@@ -63,7 +62,7 @@ class Mirror(TupleMethods):
 
 
 @dataclass(frozen=True)
-class BuildPlan(TupleMethods):
+class BuildPlan:
     spec: Build
     reference: str
     registry: RegistryPlan | None
@@ -74,7 +73,7 @@ class BuildPlan(TupleMethods):
 
 
 @dataclass(frozen=True)
-class ClusterPlan(TupleMethods):
+class ClusterPlan:
     spec: Cluster
     names: Names
     name: str
@@ -153,7 +152,7 @@ class ClusterPlan(TupleMethods):
 
 
 @dataclass(frozen=True)
-class PoolPlan(TupleMethods):
+class PoolPlan:
     key: str
     spec: Pool
     path: KeyPath
@@ -205,15 +204,9 @@ class PoolPlan(TupleMethods):
     def node_pool_name(self, capacity: str) -> str:
         return self.name if capacity == self.spec.capacity else f"{self.key}-{capacity}{self.suffix}"
 
-    # The names that these fields had in release 0.1.0, where zero stood for unknown.
-    allocatable = property(lambda self: self.node_allocatable or Resources())
-    room = property(lambda self: self.pod_limit.or_else(Resources()))
-    share = property(lambda self: self.pod_budget.or_else(Resources()))
-    sound = property(lambda self: self.valid)
-
 
 @dataclass(frozen=True)
-class VolumePlan(TupleMethods):
+class VolumePlan:
     key: str
     spec: Volume
     name: str
@@ -246,7 +239,7 @@ class VolumePlan(TupleMethods):
 
 
 @dataclass(frozen=True)
-class MountPlan(TupleMethods):
+class MountPlan:
     volume: VolumePlan
     path: str
     sub_path: str | None
@@ -260,7 +253,7 @@ class MountPlan(TupleMethods):
 
 
 @dataclass(frozen=True)
-class PodPlan(TupleMethods):
+class PodPlan:
     role: str
     """`main`, `head`, `submitter`, `redis`, or a Ray worker group's name."""
     spec: RayHead
@@ -296,7 +289,7 @@ class PodPlan(TupleMethods):
 
 
 @dataclass(frozen=True)
-class QueuePlan(TupleMethods):
+class QueuePlan:
     """One queue's quota on one pool: a Kueue ClusterQueue and its LocalQueue."""
 
     key: str
@@ -314,7 +307,7 @@ class TeamPlan:
 
 
 @dataclass(frozen=True)
-class CodeStore(TupleMethods):
+class CodeStore:
     """Where code that is too large for a ConfigMap is kept: on a volume, in a registry, or else in a bucket."""
 
     place: str
@@ -341,7 +334,7 @@ class CodeStore(TupleMethods):
 
 
 @dataclass(frozen=True)
-class WorkloadPlan(TupleMethods):
+class WorkloadPlan:
     key: str
     spec: Workload
     name: str
@@ -411,10 +404,6 @@ class WorkloadPlan(TupleMethods):
         return not self.ends and not self.queue and not self.spec.stops_when_idle
 
     @property
-    def kuberay(self) -> tuple[int, ...]:
-        return self.kuberay_version.release
-
-    @property
     def ends(self) -> bool:
         return isinstance(self.spec, Run)
 
@@ -428,7 +417,7 @@ class WorkloadPlan(TupleMethods):
 
 
 @dataclass(frozen=True)
-class OperatorPlan(TupleMethods):
+class OperatorPlan:
     key: str
     install: Install
     version: str
@@ -442,7 +431,7 @@ class OperatorPlan(TupleMethods):
 
 
 @dataclass(frozen=True)
-class Draft(TupleMethods):
+class Draft:
     """A stack with every default filled in. It may still break a rule, so nothing is deployed from it."""
 
     config: StackConfig

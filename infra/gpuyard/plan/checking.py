@@ -8,11 +8,11 @@ from typing import Any
 
 from gpuyard.base.findings import RULES, Finding, StackRefused
 from gpuyard.base.keys import walk
-from gpuyard.compat.tuples import TupleMethods
+from gpuyard.kinds import KINDS
 from gpuyard.model.plan import Draft, Plan
 from gpuyard.plan.patched_pods import check as check_patched_pods
-from gpuyard.plan.registry import all_checks, all_kinds
 from gpuyard.resolve.stack import resolve
+from gpuyard.rules import CHECKS
 from gpuyard.source.readers import Readers
 from gpuyard.spec.base import Secure
 from gpuyard.spec.config import StackConfig, secret_findings
@@ -25,7 +25,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Checked(TupleMethods):
+class Checked:
     draft: Draft | None
     """The plan as far as it could be resolved, errors or not."""
     findings: list[Finding]
@@ -43,12 +43,12 @@ class Checked(TupleMethods):
 
 def check(config: StackConfig, readers: Readers | None = None) -> Checked:
     _log.debug("checking %s, from %s", config.stack, config.file or "plain data")
-    models = {name: kind.model for name, kind in all_kinds().items()}
+    models = {name: kind.model for name, kind in KINDS.items()}
     extended = Extended(config.sections, models)
     reader = EntryReader(lambda path: config.mark(extended.source(path))[1].written)
     spec = StackSpec(extended.sections, models, reader)
     try:
-        plan = resolve(spec, config, all_kinds(), readers or Readers())
+        plan = resolve(spec, config, KINDS, readers or Readers())
     except StackRefused as refusal:
         return Checked(None, refusal.findings)
     unreadable = [*config.findings, *secret_findings(config), *spec.findings]
@@ -110,7 +110,7 @@ def _is_output(value: object) -> bool:
 
 
 def _judge(draft: Draft) -> Iterator[Finding]:
-    for apply_rules in all_checks():
+    for apply_rules in CHECKS:
         yield from apply_rules(draft)
     for workload in draft.workloads.values():
-        yield from all_kinds()[workload.kind.name].check(workload.spec, draft, workload)
+        yield from KINDS[workload.kind.name].check(workload.spec, draft, workload)

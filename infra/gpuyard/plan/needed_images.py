@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from gpuyard.kinds import objects_of
 from gpuyard.manifests.gpudirect import installer
 from gpuyard.manifests.images import images_in
 from gpuyard.model.plan import Plan
-from gpuyard.plan.registry import objects_of
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from gpuyard.base.keys import KeyPath
+from gpuyard.kinds import KINDS
 from gpuyard.model.plan import Draft, WorkloadPlan
 from gpuyard.model.publication import Publication
 from gpuyard.plan.checking import Checked, check_sections
-from gpuyard.plan.registry import all_kinds
 from gpuyard.resolve.provisions import provided_by, templates_of
 from gpuyard.resolve.teams import secrets_of, team_view
 from gpuyard.resolve.workloads import url_variable
@@ -69,7 +69,7 @@ def checked_from(published: Publication, root: Path, **replaced: Any) -> Checked
 
 def _workloads(plan: Draft) -> dict[str, Any]:
     """Returns each workload's keys, with nothing that only the stack's own folder could supply."""
-    models = {name: kind.model for name, kind in all_kinds().items()}
+    models = {name: kind.model for name, kind in KINDS.items()}
     whole = Extended(plan.config.sections, models).sections.get("workloads") or {}
     found = {key: _without(whole[key], "code") for key in plan.spec.workloads}
     for path, build in plan.builds.items():
@@ -84,7 +84,7 @@ def _for_team(plan: Draft, workload: WorkloadPlan, keys: dict[str, Any]) -> dict
     given = workload.pods[0].env
     addresses: dict[str, str] = {}
     for server in plan.workloads.values():
-        offer = all_kinds()[server.kind.name].addresses
+        offer = KINDS[server.kind.name].addresses
         near, far = (offer(server.spec, name) for name in (server.name, f"{server.name}.{plan.cluster.namespace}"))
         addresses |= {name: far[name] for name in near if given.get(name) == near[name]}
     addresses |= {name: given[name] for name in map(url_variable, workload.services)}

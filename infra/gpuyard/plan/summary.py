@@ -3,10 +3,10 @@
 from typing import Any
 
 from gpuyard.base.units import GIB, MIB, Resources, cores, duration, size
+from gpuyard.kinds import objects_of
 from gpuyard.manifests import Manifest
 from gpuyard.model.accounts import accounts_of
 from gpuyard.model.plan import Plan, PodPlan, PoolPlan, VolumePlan, WorkloadPlan
-from gpuyard.plan.registry import objects_of
 from gpuyard.resolve.charts import charts_of
 from gpuyard.resolve.cost import estimate, node_per_hour
 from gpuyard.resolve.grants import outside_grants

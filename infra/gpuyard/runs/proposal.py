@@ -8,11 +8,11 @@ from typing import Any
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.findings import Finding, StackRefused
 from gpuyard.base.text import listing
+from gpuyard.kinds import KINDS
 from gpuyard.model.names import RUN_ID_VARIABLE, RUN_VARIABLE
 from gpuyard.model.plan import Draft, WorkloadPlan
 from gpuyard.model.publication import Publication
 from gpuyard.plan.publishing import checked_from
-from gpuyard.plan.registry import all_kinds
 from gpuyard.resolve.cost import Money, estimate
 from gpuyard.resolve.provisions import used_by
 from gpuyard.rules.budget import BUDGET
@@ -85,7 +85,7 @@ def _keys(published: Publication, key: str, overrides: Overrides) -> dict[str, A
 
 def _checked(published: Publication, key: str, keys: dict[str, Any], root: Path) -> tuple[Draft, list[Finding]]:
     """Checks the run in its stack. What the stack is told without the run too is the administrator's business."""
-    sections, kinds = published.sections, all_kinds()
+    sections, kinds = published.sections, KINDS
     standing = {
         name: each
         for name, each in sections["workloads"].items()

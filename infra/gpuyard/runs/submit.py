@@ -16,6 +16,7 @@ from pathlib import Path
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.keys import walk
 from gpuyard.clients.kube import ClusterError, Kube, KubeError, Object, name_of
+from gpuyard.kinds import objects_of
 from gpuyard.manifests import manifest
 from gpuyard.manifests.code import code_map
 from gpuyard.manifests.pod import workload_labels
@@ -25,7 +26,6 @@ from gpuyard.manifests.scripts.submission import Submission
 from gpuyard.model.names import SIMULATED_VARIABLE, STACK_LABEL, TEAM_LABEL, TEMPLATE_LABEL, USER_LABEL, digest
 from gpuyard.model.plan import Draft, WorkloadPlan
 from gpuyard.model.retention import RUN_CODE_DAYS
-from gpuyard.plan.registry import objects_of
 from gpuyard.resolve.provisions import used_by
 from gpuyard.runs.connections import user_of
 from gpuyard.runs.gpu_share import whole_gpus

@@ -9,7 +9,7 @@ from typing import Any
 import griffe
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 
-from gpuyard.plan.registry import all_kinds
+from gpuyard.kinds import KINDS
 from gpuyard.spec import pools, volumes, workloads
 from gpuyard.spec.base import DNS_LABEL, Model
 from gpuyard.spec.stack import NAMED, SINGLE
@@ -41,7 +41,7 @@ class Generator(GenerateJsonSchema):
         for base in (each for each in reversed(model.__mro__) if issubclass(each, Model)):
             for name, text in own_descriptions(base).items():
                 result["properties"][model.model_fields[name].alias]["description"] = text
-        if kind := next((name for name, each in all_kinds().items() if each.model is model), None):
+        if kind := next((name for name, each in KINDS.items() if each.model is model), None):
             result["properties"]["kind"]["const"] = kind
             result["required"].remove("kind")
             result["anyOf"] = [{"required": ["kind"]}, {"required": ["extends"]}]
@@ -61,7 +61,7 @@ class Generator(GenerateJsonSchema):
 
 def json_schema() -> dict[str, Any]:
     named = [each for each in NAMED.values() if each is not workloads.Workload]
-    kinds = [kind.model for kind in all_kinds().values()]
+    kinds = [kind.model for kind in KINDS.values()]
     models = [*SINGLE.values(), *named, *kinds]
     refs, schema = models_json_schema([(model, "validation") for model in models], schema_generator=Generator)
     ref = {model: reference for (model, _), reference in refs.items()}

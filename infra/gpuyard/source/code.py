@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.compat.tuples import TupleMethods
 from gpuyard.source.dockerignore import DockerRules
 from gpuyard.source.folder import File, Unsendable, describe, measure, walk
 from gpuyard.source.private_files import credential
@@ -27,7 +26,7 @@ Secret = Callable[[str, bytes], str | None]
 
 
 @dataclass(frozen=True)
-class Code(TupleMethods):
+class Code:
     folder: Path
     sizes: dict[str, int] = field(default_factory=dict)
     """Bytes per file, by relative path."""

@@ -7,14 +7,13 @@ from typing import Any
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
-from gpuyard.compat.tuples import TupleMethods
 from gpuyard.spec.yamlfile import Document, read_yaml
 
 _STACK_FILE = re.compile(r"Pulumi\.(.+)\.ya?ml")
 
 
 @dataclass(frozen=True)
-class Project(TupleMethods):
+class Project:
     root: Path
     document: Document | None = None
     """Pulumi.yaml; a stack file that stands alone has none."""

@@ -12,7 +12,6 @@ import yaml
 State = Literal["broken", "waiting", "warning", "unknown"]
 
 _HERE = Path(__file__).parent
-_ADDED = (_HERE / "diagnoses.yaml", _HERE.parents[1] / "ops/doctor/diagnoses.yaml")  # the second is for forks of 0.1.0
 _TOPICS = ("organisation", "updates", "nodes", "queues", "pods", "storage", "running", "ray")
 
 
@@ -39,7 +38,7 @@ def _read(file: Path) -> list[Diagnosis]:
 
 
 BY_TOPIC = {topic: _read(_HERE / "known" / f"{topic}.yaml") for topic in _TOPICS}
-BY_TOPIC["added"] = [each for file in _ADDED for each in _read(file)]
+BY_TOPIC["added"] = _read(_HERE / "diagnoses.yaml")
 DIAGNOSES = [each for entries in BY_TOPIC.values() for each in entries]
 
 
