@@ -17,10 +17,10 @@ from benchmarks.submitting import submit
 from benchmarks.top import top
 from benchmarks.transfer import code, cp
 from gpuyard.clients.tool_cache import install_once
-from gpuyard.model.state import Resource
 from gpuyard.plan import check_file
 from gpuyard.sandbox.scratch import Scratch
 from gpuyard.sandbox.session import Sandbox
+from gpuyard.stack.model.state import Resource
 from pulumi_gpuyard.program.inventory import inventory
 from tests.fanout.sshd import Servers
 from tests.support import BASE, PROJECT, ROOT, STACKS, Deployment, commit_all, make_project

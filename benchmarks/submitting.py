@@ -12,8 +12,8 @@ from typing import Any
 
 from benchmarks.measure import Row, side_by_side
 from benchmarks.transfer import GPUYARD
+from gpuyard.agent.submission import unpacked
 from gpuyard.clients.kube import Object, holds
-from gpuyard.manifests.scripts.submission import unpacked
 from gpuyard.sandbox.tools import control_plane_tools
 from tests.members import Member, principal
 from tests.realpods.cluster import RealCluster

@@ -12,7 +12,7 @@ from benchmarks.transfer import GPUYARD
 from gpuyard.cli.use_table import use_lines
 from gpuyard.runs.records import Records
 from gpuyard.runs.standing import Standing
-from gpuyard.usage.watch import Watch
+from gpuyard.runs.usage.watch import Watch
 from tests.realpods.cluster import RealCluster
 from tests.realpods.conftest import RealDeployment
 from tests.realpods.test_usage import WAITS

@@ -5,13 +5,13 @@ import threading
 from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
+from gpuyard.access import follow, outage, pods
 from gpuyard.clients import kube
 from gpuyard.clients.kube import Kube
 from gpuyard.kinds import objects_of
 from gpuyard.lifecycle import repair
-from gpuyard.model.state import Resource
-from gpuyard.monitor import follow, outage, pods
 from gpuyard.sandbox.gateway import Handler, Server
+from gpuyard.stack.model.state import Resource
 
 PROVIDER = "urn:pulumi:dev::tests::gpuyard:index:GpuStack$gpuyard:index:KubeTarget$pulumi:providers:kubernetes::gpuyard"
 

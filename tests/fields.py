@@ -1,4 +1,4 @@
-"""Writes the tables of `gpuyard.catalog.fields`: `python -m tests.fields`.
+"""Writes the tables of `gpuyard.platforms.gke.catalog.fields`: `python -m tests.fields`.
 
 Names and types are those of the installed SDKs. Whether an edit replaces a resource is asked of Google's provider.
 """
@@ -17,11 +17,11 @@ from pathlib import Path
 from kubernetes import client
 from pulumi import _types as sdk
 
-from gpuyard.catalog.tables import DATA
-from gpuyard.model import google_types
+from gpuyard.platforms.gke.catalog.tables import DATA
 from gpuyard.sandbox.bridge.schema import UNKNOWN
 from gpuyard.sandbox.bridge.terraform import State
 from gpuyard.sandbox.google.cloud import Google
+from gpuyard.stack.model import google_types
 from tests.google.conftest import NoControlPlanes, provider_on
 from tests.google.test_provider import START, config_of, create_all, google_resources
 from tests.support import checked

@@ -4,10 +4,10 @@ import json
 import re
 
 import gpuyard.plan  # noqa: F401  # declares every rule
+from gpuyard.access.doctor.catalog import BY_TOPIC, filled
 from gpuyard.base.findings import RULES
-from gpuyard.monitor.doctor.catalog import BY_TOPIC, filled
-from gpuyard.scaffold.project import SCHEMA_FILE, TEMPLATES
-from gpuyard.scaffold.schema import json_schema
+from gpuyard.cli.scaffold.project import SCHEMA_FILE, TEMPLATES
+from gpuyard.cli.scaffold.schema import json_schema
 from tests.api_reference import api_sections
 from tests.command_reference import command_sections
 from tests.layers import diagram

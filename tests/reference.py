@@ -5,12 +5,12 @@ from typing import get_origin
 
 from gpuyard.base.keys import as_yaml
 from gpuyard.base.text import listing
+from gpuyard.cli.scaffold.schema import SECRET, Generator, own_descriptions
 from gpuyard.kinds import KINDS
-from gpuyard.scaffold.schema import SECRET, Generator, own_descriptions
-from gpuyard.spec import workloads
-from gpuyard.spec.entries import model_in
-from gpuyard.spec.policies import Operator
-from gpuyard.spec.stack import NAMED, SINGLE
+from gpuyard.stack.spec import workloads
+from gpuyard.stack.spec.entries import model_in
+from gpuyard.stack.spec.policies import Operator
+from gpuyard.stack.spec.stack import NAMED, SINGLE
 
 _ORDER = ("cluster", "pools", "volumes", "workloads", "registries", "operators", "queues")
 _SHARED = {

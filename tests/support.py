@@ -13,8 +13,8 @@ import yaml
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.engine import Engine
 from gpuyard.plan import check
-from gpuyard.spec.config import StackConfig
-from gpuyard.spec.project import Project
+from gpuyard.stack.spec.config import StackConfig
+from gpuyard.stack.spec.project import Project
 from tests.command_results import assert_as_documented
 
 ROOT = Path(__file__).parents[1]

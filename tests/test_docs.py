@@ -8,9 +8,9 @@ import jsonschema
 import pytest
 import yaml
 
+from gpuyard.cli.scaffold.schema import json_schema
 from gpuyard.clients.tool_cache import conda_prefix
 from gpuyard.kinds import objects_of
-from gpuyard.scaffold.schema import json_schema
 from tests.doc_stacks import PAGES, SNIPPETS, blocks, is_complete, sections_of
 from tests.generated import generated
 from tests.layers import PACKAGES, imports_between_packages

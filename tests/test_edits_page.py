@@ -5,8 +5,8 @@ from functools import cache
 
 import pytest
 
-from gpuyard.review.dangers import dangers, refusals
-from gpuyard.review.steps import state_of, steps_between
+from gpuyard.lifecycle.review.dangers import dangers, refusals
+from gpuyard.lifecycle.review.steps import state_of, steps_between
 from pulumi_gpuyard.program.inventory import inventory
 from tests.support import ROOT, checked, edited
 

@@ -12,12 +12,12 @@ from tests.support import BASE, ROOT, edited, gpuyard, make_project
 
 KIND = '''
 from gpuyard.kinds.descriptor import Kind
-from gpuyard.manifests.pod import pod_template
-from gpuyard.manifests.service import add_server
-from gpuyard.model.kind import Page
+from gpuyard.stack.manifests.pod import pod_template
+from gpuyard.stack.manifests.service import add_server
+from gpuyard.stack.model.kind import Page
 from gpuyard.base.findings import Rule
-from gpuyard.spec.volumes import AbsolutePath
-from gpuyard.spec.workloads import Service
+from gpuyard.stack.spec.volumes import AbsolutePath
+from gpuyard.stack.spec.workloads import Service
 
 UNMOUNTED = Rule("board-logs", "TensorBoard reads a volume.")
 
@@ -136,7 +136,7 @@ def test_a_workload_kind_is_one_file(fork):
 
 def test_a_rule_is_one_file(fork):
     fork.append("stack/rules/untagged.py", RULE)
-    fork.append("stack/rules/__init__.py", "from gpuyard.rules import untagged\nCHECKS += (untagged.check,)\n")
+    fork.append("stack/rules/__init__.py", "from gpuyard.stack.rules import untagged\nCHECKS += (untagged.check,)\n")
     assert fork.broken_rules(BASE) == []
     assert fork.broken_rules(edited(BASE, {"workloads.train.image": "python"})) == ["untagged"]
 

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from gpuyard.scaffold.project import TEMPLATES
+from gpuyard.cli.scaffold.project import TEMPLATES
 from tests import tutorial
 from tests.support import ROOT, gpuyard
 

@@ -7,7 +7,7 @@ import sqlite3
 import subprocess
 import sys
 
-from gpuyard.manifests.scripts import idle, tracking
+from gpuyard.agent import idle, tracking
 
 SIDECAR = """
 import socket, sys

@@ -8,7 +8,7 @@ import pytest
 
 from gpuyard.base.findings import StackRefused
 from gpuyard.sandbox.tools import control_plane_tools
-from gpuyard.spec.config import StackConfig
+from gpuyard.stack.spec.config import StackConfig
 from tests.support import make_project
 
 

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from gpuyard.base.units import GIB, MIB
-from gpuyard.catalog.allocatable import allocatable
-from gpuyard.catalog.hardware import Machine, find_machine, gpus, takes
-from gpuyard.resolve.cost import estimate
+from gpuyard.platforms.gke.catalog.allocatable import allocatable
+from gpuyard.platforms.gke.catalog.hardware import Machine, find_machine, gpus, takes
+from gpuyard.stack.resolve.cost import estimate
 from tests.fixtures.save_state import frozen_tables
 from tests.support import BASE, FIXTURES, checked, edited
 

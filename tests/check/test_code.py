@@ -11,10 +11,10 @@ import pytest
 import trustme
 
 from gpuyard.plan import check_file
-from gpuyard.source import folder
-from gpuyard.source.code import read_code, read_context
-from gpuyard.source.released import released_code, released_context
-from gpuyard.spec.base import Secure
+from gpuyard.stack.source import folder
+from gpuyard.stack.source.code import read_code, read_context
+from gpuyard.stack.source.released import released_code, released_context
+from gpuyard.stack.spec.base import Secure
 from pulumi_gpuyard import GkeCluster, GoogleIdentity, KubeTarget, Workload
 from pulumi_gpuyard.program.inventory import record
 from tests.program.waits import waits_in

@@ -10,10 +10,10 @@ import tarfile
 
 import pytest
 
-from gpuyard.review.revision import checked_out
-from gpuyard.source import git as git_module
-from gpuyard.source.code import read_code, read_context
-from gpuyard.source.git import copy_git_settings
+from gpuyard.lifecycle.review.revision import checked_out
+from gpuyard.stack.source import git as git_module
+from gpuyard.stack.source.code import read_code, read_context
+from gpuyard.stack.source.git import copy_git_settings
 from tests.support import BASE, checked, commit_all, edited, make_project, write_files
 
 NAMES = ["a", "b", "src", "a.py", "b.py", "x.bin", "a b", "é", "#x", "!x", "[a]", "*", ":x", "-x", "a\\b", "x ", "a\nb"]

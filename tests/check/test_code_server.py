@@ -11,9 +11,9 @@ import threading
 
 import pytest
 
-from gpuyard.manifests.command import shell
-from gpuyard.manifests.workspace import START
-from gpuyard.monitor.doctor import diagnose_output
+from gpuyard.access.doctor import diagnose_output
+from gpuyard.stack.manifests.command import shell
+from gpuyard.stack.manifests.workspace import START
 
 
 @pytest.fixture

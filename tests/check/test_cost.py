@@ -5,12 +5,12 @@ import json
 import pytest
 
 from gpuyard.base.keys import dotted
-from gpuyard.catalog.prices import QUOTED_REGION, REGION_CEILING
-from gpuyard.catalog.tables import rows
+from gpuyard.lifecycle.review.compare import StackChange
+from gpuyard.lifecycle.review.report import as_markdown, as_text
 from gpuyard.plan import check_file
-from gpuyard.resolve.cost import Money, estimate
-from gpuyard.review.compare import StackChange
-from gpuyard.review.report import as_markdown, as_text
+from gpuyard.platforms.gke.catalog.prices import QUOTED_REGION, REGION_CEILING
+from gpuyard.platforms.gke.catalog.tables import rows
+from gpuyard.stack.resolve.cost import Money, estimate
 from tests.check.cases import AUTOPILOT, EXISTING, RAY, P, V, W
 from tests.check.cases.spending import FAIR, HOUR, SHARED, STANDING_RAY
 from tests.support import BASE, STACKS, checked, edited, gpuyard, write_stack

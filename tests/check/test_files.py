@@ -8,7 +8,7 @@ import pytest
 
 from gpuyard.plan import check_file
 from gpuyard.plan.summary import summarise
-from gpuyard.spec.yamlfile import read_yaml
+from gpuyard.stack.spec.yamlfile import read_yaml
 from tests.support import BASE, ROOT, edited, gpuyard, write_stack
 
 CLEAN = """\

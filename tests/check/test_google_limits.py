@@ -4,9 +4,9 @@ from datetime import date
 
 import pytest
 
-from gpuyard.catalog.custom_machines import nearest_shape
-from gpuyard.catalog.hardware import find_machine
-from gpuyard.rules import gke_version
+from gpuyard.platforms.gke.catalog.custom_machines import nearest_shape
+from gpuyard.platforms.gke.catalog.hardware import find_machine
+from gpuyard.stack.rules import gke_version
 from tests.check.cases.google import WARNED
 from tests.support import BASE, checked, edited
 

@@ -8,8 +8,8 @@ import pytest
 
 from gpuyard.plan import check, check_file
 from gpuyard.plan.needed_images import needed_images
-from gpuyard.spec.base import Secure
-from gpuyard.spec.config import StackConfig
+from gpuyard.stack.spec.base import Secure
+from gpuyard.stack.spec.config import StackConfig
 from pulumi_gpuyard.program.inventory import inventory
 from tests.support import BASE, STACKS, checked, edited, gpuyard, make_project, write_files
 

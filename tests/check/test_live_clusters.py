@@ -3,8 +3,8 @@
 import pytest
 
 from gpuyard.base.keys import dotted
-from gpuyard.preflight.check import check_live
-from gpuyard.rules import gke_version
+from gpuyard.platforms.gke.preflight.check import check_live
+from gpuyard.stack.rules import gke_version
 from tests.check.live_google import GLOBAL
 from tests.check.live_google import google as google
 from tests.support import BASE, checked, edited

@@ -5,13 +5,13 @@ from collections import Counter
 
 import pytest
 
-from gpuyard.catalog.zones import REFRESHED_FILE
 from gpuyard.clients.google_apis import GoogleApis
-from gpuyard.model.state import Resource
 from gpuyard.plan import check_file
-from gpuyard.preflight.check import check_live
-from gpuyard.preflight.limits import ACCOUNTS, Quotas
-from gpuyard.preflight.needs import needs_of
+from gpuyard.platforms.gke.catalog.zones import REFRESHED_FILE
+from gpuyard.platforms.gke.preflight.check import check_live
+from gpuyard.platforms.gke.preflight.limits import ACCOUNTS, Quotas
+from gpuyard.platforms.gke.preflight.needs import needs_of
+from gpuyard.stack.model.state import Resource
 from pulumi_gpuyard.program.inventory import inventory
 from tests.check.live_google import GLOBAL, ZONES
 from tests.check.live_google import google as google

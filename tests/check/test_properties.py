@@ -6,10 +6,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gpuyard.catalog.hardware import gpu_machines, gpus
-from gpuyard.catalog.zones import availability, region_of
 from gpuyard.kinds import KINDS
 from gpuyard.plan.summary import summarise
+from gpuyard.platforms.gke.catalog.hardware import gpu_machines, gpus
+from gpuyard.platforms.gke.catalog.zones import availability, region_of
 from tests.support import BASE, checked, edited
 
 _KNOWN_TROUBLE = [

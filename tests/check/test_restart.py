@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import ROOT, until
 
-SCRIPT = ROOT / "infra/gpuyard/manifests/scripts/group.py"
+SCRIPT = ROOT / "infra/gpuyard/agent/group.py"
 STAY = "until [ -e finish ]; do sleep 0.1; done"
 
 

@@ -4,7 +4,7 @@ import json
 
 import yaml
 
-from gpuyard.catalog.tables import DATA
+from gpuyard.platforms.gke.catalog.tables import DATA
 from tests.fields import pod_table
 from tests.support import BASE, edited, gpuyard, make_project
 

@@ -8,7 +8,7 @@ import pytest
 
 from gpuyard.base.keys import walk
 from gpuyard.kinds import objects_of
-from gpuyard.manifests import driver
+from gpuyard.stack.manifests import driver
 from tests.check.cases import H100
 from tests.support import BASE, checked, edited, errors
 

@@ -5,8 +5,8 @@ import yaml
 
 from gpuyard.base.keys import as_yaml, dotted
 from gpuyard.plan import check_file
-from gpuyard.spec.other_words import _ADVICE, _KEYS
-from gpuyard.spec.yamlfile import read_yaml
+from gpuyard.stack.spec.other_words import _ADVICE, _KEYS
+from gpuyard.stack.spec.yamlfile import read_yaml
 from tests.support import BASE, ROOT, checked, edited, errors, make_project
 
 W = "workloads.train."

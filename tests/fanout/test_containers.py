@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from gpuyard.fanout.engine import inside
+from gpuyard.access.fanout.engine import inside
 from tests.fanout import podman
 from tests.fanout.podman import IMAGE, OTHER_IMAGE
 from tests.fanout.samples import script, stand_in

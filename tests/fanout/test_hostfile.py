@@ -2,8 +2,8 @@
 
 import pytest
 
+from gpuyard.access.fanout.hostfile import Host, read_hostfile
 from gpuyard.base.errors import GpuyardError
-from gpuyard.fanout.hostfile import Host, read_hostfile
 
 
 def read(tmp_path, text):

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from gpuyard.access.fanout.hostfile import Host, read_hostfile
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.tool_cache import conda_prefix
-from gpuyard.fanout.hostfile import Host, read_hostfile
 from gpuyard.sandbox.scratch import Scratch
 from tests.fanout.samples import SAMPLES, stand_in
 from tests.fanout.sshd import PASSWORD, Servers

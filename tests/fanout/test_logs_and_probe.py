@@ -2,9 +2,9 @@ import itertools
 import time
 from typing import NamedTuple
 
-from gpuyard.fanout.logs import Follower, outliers
-from gpuyard.fanout.member import LogLine
-from gpuyard.fanout.probe import Probe, judge_mesh
+from gpuyard.access.fanout.logs import Follower, outliers
+from gpuyard.access.fanout.member import LogLine
+from gpuyard.access.fanout.probe import Probe, judge_mesh
 
 
 class Named(NamedTuple):

@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from gpuyard.fanout.member import Result
-from gpuyard.fanout.probe import probe
+from gpuyard.access.fanout.member import Result
+from gpuyard.access.fanout.probe import probe
 from tests.fanout.samples import SAMPLES, script, stand_in
 
 TORCH = """\

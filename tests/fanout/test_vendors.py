@@ -2,10 +2,10 @@
 
 import pytest
 
-from gpuyard.fanout import ascend, nvidia
-from gpuyard.fanout.ascend import Chip, Port
-from gpuyard.fanout.member import Result
-from gpuyard.fanout.reading import Reading
+from gpuyard.access.fanout import ascend, nvidia
+from gpuyard.access.fanout.ascend import Chip, Port
+from gpuyard.access.fanout.member import Result
+from gpuyard.access.fanout.reading import Reading
 from tests.fanout.samples import SAMPLES
 
 ABSENT, SILENT = Result(127, ""), Result(0, "")

@@ -8,13 +8,13 @@ import pytest
 from pulumi import _types as sdk_types
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.model import google_types as types
-from gpuyard.model.ids import id_of
-from gpuyard.model.state import Resource
+from gpuyard.lifecycle.review.replacing import changed_paths, replaces
 from gpuyard.plan import check_file
-from gpuyard.review.replacing import changed_paths, replaces
 from gpuyard.sandbox.bridge.terraform import State
 from gpuyard.sandbox.bridge.tokens import DATA_SOURCES, RESOURCES
+from gpuyard.stack.model import google_types as types
+from gpuyard.stack.model.ids import id_of
+from gpuyard.stack.model.state import Resource
 from pulumi_gpuyard.program.inventory import inventory
 from tests.support import BASE, STACKS, checked, edited
 

@@ -17,9 +17,9 @@ from gpuyard.lifecycle.destroy import preview_destroy
 from gpuyard.lifecycle.locks import StillLocked, unlocking
 from gpuyard.lifecycle.lost_clusters import lost_on_gke, without_objects
 from gpuyard.lifecycle.stack_file import StackFile
-from gpuyard.model.google_types import BUCKET, CLUSTER, FILESTORE
-from gpuyard.model.state import Resource, StackState
-from gpuyard.spec.project import Project
+from gpuyard.stack.model.google_types import BUCKET, CLUSTER, FILESTORE
+from gpuyard.stack.model.state import Resource, StackState
+from gpuyard.stack.spec.project import Project
 from pulumi_gpuyard.program.inventory import inventory
 from tests.api_server import from_api_server, from_front_end
 from tests.support import BASE, checked, edited, make_project

@@ -4,15 +4,15 @@ import json
 
 import pytest
 
+from gpuyard.access.connection import LiveStack
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.engine import PulumiFailed
 from gpuyard.lifecycle import destroy, repair, run
 from gpuyard.lifecycle.run import LeftRunning, RunOptions, run_stack
 from gpuyard.lifecycle.running_work import Work, ended_by, running_work
-from gpuyard.model.google_types import CLUSTER, NODE_POOL
-from gpuyard.model.state import Resource, StackState, Step
-from gpuyard.monitor.connection import LiveStack
 from gpuyard.plan import check_file
+from gpuyard.stack.model.google_types import CLUSTER, NODE_POOL
+from gpuyard.stack.model.state import Resource, StackState, Step
 from tests.api_server import PROVIDER, from_api_server, from_front_end
 from tests.monitor.real_messages import message
 from tests.support import checked, edited, make_project

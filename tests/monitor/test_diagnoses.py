@@ -6,11 +6,11 @@ import textwrap
 
 import pytest
 
-from gpuyard.monitor.doctor import DIAGNOSES, diagnose, diagnose_output
-from gpuyard.monitor.doctor.catalog import filled
-from gpuyard.monitor.doctor.evidence import Evidence
-from gpuyard.monitor.doctor.passage import compiled
-from gpuyard.scaffold.schema import json_schema
+from gpuyard.access.doctor import DIAGNOSES, diagnose, diagnose_output
+from gpuyard.access.doctor.catalog import filled
+from gpuyard.access.doctor.evidence import Evidence
+from gpuyard.access.doctor.passage import compiled
+from gpuyard.cli.scaffold.schema import json_schema
 from tests.monitor.real_messages import MESSAGES, message
 from tests.support import BASE, checked, edited, gpuyard, make_project
 

@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from gpuyard.monitor.connection import LiveStack
-from gpuyard.monitor.doctor import examine
-from gpuyard.monitor.snapshot import Snapshot
+from gpuyard.access.connection import LiveStack
+from gpuyard.access.doctor import examine
+from gpuyard.access.snapshot import Snapshot
 from tests.api_server import ApiServer
 from tests.monitor.real_messages import message
 from tests.support import checked

@@ -4,12 +4,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from gpuyard.access import follow, outage
+from gpuyard.access.connection import LiveStack
+from gpuyard.access.doctor import examine
+from gpuyard.access.snapshot import Snapshot
 from gpuyard.clients.kube import Unreachable
 from gpuyard.kinds import objects_of
-from gpuyard.monitor import follow, outage
-from gpuyard.monitor.connection import LiveStack
-from gpuyard.monitor.doctor import examine
-from gpuyard.monitor.snapshot import Snapshot
 from tests.support import checked
 
 STACK = {

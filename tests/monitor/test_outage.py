@@ -6,12 +6,12 @@ import sys
 
 import pytest
 
+from gpuyard.access.connection import LiveStack
+from gpuyard.access.doctor import diagnose_output
+from gpuyard.access.follow import JobWatch, follow_logs
+from gpuyard.access.snapshot import Snapshot
 from gpuyard.cli.commands import status
 from gpuyard.clients.kube import ClusterError, Kube, KubeError, Unreachable
-from gpuyard.monitor.connection import LiveStack
-from gpuyard.monitor.doctor import diagnose_output
-from gpuyard.monitor.follow import JobWatch, follow_logs
-from gpuyard.monitor.snapshot import Snapshot
 from tests.api_server import ApiServer, from_api_server, from_front_end, inject_clock
 from tests.support import checked, edited
 

@@ -1,12 +1,12 @@
 """Stacks with every kind of workload, and an edit for every key of the schema."""
 
 from gpuyard.kinds import KINDS
-from gpuyard.spec.base import Secure
-from gpuyard.spec.cluster import Cluster
-from gpuyard.spec.policies import Budget, Chart, Checks, Operator, Queue, Registry, Teardown
-from gpuyard.spec.pools import Pool
-from gpuyard.spec.teams import Team
-from gpuyard.spec.volumes import Volume
+from gpuyard.stack.spec.base import Secure
+from gpuyard.stack.spec.cluster import Cluster
+from gpuyard.stack.spec.policies import Budget, Chart, Checks, Operator, Queue, Registry, Teardown
+from gpuyard.stack.spec.pools import Pool
+from gpuyard.stack.spec.teams import Team
+from gpuyard.stack.spec.volumes import Volume
 from tests.support import edited
 
 RAY = "rayproject/ray:2.54.0"

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from gpuyard.model.google_types import NODE_POOL
-from gpuyard.model.state import StackState
-from gpuyard.review.steps import state_of
+from gpuyard.lifecycle.review.steps import state_of
+from gpuyard.stack.model.google_types import NODE_POOL
+from gpuyard.stack.model.state import StackState
 from pulumi_gpuyard.base.lookups import NoLookups
 from pulumi_gpuyard.gcp.deployed_pool import DeployedPool
 from pulumi_gpuyard.program.inventory import inventory

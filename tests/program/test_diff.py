@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from gpuyard.review.compare import compare
-from gpuyard.review.report import COMMENT_LIMIT, MARKER, as_markdown, code
+from gpuyard.lifecycle.review.compare import compare
+from gpuyard.lifecycle.review.report import COMMENT_LIMIT, MARKER, as_markdown, code
 from tests.check.cases.patches import CHART, EXPIRY
 from tests.support import BASE, commit_all, edited, gpuyard, make_project, write_files, write_stack
 

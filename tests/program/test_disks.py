@@ -6,11 +6,11 @@ import pulumi
 import pytest
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.manifests.helper import helper_job
-from gpuyard.model.retention import CLAIM as CLAIM_TYPE
-from gpuyard.model.state import StackState
-from gpuyard.resolve.cost import estimate
-from gpuyard.review.steps import state_of, steps_between
+from gpuyard.lifecycle.review.steps import state_of, steps_between
+from gpuyard.stack.manifests.helper import helper_job
+from gpuyard.stack.model.retention import CLAIM as CLAIM_TYPE
+from gpuyard.stack.model.state import StackState
+from gpuyard.stack.resolve.cost import estimate
 from pulumi_gpuyard import storage
 from pulumi_gpuyard.base.lookups import NoLookups
 from tests.check.cases import AUTOPILOT, SHARE, P, V

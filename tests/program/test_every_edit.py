@@ -10,14 +10,14 @@ import pytest
 
 from gpuyard.base.units import GIB, Resources
 from gpuyard.kinds import KINDS, objects_of
-from gpuyard.model.restarts import Activity, restarts
-from gpuyard.model.state import StackState
+from gpuyard.lifecycle.review.dangers import dangers
+from gpuyard.lifecycle.review.steps import state_of, steps_between
 from gpuyard.plan import check_file
-from gpuyard.resolve import operators, pods, pools
-from gpuyard.review.dangers import dangers
-from gpuyard.review.steps import state_of, steps_between
-from gpuyard.spec.cluster import Cluster
-from gpuyard.spec.stack import SECTIONS
+from gpuyard.stack.model.restarts import Activity, restarts
+from gpuyard.stack.model.state import StackState
+from gpuyard.stack.resolve import operators, pods, pools
+from gpuyard.stack.spec.cluster import Cluster
+from gpuyard.stack.spec.stack import SECTIONS
 from pulumi_gpuyard import gke, workloads
 from pulumi_gpuyard.base.deployed import Deployed
 from pulumi_gpuyard.migrations.pods import fingerprint_of_pods

@@ -6,9 +6,9 @@ import pytest
 
 SHOWN = {
     "gpuyard.plan": "Checked Draft Finding GpuyardError Plan StackRefused check check_file plan_stack",
-    "pulumi_gpuyard": "Bucket Claim FastNetwork FileSystem FoundCluster GkeCluster GoogleIdentity GpuDirect GpuNodePool "
-    "GpuStack Job KubeTarget Mlflow Network NodeAccount Operator Queues RayCluster RayJob Repository Secrets Service "
-    "TorchJob Workload Workspace gke main storage workloads",
+    "pulumi_gpuyard": "Bucket Claim FastNetwork FileSystem FoundCluster GkeCluster GoogleIdentity GpuDirect "
+    "GpuNodePool GpuStack Job KubeTarget Mlflow Network NodeAccount Operator Queues RayCluster RayJob Repository "
+    "Secrets Service TorchJob Workload Workspace gke main storage workloads",
     # A state names this one.
     "pulumi_gpuyard.kube.code_record": "_Cleaner",
 }

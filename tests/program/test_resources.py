@@ -8,11 +8,11 @@ import pulumi
 import pytest
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.manifests.merge import merge
-from gpuyard.model.state import Resource
+from gpuyard.lifecycle.review.dangers import dangers
+from gpuyard.lifecycle.review.steps import steps_between
 from gpuyard.plan import check_file, plan_stack
-from gpuyard.review.dangers import dangers
-from gpuyard.review.steps import steps_between
+from gpuyard.stack.manifests.merge import merge
+from gpuyard.stack.model.state import Resource
 from pulumi_gpuyard import Claim, GpuStack, KubeTarget, RayJob, TorchJob, Workload
 from pulumi_gpuyard.base import lookups
 from pulumi_gpuyard.program.inventory import inventory, record

@@ -3,8 +3,8 @@
 import pytest
 
 from gpuyard.kinds import objects_of
-from gpuyard.model.restarts import Activity, restarts
-from gpuyard.spec.base import Secure
+from gpuyard.stack.model.restarts import Activity, restarts
+from gpuyard.stack.spec.base import Secure
 from tests.support import BASE, checked, edited, errors, write_files
 
 START = edited(

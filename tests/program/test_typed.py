@@ -9,11 +9,11 @@ import pulumi
 import pytest
 
 from gpuyard.kinds import KINDS
-from gpuyard.model.names import RUN_LABEL
-from gpuyard.model.state import Resource
 from gpuyard.plan import GpuyardError, plan_stack
-from gpuyard.spec import cluster as cluster_spec
-from gpuyard.spec import pools, volumes
+from gpuyard.stack.model.names import RUN_LABEL
+from gpuyard.stack.model.state import Resource
+from gpuyard.stack.spec import cluster as cluster_spec
+from gpuyard.stack.spec import pools, volumes
 from pulumi_gpuyard import gke, storage, workloads
 from pulumi_gpuyard.program.inventory import record
 from tests.program.waits import waits_in

@@ -5,7 +5,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from gpuyard.spec.project import Project
+from gpuyard.stack.spec.project import Project
 from tests.realpods import images
 from tests.realpods.cluster import RealCluster
 

@@ -1,7 +1,7 @@
 import pytest
 
-from gpuyard.monitor.connection import LiveStack
-from gpuyard.monitor.snapshot import Snapshot
+from gpuyard.access.connection import LiveStack
+from gpuyard.access.snapshot import Snapshot
 from gpuyard.plan import check_file
 from tests.realpods.cluster import GPUS, RealCluster
 from tests.support import Deployment, make_project, until

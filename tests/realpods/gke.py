@@ -11,12 +11,12 @@ import shlex
 import urllib.parse
 from types import SimpleNamespace
 
-from gpuyard.model.names import POOL_LABEL, SYSTEM_POOL
 from gpuyard.sandbox.admission import FuseWebhook
 from gpuyard.sandbox.certificates import DOMAIN
 from gpuyard.sandbox.gateway import Gateway, Handler
 from gpuyard.sandbox.google.cloud import Google
 from gpuyard.sandbox.google_cloud import connect
+from gpuyard.stack.model.names import POOL_LABEL, SYSTEM_POOL
 from tests import services
 from tests.support import Deployment, make_project
 

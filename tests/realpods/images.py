@@ -5,8 +5,8 @@ import io
 import json
 import tarfile
 
-from gpuyard.manifests import login
 from gpuyard.sandbox import tools
+from gpuyard.stack.manifests import login
 from tests.realpods import software
 
 PYTHON = "python:3.12-slim"

@@ -14,7 +14,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from gpuyard.clients.tool_cache import install_once
-from gpuyard.model.names import digest
+from gpuyard.stack.model.names import digest
 from tests.realpods import images, software
 
 PACKAGES = {

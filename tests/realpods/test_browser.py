@@ -9,7 +9,7 @@ import tarfile
 import pytest
 from playwright.sync_api import sync_playwright
 
-from gpuyard.manifests.workspace import CODE_SERVER
+from gpuyard.stack.manifests.workspace import CODE_SERVER
 from tests.realpods import software
 from tests.realpods.images import PYTHON, RAY
 from tests.realpods.test_ray import opened

@@ -2,8 +2,8 @@
 
 import pytest
 
-from gpuyard.monitor.doctor import evidence, examine
-from gpuyard.monitor.snapshot import Snapshot
+from gpuyard.access.doctor import evidence, examine
+from gpuyard.access.snapshot import Snapshot
 from tests.realpods.test_torch import JOB, TORCH
 from tests.support import until
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from gpuyard.rules.ray_start import BOOLEANS, NUMBERS, SWITCHES, TEXTS
+from gpuyard.stack.rules.ray_start import BOOLEANS, NUMBERS, SWITCHES, TEXTS
 from tests.realpods import software
 
 pytestmark = pytest.mark.long

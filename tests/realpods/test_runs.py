@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from gpuyard.clients.kube import name_of, url
-from gpuyard.model.names import WORKLOAD_LABEL
+from gpuyard.stack.model.names import WORKLOAD_LABEL
 from tests.members import Member, principal
 from tests.realpods.images import PYTHON, RAY
 from tests.support import ROOT, commit_all, until, write_files

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from gpuyard.clients.kube import label
-from gpuyard.model.names import ROLE_LABEL, WORKLOAD_LABEL
+from gpuyard.stack.model.names import ROLE_LABEL, WORKLOAD_LABEL
 from tests.members import Member, principal
 from tests.realpods.images import PYTHON
 from tests.realpods.test_runs import KUEUE

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from gpuyard.clients.tool_cache import install_once
-from gpuyard.model.names import digest
+from gpuyard.stack.model.names import digest
 from tests.realpods import software
 from tests.realpods.images import PYTHON
 from tests.realpods.test_ray import opened

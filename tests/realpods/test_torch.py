@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
-from gpuyard.model.names import SANDBOX_VARIABLE
 from gpuyard.sandbox.project_copy import PLACEHOLDER
+from gpuyard.stack.model.names import SANDBOX_VARIABLE
 from tests.realpods.images import PYTHON
 from tests.support import ROOT, edited, until
 

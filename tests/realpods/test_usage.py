@@ -7,8 +7,8 @@ import pytest
 
 from gpuyard.base.units import MIB
 from gpuyard.clients.kube import label
-from gpuyard.model.names import WORKLOAD_LABEL
 from gpuyard.runs.submit import user_label
+from gpuyard.stack.model.names import WORKLOAD_LABEL
 from tests.members import Member, principal
 from tests.realpods.images import PYTHON
 from tests.realpods.test_runs import KUEUE

@@ -16,7 +16,7 @@ import pytest
 import websocket
 
 from gpuyard.clients.kube import label
-from gpuyard.model.names import WORKLOAD_LABEL
+from gpuyard.stack.model.names import WORKLOAD_LABEL
 from tests.realpods.images import PYTHON, RAY
 from tests.realpods.test_ray import opened
 from tests.realpods.test_torch import TRICKY

@@ -8,18 +8,18 @@ import pytest
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.kinds import objects_of
-from gpuyard.model.publication import Publication
 from gpuyard.plan import check_file
 from gpuyard.plan.publishing import publish
-from gpuyard.resolve.cost import estimate
-from gpuyard.resolve.teams import team_view
 from gpuyard.runs.connections import Connection
 from gpuyard.runs.local_code import code_folder
 from gpuyard.runs.overrides import Overrides
 from gpuyard.runs.proposal import propose
 from gpuyard.runs.records import Records
 from gpuyard.runs.standing import Standing
-from gpuyard.spec.base import Secure
+from gpuyard.stack.model.publication import Publication
+from gpuyard.stack.resolve.cost import estimate
+from gpuyard.stack.resolve.teams import team_view
+from gpuyard.stack.spec.base import Secure
 from tests.check.cases import BUILT, MLFLOW, V, W
 from tests.check.cases.teams import MANUAL, TEAM, T
 from tests.program import every_edit

@@ -2,13 +2,13 @@
 
 import pytest
 
+from gpuyard.agent.submission import advanced, epoch
 from gpuyard.cli.live_stack import load_draft
-from gpuyard.manifests.scripts.submission import advanced, epoch
-from gpuyard.resolve.provisions import provisions, used_by
-from gpuyard.resolve.teams import team_view
+from gpuyard.plan.guards.run_guard import Unfinished, has_changed, run_notices
 from gpuyard.runs.connections import Connection
-from gpuyard.spec.base import Secure
-from gpuyard.teardown.run_guard import Unfinished, has_changed, run_notices
+from gpuyard.stack.resolve.provisions import provisions, used_by
+from gpuyard.stack.resolve.teams import team_view
+from gpuyard.stack.spec.base import Secure
 from tests.check.cases import P, V, W
 from tests.check.cases.teams import TEAM, T
 from tests.support import BASE, checked, edited, gpuyard, make_project

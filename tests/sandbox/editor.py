@@ -1,7 +1,7 @@
 """Applies edits to a deployed stack, and tells what they made anew."""
 
 from gpuyard.clients.kube import label, name_of
-from gpuyard.model.names import ROLE_LABEL, WORKLOAD_LABEL
+from gpuyard.stack.model.names import ROLE_LABEL, WORKLOAD_LABEL
 from tests.support import edited, until
 
 JOB = {"kind": "job", "image": "busybox", "command": "x", "gpus": 0}

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.model import google_types
+from gpuyard.stack.model import google_types
 from tests.current_pulumi import use_current_pulumi
 from tests.support import edited, until
 

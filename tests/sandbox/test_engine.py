@@ -10,11 +10,11 @@ from pulumi.runtime.proto import provider_pb2
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.keys import dotted
-from gpuyard.model.google_types import CLUSTER
+from gpuyard.lifecycle.review.steps import steps_between
 from gpuyard.plan import check_file
-from gpuyard.review.steps import steps_between
 from gpuyard.sandbox.bridge.provider import Provider
-from gpuyard.spec.project import Project
+from gpuyard.stack.model.google_types import CLUSTER
+from gpuyard.stack.spec.project import Project
 from pulumi_gpuyard.program.inventory import inventory
 from tests.support import BASE, FIXTURES, checked, edited, until
 

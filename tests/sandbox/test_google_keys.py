@@ -5,12 +5,12 @@ from typing import Any
 
 import pytest
 
-from gpuyard.model.ids import id_of
-from gpuyard.review.steps import steps_between
-from gpuyard.spec.cluster import Cluster
-from gpuyard.spec.policies import Registry
-from gpuyard.spec.pools import Pool
-from gpuyard.spec.volumes import Volume
+from gpuyard.lifecycle.review.steps import steps_between
+from gpuyard.stack.model.ids import id_of
+from gpuyard.stack.spec.cluster import Cluster
+from gpuyard.stack.spec.policies import Registry
+from gpuyard.stack.spec.pools import Pool
+from gpuyard.stack.spec.volumes import Volume
 from pulumi_gpuyard.program.inventory import inventory
 from tests.support import BASE, checked, edited
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpuyard.model import google_types
+from gpuyard.stack.model import google_types
 from tests.current_pulumi import use_current_pulumi
 from tests.sandbox.test_data_edits import BUCKET, DOOMED, GKE, HOME, claims, delete, down, left, put_file, refused, up
 from tests.support import edited, until

@@ -6,8 +6,8 @@ import pytest
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.kube import label, name_of
-from gpuyard.model import google_types
-from gpuyard.model.names import WORKLOAD_LABEL
+from gpuyard.stack.model import google_types
+from gpuyard.stack.model.names import WORKLOAD_LABEL
 from tests.sandbox.editor import JOB, RAY_JOB, REGISTRY, Editor
 from tests.support import ROOT, edited, until
 

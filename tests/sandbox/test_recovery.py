@@ -13,9 +13,9 @@ import pytest
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.lifecycle.repair import unconfirmed
-from gpuyard.model import google_types
-from gpuyard.model.ids import id_of
-from gpuyard.model.state import Resource
+from gpuyard.stack.model import google_types
+from gpuyard.stack.model.ids import id_of
+from gpuyard.stack.model.state import Resource
 from tests.support import BASE, ROOT, edited, until
 
 JOB = {"kind": "job", "image": "x"}

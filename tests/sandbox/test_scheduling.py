@@ -6,10 +6,10 @@ import random
 import pytest
 
 from gpuyard.base.units import MIB
-from gpuyard.catalog.hardware import gpus
 from gpuyard.clients.kube import label
-from gpuyard.manifests.pod import pod_template
-from gpuyard.model.names import WORKLOAD_LABEL
+from gpuyard.platforms.gke.catalog.hardware import gpus
+from gpuyard.stack.manifests.pod import pod_template
+from gpuyard.stack.model.names import WORKLOAD_LABEL
 from tests.support import BASE, checked, edited, gpuyard, make_project, until
 
 pytestmark = pytest.mark.e2e

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
+from gpuyard.lifecycle.smoke.report import redacted
 from gpuyard.sandbox.google.organisation import SHIELDED
-from gpuyard.smoke.report import redacted
 from tests.support import BASE, GPUYARD, gpuyard, until
 
 PROJECT = "acme-ml-4711"

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from gpuyard.model.names import SIMULATED_VARIABLE
+from gpuyard.stack.model.names import SIMULATED_VARIABLE
 from tests.support import BASE, edited, write_files
 
 pytestmark = pytest.mark.long

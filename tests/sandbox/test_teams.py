@@ -6,15 +6,15 @@ import time
 
 import pytest
 
+from gpuyard.agent.keeper import Keeper
+from gpuyard.agent.submission import owned_by
 from gpuyard.clients.kube import Kube, holds, label, name_of
-from gpuyard.manifests.scripts.keeper import Keeper
-from gpuyard.manifests.scripts.submission import owned_by
-from gpuyard.model.names import WORKLOAD_LABEL
-from gpuyard.model.publication import KEY
 from gpuyard.plan import check_file
 from gpuyard.runs.records import Records
 from gpuyard.sandbox.project_copy import PLACEHOLDER
 from gpuyard.sandbox.session import Sandbox
+from gpuyard.stack.model.names import WORKLOAD_LABEL
+from gpuyard.stack.model.publication import KEY
 from tests.members import Member, principal
 from tests.support import BASE, Deployment, edited, gpuyard, make_project, until, write_files
 

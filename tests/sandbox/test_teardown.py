@@ -6,9 +6,9 @@ import threading
 import pytest
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.model import google_types
+from gpuyard.lifecycle.review.dangers import dangers
 from gpuyard.plan import check_file
-from gpuyard.review.dangers import dangers
+from gpuyard.stack.model import google_types
 from tests.support import BASE, ROOT, at_a_terminal, commit_all, edited, gpuyard, until
 
 pytestmark = pytest.mark.e2e

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.model import google_types
+from gpuyard.stack.model import google_types
 from tests.support import ROOT, until
 
 pytestmark = pytest.mark.e2e

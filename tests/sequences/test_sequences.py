@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 from hypothesis.errors import Flaky
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from gpuyard.model import google_types as types
 from gpuyard.sandbox.session import Sandbox
+from gpuyard.stack.model import google_types as types
 from tests.sequences.edits import (
     CLUSTERS,
     EDITS,

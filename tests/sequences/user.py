@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from gpuyard.review.steps import steps_between
+from gpuyard.lifecycle.review.steps import steps_between
 from pulumi_gpuyard.program.inventory import inventory
 from tests.sequences import world
 from tests.sequences.edits import mark_existing, mounted

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gpuyard.model import google_types as types
+from gpuyard.stack.model import google_types as types
 
 _DATA = {types.BUCKET: "bucket", types.FILESTORE: "filestore", types.LUSTRE: "lustre", types.REPOSITORY: "repository"}
 _BILLING = {*_DATA, types.CLUSTER, types.NODE_POOL, types.ROUTER}

@@ -13,7 +13,7 @@ from gpuyard.clients import google_project, google_rest
 from gpuyard.clients.google_project import GoogleProject
 from gpuyard.clients.google_rest import GoogleRest
 from gpuyard.lifecycle.kept import KeptItem, Leftovers
-from gpuyard.model.assets import Asset
+from gpuyard.stack.model.assets import Asset
 
 SHARES = "GET /file/v1/projects/p/locations/-/instances"
 NETWORK = "/compute/compute/v1/projects/p/global"

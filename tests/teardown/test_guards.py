@@ -7,16 +7,16 @@ from functools import cache
 import pytest
 
 from gpuyard.base.units import GIB
+from gpuyard.lifecycle.review.dangers import dangers, new_risks, refusals
+from gpuyard.lifecycle.review.steps import state_of, steps_between
 from gpuyard.lifecycle.stack_file import has_moved
-from gpuyard.model import google_types
-from gpuyard.model.assets import Asset
-from gpuyard.model.names import Names, is_owner
-from gpuyard.model.state import PendingOperation, Resource, StackState
-from gpuyard.review.dangers import dangers, new_risks, refusals
-from gpuyard.review.steps import state_of, steps_between
-from gpuyard.teardown.destroy_plan import plan_destroy
-from gpuyard.teardown.disk_edits import disk_notices
-from gpuyard.teardown.guards import stack_notices
+from gpuyard.plan.guards.destroy_plan import plan_destroy
+from gpuyard.plan.guards.disk_edits import disk_notices
+from gpuyard.plan.guards.guards import stack_notices
+from gpuyard.stack.model import google_types
+from gpuyard.stack.model.assets import Asset
+from gpuyard.stack.model.names import Names, is_owner
+from gpuyard.stack.model.state import PendingOperation, Resource, StackState
 from pulumi_gpuyard.program.inventory import inventory
 from tests.support import BASE, checked, edited
 

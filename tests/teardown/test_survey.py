@@ -6,10 +6,10 @@ import pytest
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.units import TIB
-from gpuyard.model.assets import Asset
-from gpuyard.model.names import OWNER_LABEL
-from gpuyard.model.state import StackState
-from gpuyard.review.steps import state_of
+from gpuyard.lifecycle.review.steps import state_of
+from gpuyard.stack.model.assets import Asset
+from gpuyard.stack.model.names import OWNER_LABEL
+from gpuyard.stack.model.state import StackState
 from pulumi_gpuyard.base.lookups import NoLookups
 from pulumi_gpuyard.gcp.survey import Survey
 from pulumi_gpuyard.program.inventory import inventory

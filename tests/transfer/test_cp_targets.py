@@ -11,15 +11,15 @@ from functools import partial
 import pytest
 from google_crc32c import Checksum
 
+from gpuyard.access.transfer import places, pod
+from gpuyard.access.transfer.bucket import BucketStore
+from gpuyard.access.transfer.copy import CopyProgress, copy
+from gpuyard.access.transfer.copy_plan import Place
+from gpuyard.access.transfer.local import LocalStore
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.pod_streams import Channel
 from gpuyard.sandbox.gateway import Handler, Server
 from gpuyard.sandbox.storage import StorageServer
-from gpuyard.transfer import places, pod
-from gpuyard.transfer.bucket import BucketStore
-from gpuyard.transfer.copy import CopyProgress, copy
-from gpuyard.transfer.copy_plan import Place
-from gpuyard.transfer.local import LocalStore
 from tests.support import write_files
 
 

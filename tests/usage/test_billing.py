@@ -8,10 +8,10 @@ import pytest
 
 from gpuyard.base.keys import walk
 from gpuyard.kinds import objects_of
-from gpuyard.model.google_types import CLUSTER
-from gpuyard.model.names import TEMPLATE_LABEL, USER_LABEL
-from gpuyard.model.state import Resource
 from gpuyard.runs.submit import user_label
+from gpuyard.stack.model.google_types import CLUSTER
+from gpuyard.stack.model.names import TEMPLATE_LABEL, USER_LABEL
+from gpuyard.stack.model.state import Resource
 from pulumi_gpuyard.gcp import monitoring
 from pulumi_gpuyard.program.inventory import inventory
 from tests.program import every_edit

@@ -9,17 +9,17 @@ import time
 
 import pytest
 
+from gpuyard.agent.submission import RANK
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.units import MIB
 from gpuyard.cli.use_table import use_lines
 from gpuyard.clients.pod_streams import Channel
-from gpuyard.manifests.scripts.submission import RANK
-from gpuyard.usage import sampler, script
-from gpuyard.usage.cgroup import Counters
-from gpuyard.usage.nvidia import QUERY, Gpu, Gpus, read_gpus
-from gpuyard.usage.rank_use import judged
-from gpuyard.usage.ranks import Rank
-from gpuyard.usage.sampler import Reading, Sampler
+from gpuyard.runs.usage import sampler, script
+from gpuyard.runs.usage.cgroup import Counters
+from gpuyard.runs.usage.nvidia import QUERY, Gpu, Gpus, read_gpus
+from gpuyard.runs.usage.rank_use import judged
+from gpuyard.runs.usage.ranks import Rank
+from gpuyard.runs.usage.sampler import Reading, Sampler
 from tests.support import gpuyard, until, write_files
 from tests.usage.samples import DATE, HEADER, SAMPLES, install_stand_in, mig_query, query
 

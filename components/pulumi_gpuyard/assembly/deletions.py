@@ -10,10 +10,10 @@ from functools import partial
 
 import pulumi
 
-from gpuyard.model.assets import Asset, stored_assets
-from gpuyard.model.plan import Plan, VolumePlan
-from gpuyard.model.state import StackState
-from gpuyard.teardown.storage_edits import deleted_by
+from gpuyard.plan.guards.storage_edits import deleted_by
+from gpuyard.stack.model.assets import Asset, stored_assets
+from gpuyard.stack.model.plan import Plan, VolumePlan
+from gpuyard.stack.model.state import StackState
 from pulumi_gpuyard.base.lookups import lookups
 from pulumi_gpuyard.gcp.survey import Survey
 from pulumi_gpuyard.kube.disks import free_disks

@@ -9,10 +9,7 @@ from typing import Any
 import pulumi
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.model.assets import Asset, stored_assets
-from gpuyard.model.plan import ClusterPlan, Plan, VolumePlan
-from gpuyard.model.state import StackState
-from gpuyard.teardown.departures import (
+from gpuyard.plan.guards.departures import (
     chart_notices,
     departure,
     leaving_charts,
@@ -20,9 +17,12 @@ from gpuyard.teardown.departures import (
     lock_notices,
     namespace_notices,
 )
-from gpuyard.teardown.moves import moves
-from gpuyard.teardown.notice import Notice, refusal
-from gpuyard.teardown.storage_edits import existing_would_delete
+from gpuyard.plan.guards.moves import moves
+from gpuyard.plan.guards.notice import Notice, refusal
+from gpuyard.plan.guards.storage_edits import existing_would_delete
+from gpuyard.stack.model.assets import Asset, stored_assets
+from gpuyard.stack.model.plan import ClusterPlan, Plan, VolumePlan
+from gpuyard.stack.model.state import StackState
 from pulumi_gpuyard.assembly.deletions import Deletion, deletions
 from pulumi_gpuyard.base.component import as_message
 from pulumi_gpuyard.base.kept import report

@@ -2,11 +2,11 @@
 
 import pulumi
 
-from gpuyard.model.plan import Plan
-from gpuyard.model.state import StackState
 from gpuyard.plan.checking import reported
-from gpuyard.teardown.guards import found_cluster_notices
-from gpuyard.teardown.notice import Notice, refusal
+from gpuyard.plan.guards.guards import found_cluster_notices
+from gpuyard.plan.guards.notice import Notice, refusal
+from gpuyard.stack.model.plan import Plan
+from gpuyard.stack.model.state import StackState
 from pulumi_gpuyard.base.kept import report
 from pulumi_gpuyard.base.lookups import lookups
 
@@ -18,7 +18,7 @@ def require_fit(plan: Plan, parent: pulumi.Resource, state: StackState) -> None:
     """
     if not (facts := lookups().found_cluster(plan.cluster, parent) if plan.cluster.found else None):
         return
-    from gpuyard.monitor.cluster_fit import fit_findings  # loads the Kubernetes client
+    from gpuyard.access.cluster_fit import fit_findings  # loads the Kubernetes client
 
     findings = reported(plan, fit_findings(plan, facts))
     notices = [refusal(str(each)) if each.severity == "error" else Notice(str(each)) for each in findings]

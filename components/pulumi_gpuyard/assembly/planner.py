@@ -10,10 +10,10 @@ import pulumi
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.findings import Finding
 from gpuyard.base.keys import KeyPath, walk
-from gpuyard.model.plan import Plan
 from gpuyard.plan.checking import Checked, check_sections
-from gpuyard.spec.config import CREDENTIAL
-from gpuyard.spec.project import Project
+from gpuyard.stack.model.plan import Plan
+from gpuyard.stack.spec.config import CREDENTIAL
+from gpuyard.stack.spec.project import Project
 from pulumi_gpuyard.assembly.arguments import Later, Sections, when_known, with_placeholders
 from pulumi_gpuyard.base.component import as_message
 

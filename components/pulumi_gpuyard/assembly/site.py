@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 import pulumi
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.model.plan import Plan, WorkloadPlan
-from gpuyard.model.record import OUTPUT, ComponentRecord
-from gpuyard.model.state import StackState
-from gpuyard.resolve.operators import kueue_operator
+from gpuyard.stack.model.plan import Plan, WorkloadPlan
+from gpuyard.stack.model.record import OUTPUT, ComponentRecord
+from gpuyard.stack.model.state import StackState
+from gpuyard.stack.resolve.operators import kueue_operator
 from pulumi_gpuyard.assembly.arguments import Sections
 from pulumi_gpuyard.assembly.planner import Planner
 from pulumi_gpuyard.assembly.wiring import Wiring

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.model.google_types import NODE_POOL
-from gpuyard.model.plan import Plan
-from gpuyard.model.state import StackState
-from gpuyard.resolve.provisions import Provisions
-from gpuyard.teardown.moves import moves
-from gpuyard.teardown.notice import Notice
-from gpuyard.teardown.run_guard import has_changed, run_notices
+from gpuyard.plan.guards.moves import moves
+from gpuyard.plan.guards.notice import Notice
+from gpuyard.plan.guards.run_guard import has_changed, run_notices
+from gpuyard.stack.model.google_types import NODE_POOL
+from gpuyard.stack.model.plan import Plan
+from gpuyard.stack.model.state import StackState
+from gpuyard.stack.resolve.provisions import Provisions
 
 OUTPUT = "provisions"
 """The GpuStack's output that says what its last update had prepared for runs."""

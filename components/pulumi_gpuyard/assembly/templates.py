@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 
 import pulumi
 
-from gpuyard.manifests import Manifest, manifest
-from gpuyard.manifests.keeper import keeper_access
-from gpuyard.manifests.team import has_ray, member_access, network_policy, resource_quota
-from gpuyard.manifests.team_policy import policies
-from gpuyard.model.names import PUBLICATION, PUBLISHED_LABEL
-from gpuyard.model.plan import Plan
-from gpuyard.model.publication import KEY
 from gpuyard.plan.publishing import publish
-from gpuyard.resolve.provisions import templates_of
+from gpuyard.stack.manifests import Manifest, manifest
+from gpuyard.stack.manifests.keeper import keeper_access
+from gpuyard.stack.manifests.team import has_ray, member_access, network_policy, resource_quota
+from gpuyard.stack.manifests.team_policy import policies
+from gpuyard.stack.model.names import PUBLICATION, PUBLISHED_LABEL
+from gpuyard.stack.model.plan import Plan
+from gpuyard.stack.model.publication import KEY
+from gpuyard.stack.resolve.provisions import templates_of
 from pulumi_gpuyard.assembly.wiring import Wiring
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.kube.workload import Workload

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeVar
 import pulumi
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.model.state import StackState
+from gpuyard.stack.model.state import StackState
 from pulumi_gpuyard.base.lookups import once
 
 T = TypeVar("T")

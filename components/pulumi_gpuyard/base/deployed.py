@@ -6,10 +6,17 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from gpuyard.base.keys import walk
-from gpuyard.manifests.objects import Objects
-from gpuyard.model.names import ROLE_LABEL, RUN_LABEL, STACK_LABEL, SURROUNDINGS_ANNOTATION, WORKLOAD_LABEL, digest
-from gpuyard.model.restarts import Fingerprint
-from gpuyard.model.state import Resource, StackState
+from gpuyard.stack.manifests.objects import Objects
+from gpuyard.stack.model.names import (
+    ROLE_LABEL,
+    RUN_LABEL,
+    STACK_LABEL,
+    SURROUNDINGS_ANNOTATION,
+    WORKLOAD_LABEL,
+    digest,
+)
+from gpuyard.stack.model.restarts import Fingerprint
+from gpuyard.stack.model.state import Resource, StackState
 
 NOTE_OUTPUT = "gpuyardDeployed"
 """The output of a workload's component that holds its note."""

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 import pulumi
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.model import google_types
-from gpuyard.model.ids import id_of
-from gpuyard.model.names import ON_DESTROY_LABEL, OWNER_LABEL
-from gpuyard.model.plan import ClusterPlan
-from gpuyard.model.retention import is_labelled_for_deletion
-from gpuyard.model.state import Resource
-from gpuyard.teardown.notice import Notice
-from gpuyard.teardown.storage_edits import not_ours, taken_back_unchanged
+from gpuyard.plan.guards.notice import Notice
+from gpuyard.plan.guards.storage_edits import not_ours, taken_back_unchanged
+from gpuyard.stack.model import google_types
+from gpuyard.stack.model.ids import id_of
+from gpuyard.stack.model.names import ON_DESTROY_LABEL, OWNER_LABEL
+from gpuyard.stack.model.plan import ClusterPlan
+from gpuyard.stack.model.retention import is_labelled_for_deletion
+from gpuyard.stack.model.state import Resource
 from pulumi_gpuyard.base.lookups import lookups, once
 
 _LABELS = ["labels", "pulumiLabels", "effectiveLabels"]

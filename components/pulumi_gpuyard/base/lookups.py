@@ -14,14 +14,14 @@ from pulumi.runtime.proto.resource_pb2_grpc import ResourceMonitorStub
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.running_cli import RunningCli
-from gpuyard.model.names import SIMULATED_VARIABLE
-from gpuyard.model.state import StackState
+from gpuyard.stack.model.names import SIMULATED_VARIABLE
+from gpuyard.stack.model.state import StackState
 
 if TYPE_CHECKING:
     from gpuyard.clients.google_rest import GoogleRest
     from gpuyard.clients.kube import Kube
-    from gpuyard.model.cluster_facts import ClusterFacts
-    from gpuyard.model.plan import ClusterPlan, Plan
+    from gpuyard.stack.model.cluster_facts import ClusterFacts
+    from gpuyard.stack.model.plan import ClusterPlan, Plan
 
 T = TypeVar("T")
 _IMPORTS_WITH_EDITS = (3, 174)
@@ -123,7 +123,7 @@ class LiveLookups:
 
     def found_cluster(self, cluster: "ClusterPlan", parent: pulumi.Resource | None = None) -> "ClusterFacts":
         from gpuyard.clients.gke import read_cluster
-        from gpuyard.model.cluster_facts import ClusterAddress
+        from gpuyard.stack.model.cluster_facts import ClusterAddress
 
         def ask() -> "ClusterFacts":
             if not (rest := provider_login(parent)):

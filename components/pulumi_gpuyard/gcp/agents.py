@@ -6,8 +6,8 @@ from collections.abc import Callable
 import pulumi
 import pulumi_gcp as gcp
 
-from gpuyard.model.accounts import KEY_ROLE, PROJECT_NUMBER, agent_email
-from gpuyard.model.plan import ClusterPlan
+from gpuyard.stack.model.accounts import KEY_ROLE, PROJECT_NUMBER, agent_email
+from gpuyard.stack.model.plan import ClusterPlan
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.base.lookups import lookups, once
 

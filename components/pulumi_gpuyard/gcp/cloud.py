@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 import pulumi
 import pulumi_gcp as gcp
 
-from gpuyard.model.names import CPU_POOL, SYSTEM_POOL
-from gpuyard.model.plan import Plan, PoolPlan, VolumePlan, WorkloadPlan
-from gpuyard.teardown.moves import own_network
+from gpuyard.plan.guards.moves import own_network
+from gpuyard.stack.model.names import CPU_POOL, SYSTEM_POOL
+from gpuyard.stack.model.plan import Plan, PoolPlan, VolumePlan, WorkloadPlan
 from pulumi_gpuyard.base.component import After, Component
 from pulumi_gpuyard.base.kept import report
 from pulumi_gpuyard.base.link import Link

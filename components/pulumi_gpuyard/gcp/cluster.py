@@ -6,12 +6,12 @@ from typing import Any
 import pulumi
 import pulumi_gcp as gcp
 
-from gpuyard.catalog.zones import is_zone
-from gpuyard.model.cluster_facts import gke_kubeconfig
-from gpuyard.model.google_paths import subnet_in
-from gpuyard.model.google_types import CLUSTER
-from gpuyard.model.plan import ClusterPlan
-from gpuyard.resolve.google_patch import patch_of
+from gpuyard.platforms.gke.catalog.zones import is_zone
+from gpuyard.stack.model.cluster_facts import gke_kubeconfig
+from gpuyard.stack.model.google_paths import subnet_in
+from gpuyard.stack.model.google_types import CLUSTER
+from gpuyard.stack.model.plan import ClusterPlan
+from gpuyard.stack.resolve.google_patch import patch_of
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.base.lookups import lookups
 from pulumi_gpuyard.gcp.agents import Agents

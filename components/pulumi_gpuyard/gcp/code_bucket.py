@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import pulumi
 import pulumi_gcp as gcp
 
-from gpuyard.model.plan import ClusterPlan, Plan
-from gpuyard.model.retention import CODE_ARCHIVES, RUN_CODE_DAYS
+from gpuyard.stack.model.plan import ClusterPlan, Plan
+from gpuyard.stack.model.retention import CODE_ARCHIVES, RUN_CODE_DAYS
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.gcp.agents import Agents
 from pulumi_gpuyard.gcp.identity import GoogleIdentity

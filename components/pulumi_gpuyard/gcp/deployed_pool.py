@@ -11,8 +11,8 @@ import pulumi
 import pulumi_gcp as gcp
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.model.google_types import CLUSTER, NODE_POOL
-from gpuyard.model.plan import ClusterPlan
+from gpuyard.stack.model.google_types import CLUSTER, NODE_POOL
+from gpuyard.stack.model.plan import ClusterPlan
 from pulumi_gpuyard.base.lookups import lookups
 
 

@@ -1,6 +1,6 @@
 """What a bucket, file system or repository was last deployed with."""
 
-from gpuyard.model.assets import Asset, stored_assets
+from gpuyard.stack.model.assets import Asset, stored_assets
 from pulumi_gpuyard.base.lookups import lookups, once
 
 

@@ -3,10 +3,10 @@
 import pulumi
 import pulumi_gcp as gcp
 
-from gpuyard.model.accounts import NETWORK_AGENTS, NETWORK_ROLE
-from gpuyard.model.google_types import SUBNET
-from gpuyard.model.gpudirect import TRANSPORTS
-from gpuyard.model.plan import ClusterPlan, PoolPlan
+from gpuyard.stack.model.accounts import NETWORK_AGENTS, NETWORK_ROLE
+from gpuyard.stack.model.google_types import SUBNET
+from gpuyard.stack.model.gpudirect import TRANSPORTS
+from gpuyard.stack.model.plan import ClusterPlan, PoolPlan
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.base.link import Link
 from pulumi_gpuyard.base.lookups import lookups

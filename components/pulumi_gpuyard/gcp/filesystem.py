@@ -8,13 +8,13 @@ import pulumi_gcp as gcp
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.units import GIB
-from gpuyard.model.accounts import STORAGE_APIS
-from gpuyard.model.assets import last_step
-from gpuyard.model.google_paths import host_of
-from gpuyard.model.names import digest
-from gpuyard.model.plan import ClusterPlan, VolumePlan
-from gpuyard.teardown.key_edits import key_notices
-from gpuyard.teardown.storage_edits import network_notices
+from gpuyard.plan.guards.key_edits import key_notices
+from gpuyard.plan.guards.storage_edits import network_notices
+from gpuyard.stack.model.accounts import STORAGE_APIS
+from gpuyard.stack.model.assets import last_step
+from gpuyard.stack.model.google_paths import host_of
+from gpuyard.stack.model.names import digest
+from gpuyard.stack.model.plan import ClusterPlan, VolumePlan
 from pulumi_gpuyard.base.component import Component, as_message
 from pulumi_gpuyard.base.kept import report, retention_options
 from pulumi_gpuyard.base.lookups import lookups

@@ -6,9 +6,9 @@ import pulumi
 import pulumi_gcp as gcp
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.model.cluster_facts import ClusterAddress, ClusterFacts, gke_kubeconfig
-from gpuyard.model.plan import ClusterPlan
-from gpuyard.spec.cluster import Network
+from gpuyard.stack.model.cluster_facts import ClusterAddress, ClusterFacts, gke_kubeconfig
+from gpuyard.stack.model.plan import ClusterPlan
+from gpuyard.stack.spec.cluster import Network
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.base.lookups import lookups
 from pulumi_gpuyard.gcp.node_account import NodeAccount

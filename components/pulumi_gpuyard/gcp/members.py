@@ -3,7 +3,7 @@
 import pulumi
 import pulumi_gcp as gcp
 
-from gpuyard.model.plan import Plan
+from gpuyard.stack.model.plan import Plan
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.gcp.bucket import Bucket
 from pulumi_gpuyard.gcp.cloud import Cloud

@@ -3,9 +3,9 @@
 import pulumi
 import pulumi_gcp as gcp
 
-from gpuyard.model.plan import ClusterPlan, RegistryPlan
-from gpuyard.model.retention import keeps_registry
-from gpuyard.teardown.key_edits import key_notices
+from gpuyard.plan.guards.key_edits import key_notices
+from gpuyard.stack.model.plan import ClusterPlan, RegistryPlan
+from gpuyard.stack.model.retention import keeps_registry
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.base.kept import report, retention_options
 from pulumi_gpuyard.gcp.agents import Agents

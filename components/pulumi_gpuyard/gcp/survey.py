@@ -10,15 +10,15 @@ import pulumi
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
-from gpuyard.model import google_types
-from gpuyard.model.assets import FILE_SYSTEMS, Asset, AssetKind, plain, stored_assets
-from gpuyard.model.names import OWNER_LABEL
-from gpuyard.model.plan import ClusterPlan, Plan, RegistryPlan, VolumePlan
-from gpuyard.model.retention import disk_labels
-from gpuyard.model.state import Resource
-from gpuyard.teardown.moves import own_network
-from gpuyard.teardown.notice import Notice, refusal
-from gpuyard.teardown.storage_edits import edit_notices, elsewhere, network_notices, not_ours
+from gpuyard.plan.guards.moves import own_network
+from gpuyard.plan.guards.notice import Notice, refusal
+from gpuyard.plan.guards.storage_edits import edit_notices, elsewhere, network_notices, not_ours
+from gpuyard.stack.model import google_types
+from gpuyard.stack.model.assets import FILE_SYSTEMS, Asset, AssetKind, plain, stored_assets
+from gpuyard.stack.model.names import OWNER_LABEL
+from gpuyard.stack.model.plan import ClusterPlan, Plan, RegistryPlan, VolumePlan
+from gpuyard.stack.model.retention import disk_labels
+from gpuyard.stack.model.state import Resource
 from pulumi_gpuyard.base.kept import Found, report
 from pulumi_gpuyard.base.lookups import lookups, once, provider_login
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 import pulumi
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.model.plan import Feature, Plan
-from gpuyard.model.state import StackState
-from gpuyard.resolve.operators import written_operator
-from gpuyard.spec.base import DNS_LABEL
-from gpuyard.teardown.guards import after_any_move, cluster_notices
+from gpuyard.plan.guards.guards import after_any_move, cluster_notices
+from gpuyard.stack.model.plan import Feature, Plan
+from gpuyard.stack.model.state import StackState
+from gpuyard.stack.resolve.operators import written_operator
+from gpuyard.stack.spec.base import DNS_LABEL
 from pulumi_gpuyard.assembly.arguments import Sections, keys_of, later, with_placeholders
 from pulumi_gpuyard.assembly.departures import Departures, typed_storage
 from pulumi_gpuyard.assembly.fit import require_fit

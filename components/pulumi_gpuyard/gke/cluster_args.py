@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from pulumi import Input
 
-from gpuyard.spec.cluster import ClusterKind
-from gpuyard.spec.policies import Install
+from gpuyard.stack.spec.cluster import ClusterKind
+from gpuyard.stack.spec.policies import Install
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import pulumi
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.spec.pools import Capacity, Effect
+from gpuyard.stack.spec.pools import Capacity, Effect
 from pulumi_gpuyard.assembly.arguments import keys_of, merged
 from pulumi_gpuyard.assembly.site import TypedComponent, after_all, wired
 from pulumi_gpuyard.base.component import as_message

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 import pulumi
 
-from gpuyard.manifests.objects import Part
+from gpuyard.stack.manifests.objects import Part
 from pulumi_gpuyard.kube.target import token_of
 
 _MAIN = (

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import pulumi
 import pulumi_kubernetes as kubernetes
 
-from gpuyard.model.plan import Plan
-from gpuyard.resolve.charts import ChartPlan, registry_for
+from gpuyard.stack.model.plan import Plan
+from gpuyard.stack.resolve.charts import ChartPlan, registry_for
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.kube.target import KubeTarget
 

@@ -6,13 +6,13 @@ import pulumi
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.units import size
-from gpuyard.catalog.disks import DISK_CLASSES, DYNAMIC, DYNAMIC_CLASS, attaches
-from gpuyard.manifests import Manifest
-from gpuyard.model.assets import Asset
-from gpuyard.model.names import OWNER_LABEL
-from gpuyard.model.plan import Plan, VolumePlan
-from gpuyard.model.retention import CLAIM
-from gpuyard.resolve.claims import class_of, is_disk_class, own_disks, serves_as, users_of
+from gpuyard.platforms.gke.catalog.disks import DISK_CLASSES, DYNAMIC, DYNAMIC_CLASS, attaches
+from gpuyard.stack.manifests import Manifest
+from gpuyard.stack.model.assets import Asset
+from gpuyard.stack.model.names import OWNER_LABEL
+from gpuyard.stack.model.plan import Plan, VolumePlan
+from gpuyard.stack.model.retention import CLAIM
+from gpuyard.stack.resolve.claims import class_of, is_disk_class, own_disks, serves_as, users_of
 from pulumi_gpuyard.base.lookups import lookups
 from pulumi_gpuyard.kube.existing import held_claim
 from pulumi_gpuyard.kube.own_cluster import own_kube
@@ -26,7 +26,7 @@ _COPY = "To move the data, add a second volume with the new keys, run pulumi up,
 def refuse_claim_edits(plan: Plan, volume: VolumePlan) -> None:
     """Raises GpuyardError if the volume is a claim that exists, and cannot become what the plan says.
 
-    A smaller size is refused with that of any other storage, in `gpuyard.teardown.storage_edits`.
+    A smaller size is refused with that of any other storage, in `gpuyard.plan.guards.storage_edits`.
     """
     if volume.spec.kind != "claim" or volume.spec.existing:
         return

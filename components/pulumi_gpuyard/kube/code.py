@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 
 import pulumi
 
+from gpuyard.access.transfer import archives
+from gpuyard.access.transfer.archives import Archive
+from gpuyard.access.transfer.logins import Logins
 from gpuyard.base.units import amount
-from gpuyard.model.names import RUN_LABEL, digest
-from gpuyard.model.plan import CodeStore, WorkloadPlan
-from gpuyard.model.retention import CODE_ARCHIVES
 from gpuyard.plan import Plan
-from gpuyard.source.code import Code
-from gpuyard.transfer import archives
-from gpuyard.transfer.archives import Archive
-from gpuyard.transfer.logins import Logins
+from gpuyard.stack.model.names import RUN_LABEL, digest
+from gpuyard.stack.model.plan import CodeStore, WorkloadPlan
+from gpuyard.stack.model.retention import CODE_ARCHIVES
+from gpuyard.stack.source.code import Code
 from pulumi_gpuyard.base.component import After, Component, in_background
 from pulumi_gpuyard.base.lookups import may_send
 from pulumi_gpuyard.kube.code_record import CodeRecord

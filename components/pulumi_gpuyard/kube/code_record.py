@@ -10,8 +10,8 @@ from typing import Any
 import pulumi
 from pulumi import dynamic
 
+from gpuyard.access.transfer import archives
 from gpuyard.base.errors import GpuyardError
-from gpuyard.transfer import archives
 
 
 class _Cleaner(dynamic.ResourceProvider):

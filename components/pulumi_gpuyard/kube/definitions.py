@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import pulumi
 
-from gpuyard.model.google_types import CLUSTER
-from gpuyard.model.plan import OperatorPlan
+from gpuyard.stack.model.google_types import CLUSTER
+from gpuyard.stack.model.plan import OperatorPlan
 from pulumi_gpuyard.base.component import After, in_background
 from pulumi_gpuyard.base.lookups import lookups
 from pulumi_gpuyard.kube.chart import Login

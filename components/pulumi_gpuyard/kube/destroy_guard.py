@@ -12,7 +12,7 @@ from pulumi import dynamic
 
 from gpuyard.base.text import listing
 from gpuyard.clients.running_cli import RunningCli
-from gpuyard.model.names import END_RUNS_VARIABLE
+from gpuyard.stack.model.names import END_RUNS_VARIABLE
 from pulumi_gpuyard.base.component import top_components
 from pulumi_gpuyard.base.lookups import LiveLookups, lookups
 from pulumi_gpuyard.base.program_end import at_the_end

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import pulumi
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.model.names import STACK_LABEL, WORKLOAD_LABEL
-from gpuyard.model.state import Resource, Step
+from gpuyard.stack.model.names import STACK_LABEL, WORKLOAD_LABEL
+from gpuyard.stack.model.state import Resource, Step
 from pulumi_gpuyard.base.deployed import is_main
 from pulumi_gpuyard.base.lookups import lookups, once
 from pulumi_gpuyard.base.program_end import at_the_end

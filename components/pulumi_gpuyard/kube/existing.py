@@ -4,15 +4,15 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.model import retention
-from gpuyard.model.assets import Asset, stored_assets
-from gpuyard.model.names import OWNER_LABEL, STATIC_CLASS
-from gpuyard.model.plan import VolumePlan
-from gpuyard.model.state import Resource
 from gpuyard.plan import Plan
-from gpuyard.resolve.operators import SELECTORS
-from gpuyard.teardown.notice import Notice
-from gpuyard.teardown.storage_edits import edit_notices, elsewhere, is_claim_of, taken_back_unchanged
+from gpuyard.plan.guards.notice import Notice
+from gpuyard.plan.guards.storage_edits import edit_notices, elsewhere, is_claim_of, taken_back_unchanged
+from gpuyard.stack.model import retention
+from gpuyard.stack.model.assets import Asset, stored_assets
+from gpuyard.stack.model.names import OWNER_LABEL, STATIC_CLASS
+from gpuyard.stack.model.plan import VolumePlan
+from gpuyard.stack.model.state import Resource
+from gpuyard.stack.resolve.operators import SELECTORS
 from pulumi_gpuyard.base.kept import Found
 from pulumi_gpuyard.base.lookups import lookups
 from pulumi_gpuyard.kube.own_cluster import own_kube

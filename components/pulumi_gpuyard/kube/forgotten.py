@@ -3,8 +3,8 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from gpuyard.manifests import Manifest
-from gpuyard.teardown.guards import unfinished_destroy
+from gpuyard.plan.guards.guards import unfinished_destroy
+from gpuyard.stack.manifests import Manifest
 from pulumi_gpuyard.base.kept import report
 from pulumi_gpuyard.base.lookups import lookups
 from pulumi_gpuyard.kube.own_cluster import own_provider
@@ -51,7 +51,7 @@ class ForgottenObjects:
 
     @cached_property
     def _kube(self) -> "Kube":
-        from gpuyard.monitor.connection import kube_of
+        from gpuyard.access.connection import kube_of
 
         assert self._provider
         return kube_of(self._provider)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import pulumi
 
-from gpuyard.manifests import Manifest, manifest
-from gpuyard.manifests.gpudirect import installer, network_names
-from gpuyard.manifests.images import images_in, mirrored
-from gpuyard.model.plan import PoolPlan
+from gpuyard.stack.manifests import Manifest, manifest
+from gpuyard.stack.manifests.gpudirect import installer, network_names
+from gpuyard.stack.manifests.images import images_in, mirrored
+from gpuyard.stack.model.plan import PoolPlan
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.base.link import Link
 from pulumi_gpuyard.kube.target import KubeTarget

@@ -5,12 +5,12 @@ from functools import partial
 
 import pulumi
 
-from gpuyard.model.plan import RegistryPlan
+from gpuyard.access.transfer import builder
+from gpuyard.access.transfer import registry as registries
+from gpuyard.access.transfer.logins import Logins
 from gpuyard.plan import Plan
 from gpuyard.plan.needed_images import needs_helper
-from gpuyard.transfer import builder
-from gpuyard.transfer import registry as registries
-from gpuyard.transfer.logins import Logins
+from gpuyard.stack.model.plan import RegistryPlan
 from pulumi_gpuyard.base.component import After, in_background
 from pulumi_gpuyard.base.lookups import may_send
 

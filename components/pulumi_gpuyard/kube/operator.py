@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import pulumi
 import pulumi_kubernetes as kubernetes
 
-from gpuyard.manifests import Manifest, manifest
-from gpuyard.model.plan import OperatorPlan
+from gpuyard.stack.manifests import Manifest, manifest
+from gpuyard.stack.model.plan import OperatorPlan
 from pulumi_gpuyard.base.component import After, Component
 from pulumi_gpuyard.kube.chart import Login, repository_options
 from pulumi_gpuyard.kube.definitions import update_definitions

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from gpuyard.model.google_types import CLUSTER
-from gpuyard.model.plan import ClusterPlan
-from gpuyard.model.state import Resource
+from gpuyard.stack.model.google_types import CLUSTER
+from gpuyard.stack.model.plan import ClusterPlan
+from gpuyard.stack.model.state import Resource
 from pulumi_gpuyard.base.lookups import lookups, once
 
 if TYPE_CHECKING:
@@ -23,6 +23,6 @@ def own_kube(cluster: ClusterPlan) -> "Kube | None":
     """Connects to the stack's own cluster. None means that it has none yet."""
     if not cluster.owned or not (provider := own_provider(cluster.name)):
         return None
-    from gpuyard.monitor.connection import kube_of  # slow to load
+    from gpuyard.access.connection import kube_of  # slow to load
 
     return once(("kube", provider.urn), lambda: kube_of(provider))

@@ -4,10 +4,10 @@ from functools import cached_property
 
 import pulumi
 
-from gpuyard.manifests import Manifest, queues
 from gpuyard.plan import Plan
-from gpuyard.resolve.teams import team_view
-from gpuyard.spec.workloads import Queued
+from gpuyard.stack.manifests import Manifest, queues
+from gpuyard.stack.resolve.teams import team_view
+from gpuyard.stack.spec.workloads import Queued
 from pulumi_gpuyard.base.component import After, Component
 from pulumi_gpuyard.kube.target import KubeTarget
 

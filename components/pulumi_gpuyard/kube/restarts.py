@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Any
 
 import pulumi
 
+from gpuyard.agent.submission import ending_of
 from gpuyard.base.errors import GpuyardError
-from gpuyard.manifests import Manifest
-from gpuyard.manifests.objects import Objects
-from gpuyard.manifests.queues import QUEUE_LABEL
-from gpuyard.manifests.scripts.submission import ending_of
-from gpuyard.model.names import ROLE_LABEL, RUN_LABEL, STACK_LABEL, SURROUNDINGS_ANNOTATION, WORKLOAD_LABEL
-from gpuyard.model.plan import Plan, WorkloadPlan
-from gpuyard.model.restarts import Activity, restarts
-from gpuyard.model.state import Step
-from gpuyard.resolve.code_store import resolve_code_store
+from gpuyard.stack.manifests import Manifest
+from gpuyard.stack.manifests.objects import Objects
+from gpuyard.stack.manifests.queues import QUEUE_LABEL
+from gpuyard.stack.model.names import ROLE_LABEL, RUN_LABEL, STACK_LABEL, SURROUNDINGS_ANNOTATION, WORKLOAD_LABEL
+from gpuyard.stack.model.plan import Plan, WorkloadPlan
+from gpuyard.stack.model.restarts import Activity, restarts
+from gpuyard.stack.model.state import Step
+from gpuyard.stack.resolve.code_store import resolve_code_store
 from pulumi_gpuyard.base.component import as_message
 from pulumi_gpuyard.base.deployed import Deployed, Note, claims_in, with_stand_ins
 from pulumi_gpuyard.base.lookups import lookups, once
@@ -157,7 +157,7 @@ class Restart:
 
     @cached_property
     def _kube(self) -> "Kube":
-        from gpuyard.monitor.connection import kube_of  # loads the Kubernetes client
+        from gpuyard.access.connection import kube_of  # loads the Kubernetes client
 
         provider = self._provider
         assert provider

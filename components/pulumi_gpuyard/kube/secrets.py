@@ -7,10 +7,10 @@ from collections.abc import Mapping
 import pulumi
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.manifests import Manifest, manifest
-from gpuyard.model.plan import RegistryPlan
 from gpuyard.plan import Plan
-from gpuyard.resolve.teams import secrets_of
+from gpuyard.stack.manifests import Manifest, manifest
+from gpuyard.stack.model.plan import RegistryPlan
+from gpuyard.stack.resolve.teams import secrets_of
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.kube.target import KubeTarget
 

@@ -8,11 +8,11 @@ import pulumi
 import pulumi_kubernetes as kubernetes
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.manifests import Manifest, manifest
-from gpuyard.manifests.team import namespace_labels
-from gpuyard.model.names import OWNER_LABEL
-from gpuyard.model.retention import keeps_namespace
 from gpuyard.plan import Plan
+from gpuyard.stack.manifests import Manifest, manifest
+from gpuyard.stack.manifests.team import namespace_labels
+from gpuyard.stack.model.names import OWNER_LABEL
+from gpuyard.stack.model.retention import keeps_namespace
 from pulumi_gpuyard.base.component import After, Component
 from pulumi_gpuyard.kube.ended_work import EndedWork
 from pulumi_gpuyard.kube.existing import ExistingCluster

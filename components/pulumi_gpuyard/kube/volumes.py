@@ -4,14 +4,14 @@ import pulumi
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.units import size
-from gpuyard.manifests import Manifest, manifest
-from gpuyard.manifests.storage_class import disk_volume, storage_class
-from gpuyard.manifests.volumes import bucket_source
-from gpuyard.model.plan import VolumePlan
-from gpuyard.model.retention import CLAIM
 from gpuyard.plan import Plan
-from gpuyard.resolve.claims import own_class, own_disks
-from gpuyard.teardown.guards import existing_would_delete
+from gpuyard.plan.guards.guards import existing_would_delete
+from gpuyard.stack.manifests import Manifest, manifest
+from gpuyard.stack.manifests.storage_class import disk_volume, storage_class
+from gpuyard.stack.manifests.volumes import bucket_source
+from gpuyard.stack.model.plan import VolumePlan
+from gpuyard.stack.model.retention import CLAIM
+from gpuyard.stack.resolve.claims import own_class, own_disks
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.base.kept import retention_options
 from pulumi_gpuyard.base.lookups import lookups

@@ -6,7 +6,7 @@ import time
 import pulumi
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.manifests import queues
+from gpuyard.stack.manifests import queues
 from pulumi_gpuyard.base.component import After, in_background
 from pulumi_gpuyard.base.lookups import lookups
 from pulumi_gpuyard.kube.target import KubeTarget

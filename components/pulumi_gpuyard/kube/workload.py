@@ -8,11 +8,11 @@ import pulumi
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.kinds import KINDS, objects_of
-from gpuyard.manifests import Manifest, manifest
-from gpuyard.manifests.objects import Objects
-from gpuyard.model.names import RUN_LABEL, SURROUNDINGS_ANNOTATION
-from gpuyard.model.plan import CodeStore, Plan, WorkloadPlan
-from gpuyard.resolve.code_store import resolve_code_store
+from gpuyard.stack.manifests import Manifest, manifest
+from gpuyard.stack.manifests.objects import Objects
+from gpuyard.stack.model.names import RUN_LABEL, SURROUNDINGS_ANNOTATION
+from gpuyard.stack.model.plan import CodeStore, Plan, WorkloadPlan
+from gpuyard.stack.resolve.code_store import resolve_code_store
 from pulumi_gpuyard.base.component import After, Component
 from pulumi_gpuyard.base.deployed import NOTE_OUTPUT
 from pulumi_gpuyard.base.lookups import lookups

@@ -8,11 +8,11 @@ import tarfile
 from dataclasses import replace
 from pathlib import Path
 
-from gpuyard.manifests.code import ARCHIVE
-from gpuyard.model.state import Resource
-from gpuyard.source.clutter import clutter_in
-from gpuyard.source.code import Code
-from gpuyard.source.private_files import credential
+from gpuyard.stack.manifests.code import ARCHIVE
+from gpuyard.stack.model.state import Resource
+from gpuyard.stack.source.clutter import clutter_in
+from gpuyard.stack.source.code import Code
+from gpuyard.stack.source.private_files import credential
 
 
 def as_sent(code_map: Resource, then: Code, now: Code) -> Code | None:

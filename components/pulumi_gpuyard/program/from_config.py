@@ -10,9 +10,9 @@ from pulumi.runtime import config as delivered
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.plan import check
-from gpuyard.spec.base import Secure
-from gpuyard.spec.config import PREFIX, SECRET, StackConfig, secret_findings
-from gpuyard.spec.project import Project
+from gpuyard.stack.spec.base import Secure
+from gpuyard.stack.spec.config import PREFIX, SECRET, StackConfig, secret_findings
+from gpuyard.stack.spec.project import Project
 from pulumi_gpuyard.base.component import as_message
 from pulumi_gpuyard.base.lookups import lookups
 from pulumi_gpuyard.program.stack import GpuStack

@@ -16,14 +16,14 @@ from typing import Any
 
 import pulumi
 
-from gpuyard.model import google_types
-from gpuyard.model.ids import id_of
-from gpuyard.model.names import RUN_LABEL, WORKLOAD_LABEL, digest
-from gpuyard.model.state import ROOT_TYPE, Resource
+from gpuyard.lifecycle.review.replacing import changed_paths, replaces
+from gpuyard.lifecycle.review.steps import Inventory, Registered
 from gpuyard.plan import Plan, check_file
-from gpuyard.review.replacing import changed_paths, replaces
-from gpuyard.review.steps import Inventory, Registered
-from gpuyard.spec.project import Project
+from gpuyard.stack.model import google_types
+from gpuyard.stack.model.ids import id_of
+from gpuyard.stack.model.names import RUN_LABEL, WORKLOAD_LABEL, digest
+from gpuyard.stack.model.state import ROOT_TYPE, Resource
+from gpuyard.stack.spec.project import Project
 from pulumi_gpuyard.program.stack import GpuStack
 
 

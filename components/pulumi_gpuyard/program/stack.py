@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import pulumi
 
-from gpuyard.model.accounts import accounts_of
-from gpuyard.model.plan import Plan
-from gpuyard.model.retention import keeps_network
-from gpuyard.model.state import StackState
-from gpuyard.resolve.provisions import provisions, templates_of
-from gpuyard.resolve.teams import team_view
-from gpuyard.teardown.guards import stack_notices
+from gpuyard.plan.guards.guards import stack_notices
+from gpuyard.stack.model.accounts import accounts_of
+from gpuyard.stack.model.plan import Plan
+from gpuyard.stack.model.retention import keeps_network
+from gpuyard.stack.model.state import StackState
+from gpuyard.stack.resolve.provisions import provisions, templates_of
+from gpuyard.stack.resolve.teams import team_view
 from pulumi_gpuyard.assembly.departures import Departures, live_claim_notices
 from pulumi_gpuyard.assembly.fit import require_fit
 from pulumi_gpuyard.assembly.submitted import OUTPUT, edited_pools, submitted_notices

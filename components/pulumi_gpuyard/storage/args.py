@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pulumi import Input
 
-from gpuyard.spec.volumes import OnDestroy
+from gpuyard.stack.spec.volumes import OnDestroy
 from pulumi_gpuyard.gke import Cluster
 
 

@@ -5,11 +5,11 @@ from typing import Any
 import pulumi
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.model.names import digest
-from gpuyard.model.plan import Plan, VolumePlan
-from gpuyard.model.retention import keeps_network
-from gpuyard.model.state import ROOT_TYPE
-from gpuyard.teardown.guards import volume_notices
+from gpuyard.plan.guards.guards import volume_notices
+from gpuyard.stack.model.names import digest
+from gpuyard.stack.model.plan import Plan, VolumePlan
+from gpuyard.stack.model.retention import keeps_network
+from gpuyard.stack.model.state import ROOT_TYPE
 from pulumi_gpuyard.assembly.arguments import keys_of, later, merged, when_known
 from pulumi_gpuyard.assembly.departures import Departures
 from pulumi_gpuyard.assembly.site import Site, TypedComponent, after_all, wired

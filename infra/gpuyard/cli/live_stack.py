@@ -11,14 +11,14 @@ import typer
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
-from gpuyard.model.names import RUN_NAME
 from gpuyard.runs.connections import Connection, saved
-from gpuyard.spec.project import Project
+from gpuyard.stack.model.names import RUN_NAME
+from gpuyard.stack.spec.project import Project
 
 if TYPE_CHECKING:
-    from gpuyard.model.plan import Draft
     from gpuyard.runs.records import Records
     from gpuyard.runs.standing import Standing
+    from gpuyard.stack.model.plan import Draft
 
 
 def load_draft(stack: str | None, cluster: str | None, name: str | None = None) -> "Draft":
@@ -76,7 +76,7 @@ def _source(stack: str | None, cluster: str | None) -> "Draft | Connection":
             f"There is no Pulumi.yaml here or above, and no connection to {stack or 'a stack'}.",
             "Go to a project, or make one: gpuyard init DIR. A team's member runs gpuyard connect instead.",
         )
-    from gpuyard.monitor.stacks import find_stack
+    from gpuyard.access.stacks import find_stack
 
     try:
         return find_stack(project, stack).draft_of(cluster)
@@ -92,7 +92,7 @@ def _records(source: "Draft | Connection") -> "Records":
 
     if isinstance(source, Connection):
         return Records(source.stack, Kube(source.kubeconfig, source.context), source.prefix, source.namespaces)
-    from gpuyard.monitor.connection import connect
+    from gpuyard.access.connection import connect
 
     return Records.of(source, connect(source).kube)
 

@@ -7,7 +7,7 @@ import typer
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.findings import StackRefused
-from gpuyard.spec.project import Project
+from gpuyard.stack.spec.project import Project
 
 if TYPE_CHECKING:
     from gpuyard.plan import Plan

@@ -8,11 +8,11 @@ from typing import Annotated
 
 import typer
 
+from gpuyard.access.fanout import logs, probe
+from gpuyard.access.fanout.member import LogLine, Member, Result, fold, ranges
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.files import read_text
 from gpuyard.cli.printing import paint, print_json, print_table
-from gpuyard.fanout import logs, probe
-from gpuyard.fanout.member import LogLine, Member, Result, fold, ranges
 
 Command = Annotated[
     list[str] | None,

@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 import typer
 
+from gpuyard.access.doctor import Problem
+from gpuyard.access.fanout.member import LogLine
 from gpuyard.base.errors import GpuyardError
 from gpuyard.cli.printing import progress
 from gpuyard.cli.ranks import print_line
-from gpuyard.fanout.member import LogLine
-from gpuyard.monitor.doctor import Problem
-from gpuyard.teardown.destroy_plan import DestroyPlan
+from gpuyard.plan.guards.destroy_plan import DestroyPlan
 
 _PASSPHRASE = "PULUMI_CONFIG_PASSPHRASE"
 

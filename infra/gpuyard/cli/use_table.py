@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from gpuyard.base.text import printable
 from gpuyard.base.units import GIB
 from gpuyard.cli.printing import table_lines, without_empty_columns
-from gpuyard.usage.rank_use import RankUse
+from gpuyard.runs.usage.rank_use import RankUse
 
 _HEADER = ("workload", "rank", "GPUs", "use", "history", "mark", "GPU GiB", "cores", "GiB", "team", "user", "note")
 _UNKNOWN = "?"

@@ -17,8 +17,8 @@ from typing import Any, TypeVar, cast, get_args
 from pulumi import automation
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.model.names import END_RUNS_VARIABLE
-from gpuyard.model.state import Operation, Resource, StackState, Step
+from gpuyard.stack.model.names import END_RUNS_VARIABLE
+from gpuyard.stack.model.state import Operation, Resource, StackState, Step
 
 T = TypeVar("T")
 Say = Callable[[str], None]

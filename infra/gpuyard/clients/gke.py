@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gpuyard.clients.google_rest import GoogleError, GoogleRest
-from gpuyard.model.cluster_facts import ClusterAddress, ClusterFacts
+from gpuyard.stack.model.cluster_facts import ClusterAddress, ClusterFacts
 
 _SERVICES_PEERING = "servicenetworking-googleapis-com"
 

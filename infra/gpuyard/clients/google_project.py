@@ -7,8 +7,8 @@ from urllib.parse import quote
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.google_rest import CONNECTIONS, GoogleError, GoogleRest, Object
-from gpuyard.model.assets import Asset, AssetKind
-from gpuyard.model.retention import DISK_LABEL
+from gpuyard.stack.model.assets import Asset, AssetKind
+from gpuyard.stack.model.retention import DISK_LABEL
 
 _APIS = {"filestore": "file", "lustre": "lustre", "repository": "artifactregistry"}
 _SERVICES_PEERING = "servicenetworking-googleapis-com"

@@ -18,7 +18,7 @@ import psutil
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import decode
-from gpuyard.model.state import StackState
+from gpuyard.stack.model.state import StackState
 
 _log = logging.getLogger(__name__)
 _PAUSES = (0, 0.2, 1, 3)
@@ -152,7 +152,7 @@ def _option(argv: Sequence[str], name: str) -> str:
 
 
 def _project_in(folder: Path) -> str | None:
-    from gpuyard.spec.project import Project  # slow to load, and only an inline program needs it
+    from gpuyard.stack.spec.project import Project  # slow to load, and only an inline program needs it
 
     with contextlib.suppress(GpuyardError):
         return found.name if (found := Project.find(folder)) else None

@@ -14,7 +14,7 @@ import platformdirs
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.units import duration
-from gpuyard.model.names import digest
+from gpuyard.stack.model.names import digest
 
 _COMPLETE = ".complete"
 _SILENT_SECONDS = 30

@@ -10,8 +10,8 @@ from gpuyard.kinds.ray_job import RAY_JOB
 from gpuyard.kinds.service import SERVICE
 from gpuyard.kinds.torch_job import TORCH_JOB
 from gpuyard.kinds.workspace import WORKSPACE
-from gpuyard.manifests.objects import Objects
-from gpuyard.model.plan import ClusterPlan, WorkloadPlan
+from gpuyard.stack.manifests.objects import Objects
+from gpuyard.stack.model.plan import ClusterPlan, WorkloadPlan
 
 KINDS: dict[str, Kind[Any]] = {
     "job": JOB,

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from gpuyard.base.findings import Finding
-from gpuyard.manifests.objects import Objects
-from gpuyard.model.plan import Draft, WorkloadPlan
-from gpuyard.resolve.kind import KindResolver, S
+from gpuyard.stack.manifests.objects import Objects
+from gpuyard.stack.model.plan import Draft, WorkloadPlan
+from gpuyard.stack.resolve.kind import KindResolver, S
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,4 +19,4 @@ class Kind(KindResolver[S]):
     build: Callable[[S, Objects], None]
     """Adds its Kubernetes objects."""
     check: Callable[[S, Draft, WorkloadPlan], Iterable[Finding]] = lambda spec, draft, workload: ()
-    """Applies its own rules, beside those in `gpuyard.rules`."""
+    """Applies its own rules, beside those in `gpuyard.stack.rules`."""

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from gpuyard.base.findings import Finding, Rule
 from gpuyard.kinds.descriptor import Kind
-from gpuyard.manifests.batch import add_job, run_once
-from gpuyard.manifests.command import preamble, time_limited, user_argv, with_entry_point
-from gpuyard.manifests.objects import Objects
-from gpuyard.manifests.pod import pod_template
-from gpuyard.model.plan import Draft, WorkloadPlan
-from gpuyard.spec.base import Count
-from gpuyard.spec.workloads import Run
+from gpuyard.stack.manifests.batch import add_job, run_once
+from gpuyard.stack.manifests.command import preamble, time_limited, user_argv, with_entry_point
+from gpuyard.stack.manifests.objects import Objects
+from gpuyard.stack.manifests.pod import pod_template
+from gpuyard.stack.model.plan import Draft, WorkloadPlan
+from gpuyard.stack.spec.base import Count
+from gpuyard.stack.spec.workloads import Run
 
 ONE_POD = Rule("job-nodes", "A `job` is one pod.", fatal=True)
 

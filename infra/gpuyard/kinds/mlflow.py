@@ -5,15 +5,15 @@ from importlib import resources
 
 from gpuyard.base.findings import Finding, Rule
 from gpuyard.kinds.descriptor import Kind
-from gpuyard.manifests.command import preamble, python, shell
-from gpuyard.manifests.login import login_patch
-from gpuyard.manifests.objects import Objects
-from gpuyard.manifests.pod import pod_template
-from gpuyard.manifests.service import add_server
-from gpuyard.model.kind import Page
-from gpuyard.model.plan import Draft, WorkloadPlan
-from gpuyard.spec.entries import MISSING_KEY
-from gpuyard.spec.workloads import ImageOrBuild, Service
+from gpuyard.stack.manifests.command import preamble, python, shell
+from gpuyard.stack.manifests.login import login_patch
+from gpuyard.stack.manifests.objects import Objects
+from gpuyard.stack.manifests.pod import pod_template
+from gpuyard.stack.manifests.service import add_server
+from gpuyard.stack.model.kind import Page
+from gpuyard.stack.model.plan import Draft, WorkloadPlan
+from gpuyard.stack.spec.entries import MISSING_KEY
+from gpuyard.stack.spec.workloads import ImageOrBuild, Service
 
 DATA = Rule("mlflow-data", "MLflow needs a volume that it can write and that outlives the stack.")
 
@@ -61,7 +61,7 @@ def _build(spec: Mlflow, objects: Objects) -> None:
         "MLFLOW_DISABLE_TELEMETRY": "true",
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
-    app = resources.files("gpuyard.manifests.scripts").joinpath("same_origin.py").read_text(encoding="utf-8")
+    app = resources.files("gpuyard.agent").joinpath("same_origin.py").read_text(encoding="utf-8")
     tracking = python("tracking.py", f"{pod.mounts[0].path}/{workload.key}", str(MLFLOW_PORT), app)
     argv = shell(*preamble(cluster, pod), tracking)
     probe = {"httpGet": {"path": "/health", "port": MLFLOW_PORT}, "periodSeconds": 2, "timeoutSeconds": 5}

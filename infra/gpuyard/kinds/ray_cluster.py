@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from gpuyard.base.findings import Finding
 from gpuyard.base.keys import KeyPath
 from gpuyard.kinds.descriptor import Kind
-from gpuyard.manifests import Manifest, manifest
-from gpuyard.manifests.objects import Objects
-from gpuyard.manifests.pod import from_secret, pod_template
-from gpuyard.manifests.ray import cluster_spec
-from gpuyard.manifests.service import add_server
-from gpuyard.model.kind import Page
-from gpuyard.model.plan import Draft, PodPlan, WorkloadPlan
-from gpuyard.resolve.pods import PodResolver
-from gpuyard.resolve.ray import cluster_pods, dashboard
-from gpuyard.spec.entries import MISSING_KEY
-from gpuyard.spec.workloads import FaultTolerance, Ray
+from gpuyard.stack.manifests import Manifest, manifest
+from gpuyard.stack.manifests.objects import Objects
+from gpuyard.stack.manifests.pod import from_secret, pod_template
+from gpuyard.stack.manifests.ray import cluster_spec
+from gpuyard.stack.manifests.service import add_server
+from gpuyard.stack.model.kind import Page
+from gpuyard.stack.model.plan import Draft, PodPlan, WorkloadPlan
+from gpuyard.stack.resolve.pods import PodResolver
+from gpuyard.stack.resolve.ray import cluster_pods, dashboard
+from gpuyard.stack.spec.entries import MISSING_KEY
+from gpuyard.stack.spec.workloads import FaultTolerance, Ray
 
 _REDIS_PORT = 6379
 

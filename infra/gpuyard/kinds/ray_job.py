@@ -11,22 +11,22 @@ from packaging.version import Version
 from gpuyard.base.findings import Finding
 from gpuyard.base.keys import KeyPath
 from gpuyard.kinds.descriptor import Kind
-from gpuyard.manifests import Manifest, manifest, ordering
-from gpuyard.manifests.command import named_step, python, shell, time_limited, user_argv
-from gpuyard.manifests.objects import Objects
-from gpuyard.manifests.pod import pod_template
-from gpuyard.manifests.ray import auth_off, cluster_spec
-from gpuyard.manifests.ray_install import SETUP_VARIABLE, get_ray
-from gpuyard.model.kind import Ending, Page
-from gpuyard.model.names import RUN_ID_VARIABLE, RUN_VARIABLE
-from gpuyard.model.plan import Draft, PodPlan, WorkloadPlan
-from gpuyard.resolve.images import with_references
-from gpuyard.resolve.pods import SIZE_KEYS, PodResolver, inherit
-from gpuyard.resolve.ray import cluster_pods, dashboard, ray_version
-from gpuyard.resolve.ray_install import ray_alone, with_folder
-from gpuyard.rules.ray import KEYS
-from gpuyard.spec.base import Number, Word
-from gpuyard.spec.workloads import Ray, Run, Workload
+from gpuyard.stack.manifests import Manifest, manifest, ordering
+from gpuyard.stack.manifests.command import named_step, python, shell, time_limited, user_argv
+from gpuyard.stack.manifests.objects import Objects
+from gpuyard.stack.manifests.pod import pod_template
+from gpuyard.stack.manifests.ray import auth_off, cluster_spec
+from gpuyard.stack.manifests.ray_install import SETUP_VARIABLE, get_ray
+from gpuyard.stack.model.kind import Ending, Page
+from gpuyard.stack.model.names import RUN_ID_VARIABLE, RUN_VARIABLE
+from gpuyard.stack.model.plan import Draft, PodPlan, WorkloadPlan
+from gpuyard.stack.resolve.images import with_references
+from gpuyard.stack.resolve.pods import SIZE_KEYS, PodResolver, inherit
+from gpuyard.stack.resolve.ray import cluster_pods, dashboard, ray_version
+from gpuyard.stack.resolve.ray_install import ray_alone, with_folder
+from gpuyard.stack.rules.ray import KEYS
+from gpuyard.stack.spec.base import Number, Word
+from gpuyard.stack.spec.workloads import Ray, Run, Workload
 
 _OWN_CLUSTER_KEYS = (
     "pool gpus cpu memory shm disk volumes capabilities schedulerName podPatch nodes minNodes startParams head "

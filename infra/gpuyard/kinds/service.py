@@ -8,18 +8,18 @@ from pydantic import Field
 from gpuyard.base.findings import Finding
 from gpuyard.base.keys import KeyPath
 from gpuyard.kinds.descriptor import Kind
-from gpuyard.manifests import Manifest
-from gpuyard.manifests.command import preamble, user_argv, with_entry_point
-from gpuyard.manifests.login import login_patch
-from gpuyard.manifests.objects import Objects
-from gpuyard.manifests.pod import pod_template
-from gpuyard.manifests.service import add_server
-from gpuyard.model.kind import Page
-from gpuyard.model.plan import Draft, PodPlan, WorkloadPlan
-from gpuyard.resolve.pods import PodResolver, inherit, login_sidecar
-from gpuyard.rules.services import loopback_only
-from gpuyard.spec.base import Count, Duration, matching
-from gpuyard.spec.workloads import Program, Service
+from gpuyard.stack.manifests import Manifest
+from gpuyard.stack.manifests.command import preamble, user_argv, with_entry_point
+from gpuyard.stack.manifests.login import login_patch
+from gpuyard.stack.manifests.objects import Objects
+from gpuyard.stack.manifests.pod import pod_template
+from gpuyard.stack.manifests.service import add_server
+from gpuyard.stack.model.kind import Page
+from gpuyard.stack.model.plan import Draft, PodPlan, WorkloadPlan
+from gpuyard.stack.resolve.pods import PodResolver, inherit, login_sidecar
+from gpuyard.stack.rules.services import loopback_only
+from gpuyard.stack.spec.base import Count, Duration, matching
+from gpuyard.stack.spec.workloads import Program, Service
 
 
 class Server(Program, Service):

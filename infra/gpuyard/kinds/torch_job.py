@@ -3,15 +3,15 @@
 import shlex
 
 from gpuyard.kinds.descriptor import Kind
-from gpuyard.manifests import Manifest, manifest
-from gpuyard.manifests.batch import add_job, run_once
-from gpuyard.manifests.command import preamble, python, shell, time_limited, user_argv
-from gpuyard.manifests.merge import merge
-from gpuyard.manifests.objects import UNAWAITED, Objects
-from gpuyard.manifests.pod import pod_labels, pod_template
-from gpuyard.model.ranks import MASTER_PORT, rank_variables
-from gpuyard.spec.base import Count
-from gpuyard.spec.workloads import Run
+from gpuyard.stack.manifests import Manifest, manifest
+from gpuyard.stack.manifests.batch import add_job, run_once
+from gpuyard.stack.manifests.command import preamble, python, shell, time_limited, user_argv
+from gpuyard.stack.manifests.merge import merge
+from gpuyard.stack.manifests.objects import UNAWAITED, Objects
+from gpuyard.stack.manifests.pod import pod_labels, pod_template
+from gpuyard.stack.model.ranks import MASTER_PORT, rank_variables
+from gpuyard.stack.spec.base import Count
+from gpuyard.stack.spec.workloads import Run
 
 _INDEX = {"fieldRef": {"fieldPath": "metadata.annotations['batch.kubernetes.io/job-completion-index']"}}
 _HOSTFILE = "/etc/gpuyard/hostfile"

@@ -7,19 +7,27 @@ from typing import Annotated, Literal
 
 from gpuyard.base.findings import Finding, Rule
 from gpuyard.kinds.descriptor import Kind
-from gpuyard.manifests import Manifest
-from gpuyard.manifests.command import preamble, shell
-from gpuyard.manifests.objects import Objects
-from gpuyard.manifests.pod import from_secret, pod_template
-from gpuyard.manifests.ray import TOKEN_KEY
-from gpuyard.manifests.service import add_server
-from gpuyard.manifests.workspace import IDLE_VARIABLE, MAKE_HOME, PORT, SAVE_SETUP, START, home_of, watch_for_idleness
-from gpuyard.model.kind import Page
-from gpuyard.model.plan import ClusterPlan, Draft, PodPlan, WorkloadPlan
-from gpuyard.resolve.ray import CLIENT_PORT, DASHBOARD_PORT, is_standing_cluster
-from gpuyard.spec.base import AnyCase, Duration, Word
-from gpuyard.spec.entries import BAD_VALUE
-from gpuyard.spec.workloads import Queued, Service
+from gpuyard.stack.manifests import Manifest
+from gpuyard.stack.manifests.command import preamble, shell
+from gpuyard.stack.manifests.objects import Objects
+from gpuyard.stack.manifests.pod import from_secret, pod_template
+from gpuyard.stack.manifests.ray import TOKEN_KEY
+from gpuyard.stack.manifests.service import add_server
+from gpuyard.stack.manifests.workspace import (
+    IDLE_VARIABLE,
+    MAKE_HOME,
+    PORT,
+    SAVE_SETUP,
+    START,
+    home_of,
+    watch_for_idleness,
+)
+from gpuyard.stack.model.kind import Page
+from gpuyard.stack.model.plan import ClusterPlan, Draft, PodPlan, WorkloadPlan
+from gpuyard.stack.resolve.ray import CLIENT_PORT, DASHBOARD_PORT, is_standing_cluster
+from gpuyard.stack.spec.base import AnyCase, Duration, Word
+from gpuyard.stack.spec.entries import BAD_VALUE
+from gpuyard.stack.spec.workloads import Queued, Service
 
 _LEAST_IDLE_SECONDS = 30
 LOST_WORK = Rule(

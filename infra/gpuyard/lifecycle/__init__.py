@@ -1,1 +1,1 @@
-"""Runs, destroys, repairs and reaps a stack, by the decisions that `gpuyard.teardown` makes."""
+"""Runs, destroys, repairs and reaps a stack, by the decisions that `gpuyard.plan.guards` makes."""

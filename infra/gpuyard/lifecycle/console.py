@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
-from gpuyard.fanout.member import LogLine
-from gpuyard.monitor.doctor import Problem
+from gpuyard.access.doctor import Problem
+from gpuyard.access.fanout.member import LogLine
 
 
 class Console(Protocol):

@@ -4,6 +4,9 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from gpuyard.access.connection import providers_in
+from gpuyard.access.outage import BRIEF, patiently
+from gpuyard.access.stacks import engine_of
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
 from gpuyard.clients.engine import PulumiFailed
@@ -15,14 +18,11 @@ from gpuyard.lifecycle.repair import open_for_update
 from gpuyard.lifecycle.retrying import through_outage
 from gpuyard.lifecycle.running_work import ended_by_destroy, running_work
 from gpuyard.lifecycle.stack_file import StackFile, has_moved, where_deployed
-from gpuyard.model.cluster_facts import ClusterAddress
-from gpuyard.model.state import Resource, StackState
-from gpuyard.monitor.connection import providers_in
-from gpuyard.monitor.outage import BRIEF, patiently
-from gpuyard.monitor.stacks import engine_of
 from gpuyard.plan import check
-from gpuyard.spec.config import StackConfig
-from gpuyard.teardown.destroy_plan import DestroyPlan, plan_destroy
+from gpuyard.plan.guards.destroy_plan import DestroyPlan, plan_destroy
+from gpuyard.stack.model.cluster_facts import ClusterAddress
+from gpuyard.stack.model.state import Resource, StackState
+from gpuyard.stack.spec.config import StackConfig
 
 
 @dataclass(frozen=True)

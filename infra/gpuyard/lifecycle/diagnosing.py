@@ -3,10 +3,10 @@
 import contextlib
 from collections.abc import Iterator
 
+from gpuyard.access.doctor import diagnose_output
 from gpuyard.clients.engine import PulumiFailed
 from gpuyard.lifecycle.console import Console
-from gpuyard.model.plan import Draft
-from gpuyard.monitor.doctor import diagnose_output
+from gpuyard.stack.model.plan import Draft
 
 
 @contextlib.contextmanager

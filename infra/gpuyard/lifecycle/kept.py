@@ -8,27 +8,27 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from gpuyard.access.connection import kube_of, providers_in
+from gpuyard.access.stacks import FoundStack, engine_of, find_stack
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
 from gpuyard.base.units import GIB
-from gpuyard.catalog import prices
-from gpuyard.catalog.zones import region_of
 from gpuyard.clients.gke import read_cluster
 from gpuyard.clients.google_login import GoogleLogin
 from gpuyard.clients.google_project import GoogleProject
 from gpuyard.clients.google_rest import GoogleError, GoogleRest
 from gpuyard.clients.kube import Kube, KubeError
-from gpuyard.model.assets import FILE_SYSTEMS, Asset, AssetKind
-from gpuyard.model.cluster_facts import ClusterAddress
-from gpuyard.model.google_types import NETWORK
-from gpuyard.model.names import OWNER_LABEL, is_owner
-from gpuyard.model.plan import Draft
-from gpuyard.model.state import StackState
-from gpuyard.monitor.connection import kube_of, providers_in
-from gpuyard.monitor.stacks import FoundStack, engine_of, find_stack
-from gpuyard.resolve.cost import Money
-from gpuyard.spec.config import StackConfig
-from gpuyard.spec.project import Project
+from gpuyard.platforms.gke.catalog import prices
+from gpuyard.platforms.gke.catalog.zones import region_of
+from gpuyard.stack.model.assets import FILE_SYSTEMS, Asset, AssetKind
+from gpuyard.stack.model.cluster_facts import ClusterAddress
+from gpuyard.stack.model.google_types import NETWORK
+from gpuyard.stack.model.names import OWNER_LABEL, is_owner
+from gpuyard.stack.model.plan import Draft
+from gpuyard.stack.model.state import StackState
+from gpuyard.stack.resolve.cost import Money
+from gpuyard.stack.spec.config import StackConfig
+from gpuyard.stack.spec.project import Project
 
 _AT_GOOGLE: tuple[AssetKind, ...] = ("bucket", *FILE_SYSTEMS, "repository", "network", "claim")
 _CLAIMS = "persistentvolumeclaims"

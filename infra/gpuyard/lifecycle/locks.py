@@ -11,7 +11,7 @@ import psutil
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.engine import Engine, LockHolder, StackLocked
 from gpuyard.lifecycle.console import Console
-from gpuyard.model.state import ROOT_TYPE, StackState
+from gpuyard.stack.model.state import ROOT_TYPE, StackState
 
 T = TypeVar("T")
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from gpuyard.access.connection import kube_of, providers_in
+from gpuyard.access.outage import patiently
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
 from gpuyard.clients.engine import Engine
@@ -12,12 +14,10 @@ from gpuyard.clients.google_rest import GoogleRest
 from gpuyard.clients.kube import KubeError
 from gpuyard.lifecycle.console import Console
 from gpuyard.lifecycle.locks import unlocking
-from gpuyard.model.cluster_facts import ClusterAddress
-from gpuyard.model.google_types import CLUSTER, NODE_POOL
-from gpuyard.model.retention import stored_data
-from gpuyard.model.state import Resource, StackState
-from gpuyard.monitor.connection import kube_of, providers_in
-from gpuyard.monitor.outage import patiently
+from gpuyard.stack.model.cluster_facts import ClusterAddress
+from gpuyard.stack.model.google_types import CLUSTER, NODE_POOL
+from gpuyard.stack.model.retention import stored_data
+from gpuyard.stack.model.state import Resource, StackState
 
 Entry = dict[str, Any]
 """A resource as `pulumi stack export` writes it."""

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from gpuyard.base.text import decode
 from gpuyard.lifecycle.running_work import JOB_TOKENS
-from gpuyard.model.state import StackState
-from gpuyard.spec.config import StackConfig
-from gpuyard.teardown.schedule import deployment_time
+from gpuyard.plan.guards.schedule import deployment_time
+from gpuyard.stack.model.state import StackState
+from gpuyard.stack.spec.config import StackConfig
 
 
 def logs_folder(config: StackConfig) -> Path:

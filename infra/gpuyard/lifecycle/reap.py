@@ -6,6 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from gpuyard.access.connection import LiveStack, kube_of, provider_of
+from gpuyard.access.outage import BRIEF, patiently
+from gpuyard.access.phases import ABSENT, ENDED, TEMPLATE
+from gpuyard.access.snapshot import Snapshot
+from gpuyard.access.stacks import engine_of, find_stack
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.keys import KeyPath, dotted, walk
 from gpuyard.base.text import nearest
@@ -14,21 +19,16 @@ from gpuyard.lifecycle.console import Console
 from gpuyard.lifecycle.destroy import DestroyOptions, destroy
 from gpuyard.lifecycle.running_work import ended_by_destroy, running_work
 from gpuyard.lifecycle.stack_file import StackFile
-from gpuyard.model.plan import Draft
-from gpuyard.model.state import Resource, StackState
-from gpuyard.monitor.connection import LiveStack, kube_of, provider_of
-from gpuyard.monitor.outage import BRIEF, patiently
-from gpuyard.monitor.phases import ABSENT, ENDED, TEMPLATE
-from gpuyard.monitor.snapshot import Snapshot
-from gpuyard.monitor.stacks import engine_of, find_stack
 from gpuyard.plan import check_file
+from gpuyard.plan.guards.destroy_plan import DestroyPlan
+from gpuyard.plan.guards.schedule import Activity, Verdict, judge, refuse_moved, teardown_policy
 from gpuyard.runs.records import Records
-from gpuyard.spec.config import PREFIX
-from gpuyard.spec.project import Project
-from gpuyard.spec.stack import SECTIONS
-from gpuyard.spec.yamlfile import Document, read_yaml
-from gpuyard.teardown.destroy_plan import DestroyPlan
-from gpuyard.teardown.schedule import Activity, Verdict, judge, refuse_moved, teardown_policy
+from gpuyard.stack.model.plan import Draft
+from gpuyard.stack.model.state import Resource, StackState
+from gpuyard.stack.spec.config import PREFIX
+from gpuyard.stack.spec.project import Project
+from gpuyard.stack.spec.stack import SECTIONS
+from gpuyard.stack.spec.yamlfile import Document, read_yaml
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,9 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from gpuyard.access.connection import kube_of, providers_in
+from gpuyard.access.outage import BRIEF, patiently
+from gpuyard.access.stacks import engine_of
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
 from gpuyard.clients.engine import Engine
@@ -11,12 +14,9 @@ from gpuyard.lifecycle.console import Console
 from gpuyard.lifecycle.locks import free_lock, unlocking
 from gpuyard.lifecycle.lost_clusters import Entry, endpoint_of, forget_lost_on_gke, why_unreachable
 from gpuyard.lifecycle.stack_file import StackFile
-from gpuyard.model.google_types import CLUSTER, FILESTORE, LUSTRE
-from gpuyard.model.ids import id_of
-from gpuyard.model.state import Resource, StackState
-from gpuyard.monitor.connection import kube_of, providers_in
-from gpuyard.monitor.outage import BRIEF, patiently
-from gpuyard.monitor.stacks import engine_of
+from gpuyard.stack.model.google_types import CLUSTER, FILESTORE, LUSTRE
+from gpuyard.stack.model.ids import id_of
+from gpuyard.stack.model.state import Resource, StackState
 
 _RELEASE = "kubernetes:helm.sh/v3:Release"
 _UNCONFIRMED = "An interrupted update may not have finished this. Run gpuyard repair."

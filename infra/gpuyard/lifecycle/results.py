@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gpuyard.model.plan import MountPlan, Plan
+from gpuyard.stack.model.plan import MountPlan, Plan
 
 
 @dataclass(frozen=True)

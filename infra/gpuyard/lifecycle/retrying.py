@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
+from gpuyard.access.connection import providers_in
+from gpuyard.access.doctor import diagnose_output
 from gpuyard.clients.engine import Engine, PulumiFailed
 from gpuyard.lifecycle.console import Console
 from gpuyard.lifecycle.locks import unlocking
 from gpuyard.lifecycle.lost_clusters import why_unreachable
-from gpuyard.monitor.connection import providers_in
-from gpuyard.monitor.doctor import diagnose_output
 
 _RETRIES = 2
 

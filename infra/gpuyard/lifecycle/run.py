@@ -8,10 +8,15 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpuyard.access.connection import LiveStack, connect, kube_of, provider_of
+from gpuyard.access.fanout.logs import merged, saved
+from gpuyard.access.follow import JobWatch, logging_members
+from gpuyard.access.outage import LONG, patiently
+from gpuyard.access.phases import ABSENT, BLOCKED, ENDED, SUCCEEDED, WorkloadStatus
+from gpuyard.access.snapshot import Snapshot
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
 from gpuyard.clients.engine import Engine, PulumiFailed
-from gpuyard.fanout.logs import merged, saved
 from gpuyard.lifecycle.console import Console
 from gpuyard.lifecycle.destroy import DestroyOptions, DestroyUnfinished, destroy
 from gpuyard.lifecycle.diagnosing import diagnosing
@@ -21,17 +26,12 @@ from gpuyard.lifecycle.repair import await_creations, open_for_update
 from gpuyard.lifecycle.retrying import through_outage
 from gpuyard.lifecycle.stack_file import StackFile, read_stack_file
 from gpuyard.lifecycle.work_guard import WorkGuard
-from gpuyard.model.plan import Plan
-from gpuyard.model.state import StackState
-from gpuyard.monitor.connection import LiveStack, connect, kube_of, provider_of
-from gpuyard.monitor.follow import JobWatch, logging_members
-from gpuyard.monitor.outage import LONG, patiently
-from gpuyard.monitor.phases import ABSENT, BLOCKED, ENDED, SUCCEEDED, WorkloadStatus
-from gpuyard.monitor.snapshot import Snapshot
-from gpuyard.resolve.cost import Money, estimate, total
-from gpuyard.spec.project import shown
-from gpuyard.teardown.destroy_plan import DestroyPlan, plan_destroy
-from gpuyard.teardown.workspaces import is_workspace
+from gpuyard.plan.guards.destroy_plan import DestroyPlan, plan_destroy
+from gpuyard.plan.guards.workspaces import is_workspace
+from gpuyard.stack.model.plan import Plan
+from gpuyard.stack.model.state import StackState
+from gpuyard.stack.resolve.cost import Money, estimate, total
+from gpuyard.stack.spec.project import shown
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,17 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from gpuyard.access.connection import kube_of, providers_in
+from gpuyard.access.phases import RUNNING
+from gpuyard.agent.submission import ending_of, is_active
 from gpuyard.base.text import printable
 from gpuyard.clients.kube import Kube, KubeError, Object, label, name_of
 from gpuyard.lifecycle.lost_clusters import is_on_gke
-from gpuyard.manifests.scripts.submission import ending_of, is_active
-from gpuyard.model.google_types import CLUSTER, NODE_POOL
-from gpuyard.model.names import ROLE_LABEL, WORKLOAD_LABEL
-from gpuyard.model.state import Resource, StackState, Step
-from gpuyard.monitor.connection import kube_of, providers_in
-from gpuyard.monitor.phases import RUNNING
+from gpuyard.plan.guards.workspaces import LOSS, is_workspace
 from gpuyard.runs.unfinished import ACCOUNT, unfinished_on
-from gpuyard.teardown.workspaces import LOSS, is_workspace
+from gpuyard.stack.model.google_types import CLUSTER, NODE_POOL
+from gpuyard.stack.model.names import ROLE_LABEL, WORKLOAD_LABEL
+from gpuyard.stack.model.state import Resource, StackState, Step
 
 JOB_TOKENS = {"jobs": "kubernetes:batch/v1:Job", "rayjobs": "kubernetes:ray.io/v1:RayJob"}
 _DEPLOYMENT = "kubernetes:apps/v1:Deployment"

@@ -4,16 +4,16 @@ import contextlib
 import copy
 from dataclasses import dataclass
 
+from gpuyard.access.stacks import engine_of, find_stack
 from gpuyard.base.errors import GpuyardError
-from gpuyard.model.google_types import CLUSTER
-from gpuyard.model.names import STACK_LABEL
-from gpuyard.model.plan import Draft
-from gpuyard.model.state import StackState
-from gpuyard.monitor.stacks import engine_of, find_stack
 from gpuyard.plan import check
-from gpuyard.spec.config import StackConfig
-from gpuyard.spec.project import Project
-from gpuyard.teardown.moves import found_address, moves
+from gpuyard.plan.guards.moves import found_address, moves
+from gpuyard.stack.model.google_types import CLUSTER
+from gpuyard.stack.model.names import STACK_LABEL
+from gpuyard.stack.model.plan import Draft
+from gpuyard.stack.model.state import StackState
+from gpuyard.stack.spec.config import StackConfig
+from gpuyard.stack.spec.project import Project
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Sequence
 
+from gpuyard.access.outage import patiently
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.engine import Engine
 from gpuyard.lifecycle.console import Console
 from gpuyard.lifecycle.running_work import Loss, Work, ended_by, ended_by_destroy, running_work
-from gpuyard.model.state import StackState
-from gpuyard.monitor.outage import patiently
+from gpuyard.stack.model.state import StackState
 
 
 class WorkGuard:

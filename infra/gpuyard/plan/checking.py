@@ -9,17 +9,17 @@ from typing import Any
 from gpuyard.base.findings import RULES, Finding, StackRefused
 from gpuyard.base.keys import walk
 from gpuyard.kinds import KINDS
-from gpuyard.model.plan import Draft, Plan
 from gpuyard.plan.patched_pods import check as check_patched_pods
-from gpuyard.resolve.stack import resolve
-from gpuyard.rules import CHECKS
-from gpuyard.source.readers import Readers
-from gpuyard.spec.base import Secure
-from gpuyard.spec.config import StackConfig, secret_findings
-from gpuyard.spec.entries import BAD_VALUE, EntryReader
-from gpuyard.spec.extends import Extended
-from gpuyard.spec.project import Project
-from gpuyard.spec.stack import StackSpec
+from gpuyard.stack.model.plan import Draft, Plan
+from gpuyard.stack.resolve.stack import resolve
+from gpuyard.stack.rules import CHECKS
+from gpuyard.stack.source.readers import Readers
+from gpuyard.stack.spec.base import Secure
+from gpuyard.stack.spec.config import StackConfig, secret_findings
+from gpuyard.stack.spec.entries import BAD_VALUE, EntryReader
+from gpuyard.stack.spec.extends import Extended
+from gpuyard.stack.spec.project import Project
+from gpuyard.stack.spec.stack import StackSpec
 
 _log = logging.getLogger(__name__)
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from gpuyard.kinds import objects_of
-from gpuyard.manifests.gpudirect import installer
-from gpuyard.manifests.images import images_in
-from gpuyard.model.plan import Plan
+from gpuyard.stack.manifests.gpudirect import installer
+from gpuyard.stack.manifests.images import images_in
+from gpuyard.stack.model.plan import Plan
 
 
 @dataclass(frozen=True)

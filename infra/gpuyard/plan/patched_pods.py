@@ -6,12 +6,12 @@ from typing import Any
 from gpuyard.base.findings import Finding
 from gpuyard.base.keys import KeyPath, dotted, walk
 from gpuyard.base.text import listing, nearest
-from gpuyard.catalog.fields import POD_TEMPLATE, Field
 from gpuyard.kinds import objects_of
-from gpuyard.model.names import ROLE_LABEL, RUN_LABEL, STACK_LABEL, WORKLOAD_LABEL
-from gpuyard.model.plan import Draft, PodPlan, WorkloadPlan
-from gpuyard.resolve.pod_patch import Part, containers, entries, part
-from gpuyard.rules.pod_patch import POD_PATCH
+from gpuyard.platforms.gke.catalog.fields import POD_TEMPLATE, Field
+from gpuyard.stack.model.names import ROLE_LABEL, RUN_LABEL, STACK_LABEL, WORKLOAD_LABEL
+from gpuyard.stack.model.plan import Draft, PodPlan, WorkloadPlan
+from gpuyard.stack.resolve.pod_patch import Part, containers, entries, part
+from gpuyard.stack.rules.pod_patch import POD_PATCH
 
 _FROM_GKE = ("gke-gcsfuse-",)
 """Names that GKE's own webhook completes."""

@@ -7,14 +7,14 @@ from typing import Any
 
 from gpuyard.base.keys import KeyPath
 from gpuyard.kinds import KINDS
-from gpuyard.model.plan import Draft, WorkloadPlan
-from gpuyard.model.publication import Publication
 from gpuyard.plan.checking import Checked, check_sections
-from gpuyard.resolve.provisions import provided_by, templates_of
-from gpuyard.resolve.teams import secrets_of, team_view
-from gpuyard.resolve.workloads import url_variable
-from gpuyard.spec.extends import Extended
-from gpuyard.spec.project import Project
+from gpuyard.stack.model.plan import Draft, WorkloadPlan
+from gpuyard.stack.model.publication import Publication
+from gpuyard.stack.resolve.provisions import provided_by, templates_of
+from gpuyard.stack.resolve.teams import secrets_of, team_view
+from gpuyard.stack.resolve.workloads import url_variable
+from gpuyard.stack.spec.extends import Extended
+from gpuyard.stack.spec.project import Project
 
 _SHARED = ("gcp:project", "pools", "registries", "budget", "checks")
 _AWAITED = {"rayjobs": "RayJob", "deployments": "Deployment"}

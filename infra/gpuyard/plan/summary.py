@@ -4,15 +4,15 @@ from typing import Any
 
 from gpuyard.base.units import GIB, MIB, Resources, cores, duration, size
 from gpuyard.kinds import objects_of
-from gpuyard.manifests import Manifest
-from gpuyard.model.accounts import accounts_of
-from gpuyard.model.plan import Plan, PodPlan, PoolPlan, VolumePlan, WorkloadPlan
-from gpuyard.resolve.charts import charts_of
-from gpuyard.resolve.cost import estimate, node_per_hour
-from gpuyard.resolve.grants import outside_grants
-from gpuyard.resolve.teams import team_view
-from gpuyard.source.code import Code
-from gpuyard.spec.workloads import Run
+from gpuyard.stack.manifests import Manifest
+from gpuyard.stack.model.accounts import accounts_of
+from gpuyard.stack.model.plan import Plan, PodPlan, PoolPlan, VolumePlan, WorkloadPlan
+from gpuyard.stack.resolve.charts import charts_of
+from gpuyard.stack.resolve.cost import estimate, node_per_hour
+from gpuyard.stack.resolve.grants import outside_grants
+from gpuyard.stack.resolve.teams import team_view
+from gpuyard.stack.source.code import Code
+from gpuyard.stack.spec.workloads import Run
 
 
 def summarise(plan: Plan) -> dict[str, Any]:

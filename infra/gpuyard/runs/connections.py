@@ -10,8 +10,8 @@ import platformdirs
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
-from gpuyard.model.names import OWNER_LABEL, PUBLISHED_LABEL
-from gpuyard.model.publication import KEY, Publication
+from gpuyard.stack.model.names import OWNER_LABEL, PUBLISHED_LABEL
+from gpuyard.stack.model.publication import KEY, Publication
 
 if TYPE_CHECKING:
     from gpuyard.clients.kube import Kube, Object

@@ -1,11 +1,11 @@
 """Says why submitted runs are stuck or have failed, also once their pods have gone."""
 
-from gpuyard.fanout.logs import merged
-from gpuyard.manifests.scripts.submission import Submission
-from gpuyard.monitor.connection import LiveStack
-from gpuyard.monitor.doctor import Problem, diagnose_output, examine
-from gpuyard.monitor.phases import FAILED
-from gpuyard.monitor.snapshot import Snapshot
+from gpuyard.access.connection import LiveStack
+from gpuyard.access.doctor import Problem, diagnose_output, examine
+from gpuyard.access.fanout.logs import merged
+from gpuyard.access.phases import FAILED
+from gpuyard.access.snapshot import Snapshot
+from gpuyard.agent.submission import Submission
 from gpuyard.runs.listing import WAITING, RunStatus, statuses
 from gpuyard.runs.logs import logging_in
 from gpuyard.runs.standing import Standing

@@ -1,6 +1,6 @@
 """How much of a pool's hardware a pod holds."""
 
-from gpuyard.model.plan import PodPlan
+from gpuyard.stack.model.plan import PodPlan
 
 
 def whole_gpus(pod: PodPlan) -> float:

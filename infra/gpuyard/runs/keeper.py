@@ -2,12 +2,12 @@
 
 import time
 
+from gpuyard.agent.submission import owned_by, unless
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.kube import Kube, Object, url
-from gpuyard.manifests.keeper import keeper_access, keeper_job
-from gpuyard.manifests.scripts.submission import owned_by, unless
-from gpuyard.model.names import KEEPER, digest
 from gpuyard.runs.proposal import Proposal
+from gpuyard.stack.manifests.keeper import keeper_access, keeper_job
+from gpuyard.stack.model.names import KEEPER, digest
 
 _MADE_FROM = "gpuyard.io/made-from"
 

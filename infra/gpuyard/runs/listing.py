@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from gpuyard.access.phases import ENDED, STOPPED, Namespace, WorkloadStatus
+from gpuyard.agent.submission import WORKLOAD, Submission, advanced, listed, of_runs
 from gpuyard.clients.kube import Kube, Object, label, name_of
-from gpuyard.manifests.scripts.submission import WORKLOAD, Submission, advanced, listed, of_runs
-from gpuyard.monitor.phases import ENDED, STOPPED, Namespace, WorkloadStatus
-from gpuyard.resolve.money import Money
+from gpuyard.stack.resolve.money import Money
 
 WAITING = "waiting"
 

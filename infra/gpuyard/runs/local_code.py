@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.programs import capture
-from gpuyard.spec.project import Project
+from gpuyard.stack.spec.project import Project
 
 
 def code_folder(written: str, project: str) -> Path:

@@ -4,15 +4,15 @@ import json
 import time
 from collections.abc import Callable, Iterator, Sequence
 
+from gpuyard.access.fanout.logs import Follower
+from gpuyard.access.fanout.member import UNREACHED, LogLine, Member, Result
+from gpuyard.access.outage import Outage
+from gpuyard.access.phases import WorkloadStatus
+from gpuyard.access.pods import PodMember, members_of, timed
+from gpuyard.agent.submission import PART, SUBMISSION, WORKLOAD, Submission, record_name, unpacked
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import decode
 from gpuyard.clients.kube import Kube, Object, label
-from gpuyard.fanout.logs import Follower
-from gpuyard.fanout.member import UNREACHED, LogLine, Member, Result
-from gpuyard.manifests.scripts.submission import PART, SUBMISSION, WORKLOAD, Submission, record_name, unpacked
-from gpuyard.monitor.outage import Outage
-from gpuyard.monitor.phases import WorkloadStatus
-from gpuyard.monitor.pods import PodMember, members_of, timed
 from gpuyard.runs.listing import RunStatus, pods_by_run, statuses
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.model.names import MOST_RUNS
 from gpuyard.runs.values import ALWAYS_TEXT, set_value, sweep_values
+from gpuyard.stack.model.names import MOST_RUNS
 
 _FIXED = ("kind", "extends", "enabled", "start", "after", "needs", "expose", "roles", "googleAccount")
 

@@ -4,9 +4,9 @@ import json
 import math
 from typing import Any
 
+from gpuyard.agent.submission import AWAITED, ROOTS, record_name
 from gpuyard.clients.kube import Object
-from gpuyard.manifests.scripts.submission import AWAITED, ROOTS, record_name
-from gpuyard.model.names import MOST_RUNS, RUN_NAME
+from gpuyard.stack.model.names import MOST_RUNS, RUN_NAME
 
 _TEXT, _TIME = (str, type(None)), (int, type(None))
 _MOST = 10**11

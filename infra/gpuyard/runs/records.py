@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from gpuyard.agent.submission import PART, RECORD_FORMAT, STATE, Submission, record_name
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.kube import Kube, KubeError, Object
-from gpuyard.manifests.scripts.submission import PART, RECORD_FORMAT, STATE, Submission, record_name
-from gpuyard.model.names import RUN_NAME, STACK_LABEL
-from gpuyard.model.publication import too_old
 from gpuyard.runs.record_form import is_well_formed
+from gpuyard.stack.model.names import RUN_NAME, STACK_LABEL
+from gpuyard.stack.model.publication import too_old
 
 if TYPE_CHECKING:
-    from gpuyard.model.plan import Draft
+    from gpuyard.stack.model.plan import Draft
 
 
 @dataclass(frozen=True)

@@ -3,19 +3,19 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from gpuyard.agent.submission import Submission
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.findings import StackRefused
 from gpuyard.base.text import listing, nearest
 from gpuyard.clients.kube import KubeError
-from gpuyard.manifests.scripts.submission import Submission
-from gpuyard.model.plan import Draft
-from gpuyard.model.publication import Publication
 from gpuyard.plan.publishing import checked_from, publish
-from gpuyard.resolve.provisions import templates_of
-from gpuyard.resolve.teams import team_view
 from gpuyard.runs.connections import Connection, published_in
 from gpuyard.runs.records import Records
-from gpuyard.spec.config import secret_findings
+from gpuyard.stack.model.plan import Draft
+from gpuyard.stack.model.publication import Publication
+from gpuyard.stack.resolve.provisions import templates_of
+from gpuyard.stack.resolve.teams import team_view
+from gpuyard.stack.spec.config import secret_findings
 
 
 @dataclass(frozen=True)

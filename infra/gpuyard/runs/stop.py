@@ -2,10 +2,10 @@
 
 import contextlib
 
+from gpuyard.access.phases import STOPPED
+from gpuyard.agent.submission import Submission
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.kube import Kube
-from gpuyard.manifests.scripts.submission import Submission
-from gpuyard.monitor.phases import STOPPED
 from gpuyard.runs.listing import RunStatus, statuses
 
 

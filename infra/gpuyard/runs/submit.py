@@ -13,25 +13,25 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from gpuyard.agent import submission as runs
+from gpuyard.agent.keeper import DAY, LINGER
+from gpuyard.agent.submission import Submission
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.keys import walk
 from gpuyard.clients.kube import ClusterError, Kube, KubeError, Object, name_of
 from gpuyard.kinds import objects_of
-from gpuyard.manifests import manifest
-from gpuyard.manifests.code import code_map
-from gpuyard.manifests.pod import workload_labels
-from gpuyard.manifests.scripts import submission as runs
-from gpuyard.manifests.scripts.keeper import DAY, LINGER
-from gpuyard.manifests.scripts.submission import Submission
-from gpuyard.model.names import SIMULATED_VARIABLE, STACK_LABEL, TEAM_LABEL, TEMPLATE_LABEL, USER_LABEL, digest
-from gpuyard.model.plan import Draft, WorkloadPlan
-from gpuyard.model.retention import RUN_CODE_DAYS
-from gpuyard.resolve.provisions import used_by
 from gpuyard.runs.connections import user_of
 from gpuyard.runs.gpu_share import whole_gpus
 from gpuyard.runs.keeper import wake_keeper
 from gpuyard.runs.local_code import commit_of
 from gpuyard.runs.proposal import Proposal
+from gpuyard.stack.manifests import manifest
+from gpuyard.stack.manifests.code import code_map
+from gpuyard.stack.manifests.pod import workload_labels
+from gpuyard.stack.model.names import SIMULATED_VARIABLE, STACK_LABEL, TEAM_LABEL, TEMPLATE_LABEL, USER_LABEL, digest
+from gpuyard.stack.model.plan import Draft, WorkloadPlan
+from gpuyard.stack.model.retention import RUN_CODE_DAYS
+from gpuyard.stack.resolve.provisions import used_by
 
 _LONGEST_KEY = 30
 """With what is added to it, a run's name then fits KubeRay's 47 characters."""
@@ -125,7 +125,7 @@ def _objects(kube: Kube, plan: Draft, workload: WorkloadPlan, account: Object) -
             key: value for key, value in given.items() if not key.startswith("pulumi.com/")
         }
     if any(mount.volume.spec.kind != "claim" for pod in workload.pods for mount in pod.mounts):
-        from gpuyard.transfer.helper import stand_ins  # slow to load
+        from gpuyard.access.transfer.helper import stand_ins  # slow to load
 
         in_use = stand_ins(kube, plan.cluster.namespace)
         for source in (value for path, value in walk(bodies) if path[-1:] == ("persistentVolumeClaim",)):
@@ -180,7 +180,7 @@ def _store_large_code(plan: Draft, workload: WorkloadPlan) -> None:
     code, store = workload.code, workload.code_store
     if not code or not store or (os.environ.get(SIMULATED_VARIABLE) and not store.bucket):
         return
-    from gpuyard.transfer import archives  # slow to load, and small code does without
+    from gpuyard.access.transfer import archives  # slow to load, and small code does without
 
     archive = archives.Archive.of(replace(plan, workloads={workload.key: workload}), store, code)
     base = plan.cluster.pulled(plan.cluster.spec.helper_image)

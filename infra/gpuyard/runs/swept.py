@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from gpuyard.base.findings import StackRefused
-from gpuyard.model.plan import Draft, WorkloadPlan
-from gpuyard.rules import outputs, variables
+from gpuyard.stack.model.plan import Draft, WorkloadPlan
+from gpuyard.stack.rules import outputs, variables
 
 
 def require_sound_values(plan: Draft, workload: WorkloadPlan, sweep: Mapping[str, Sequence[str]]) -> None:

@@ -1,10 +1,10 @@
 """The submitted runs that have not ended, found from a stack's state alone."""
 
-from gpuyard.model.state import Resource, StackState
-from gpuyard.monitor.connection import kube_of, providers_in
+from gpuyard.access.connection import kube_of, providers_in
+from gpuyard.plan.guards.run_guard import Unfinished
 from gpuyard.runs.listing import RunStatus, statuses
 from gpuyard.runs.records import open_in
-from gpuyard.teardown.run_guard import Unfinished
+from gpuyard.stack.model.state import Resource, StackState
 
 ACCOUNT = "kubernetes:core/v1:ServiceAccount"
 

@@ -9,7 +9,7 @@ import yaml
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.keys import as_yaml
 from gpuyard.base.scalars import read_unquoted
-from gpuyard.spec.yamlfile import MAX_DEPTH
+from gpuyard.stack.spec.yamlfile import MAX_DEPTH
 
 ALWAYS_TEXT = ("env", "secretEnv", "startParams")
 """The keys whose entries are all text, under names that the user chooses."""

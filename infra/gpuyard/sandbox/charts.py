@@ -6,8 +6,8 @@ from pathlib import Path
 import yaml
 
 from gpuyard.clients.kube import Object
-from gpuyard.resolve.operators import VERSIONS
 from gpuyard.sandbox import tools
+from gpuyard.stack.resolve.operators import VERSIONS
 
 _KUBERAY_ACCESS = ("service_account", "role", "role_binding", "leader_election_role", "leader_election_role_binding")
 # KubeRay's module has the CRDs and roles but not the chart. This takes the same values for where the pod goes.

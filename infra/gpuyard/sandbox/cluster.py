@@ -11,7 +11,6 @@ import yaml
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.kube import Kube, KubeError, Object, Unreachable, holds, name_of
 from gpuyard.clients.tool_cache import conda_prefix
-from gpuyard.model.plan import Draft
 from gpuyard.sandbox import tools
 from gpuyard.sandbox.autoscaler import Autoscaler
 from gpuyard.sandbox.claims import provision_claims
@@ -21,6 +20,7 @@ from gpuyard.sandbox.kubelet import Kubelet
 from gpuyard.sandbox.nodes import from_existing_pool
 from gpuyard.sandbox.operators import OperatorProcesses
 from gpuyard.sandbox.scratch import Scratch
+from gpuyard.stack.model.plan import Draft
 
 _NO_DISK = {"csi": {"driver": "sandbox", "volumeHandle": "none"}}
 _GKE_KINDS = {

@@ -16,7 +16,7 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.base.programs import capture
 from gpuyard.base.versions import release_of
 from gpuyard.clients.tool_cache import cache_dir, conda_prefix, install_once, installed, lock_for, report
-from gpuyard.model.names import digest
+from gpuyard.stack.model.names import digest
 
 _GO = Version("1.26")
 _WORK = "go-build"

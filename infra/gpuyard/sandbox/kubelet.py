@@ -3,12 +3,12 @@
 import sys
 
 from gpuyard.clients.kube import Kube, Object, label, name_of, now
-from gpuyard.manifests.keeper import KEEPER_ROLE, keeper_command
-from gpuyard.model.names import ROLE_LABEL, STACK_LABEL, WORKLOAD_LABEL
 from gpuyard.sandbox.control_plane import ControlPlane
 from gpuyard.sandbox.operators import OperatorProcesses, operator_of
 from gpuyard.sandbox.scratch import Process, Scratch
 from gpuyard.sandbox.tools import control_plane_tools
+from gpuyard.stack.manifests.keeper import KEEPER_ROLE, keeper_command
+from gpuyard.stack.model.names import ROLE_LABEL, STACK_LABEL, WORKLOAD_LABEL
 
 
 class Kubelet:

@@ -7,12 +7,12 @@ from typing import Any
 from kubernetes.utils import parse_quantity
 
 from gpuyard.base.units import GIB, TIB, Resources
-from gpuyard.catalog.allocatable import SYSTEM_LOAD, allocatable
-from gpuyard.catalog.hardware import Machine, find_gpu, find_machine, machines_for
-from gpuyard.catalog.zones import availability, item_of
 from gpuyard.clients.kube import Object
-from gpuyard.model.plan import PoolPlan
-from gpuyard.resolve.pools import GKE
+from gpuyard.platforms.gke.catalog.allocatable import SYSTEM_LOAD, allocatable
+from gpuyard.platforms.gke.catalog.hardware import Machine, find_gpu, find_machine, machines_for
+from gpuyard.platforms.gke.catalog.zones import availability, item_of
+from gpuyard.stack.model.plan import PoolPlan
+from gpuyard.stack.resolve.pools import GKE
 
 ZONE = "topology.kubernetes.io/zone"
 GROUP_LABEL = f"{GKE}gke-nodepool"

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.kube import Kube, Object, condition, label, name_of
-from gpuyard.model.names import ROLE_LABEL, WORKLOAD_LABEL
-from gpuyard.model.plan import Plan
-from gpuyard.resolve.provisions import templates_of
-from gpuyard.resolve.teams import team_view
 from gpuyard.sandbox.session import Sandbox
+from gpuyard.stack.model.names import ROLE_LABEL, WORKLOAD_LABEL
+from gpuyard.stack.model.plan import Plan
+from gpuyard.stack.resolve.provisions import templates_of
+from gpuyard.stack.resolve.teams import team_view
 
 _REFUSED_SECONDS = 10
 _SILENT_SECONDS = 60

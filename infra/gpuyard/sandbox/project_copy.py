@@ -14,12 +14,12 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.findings import StackRefused
 from gpuyard.clients.tool_cache import cache_dir
-from gpuyard.model.names import SANDBOX_VARIABLE
 from gpuyard.sandbox import tools
 from gpuyard.sandbox.scratch import Scratch
-from gpuyard.source.git import copy_git_settings
-from gpuyard.spec.project import Project
-from gpuyard.spec.yamlfile import read_yaml
+from gpuyard.stack.model.names import SANDBOX_VARIABLE
+from gpuyard.stack.source.git import copy_git_settings
+from gpuyard.stack.spec.project import Project
+from gpuyard.stack.spec.yamlfile import read_yaml
 
 # Pulumi's output for this passphrase. Deriving the key anew would take a second for each stack.
 _PASSPHRASE = "sandbox"

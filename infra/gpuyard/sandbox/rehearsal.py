@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.engine import Engine
 from gpuyard.clients.kube import name_of
-from gpuyard.model.names import STACK_LABEL
-from gpuyard.model.plan import Plan
+from gpuyard.plan.guards.destroy_plan import plan_destroy
 from gpuyard.sandbox.placement import Placement, place_all, place_templates
 from gpuyard.sandbox.session import Sandbox
-from gpuyard.teardown.destroy_plan import plan_destroy
+from gpuyard.stack.model.names import STACK_LABEL
+from gpuyard.stack.model.plan import Plan
 
 
 @dataclass

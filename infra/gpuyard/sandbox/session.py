@@ -11,13 +11,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from gpuyard.access.transfer.storage_api import EMULATOR_VARIABLE
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.kube import Object
-from gpuyard.model.names import OWNER_LABEL, SIMULATED_VARIABLE
-from gpuyard.model.plan import Draft
 from gpuyard.plan import check_file
-from gpuyard.resolve.charts import charts_of
-from gpuyard.resolve.claims import users_of
 from gpuyard.sandbox import tools
 from gpuyard.sandbox.admission import FuseWebhook
 from gpuyard.sandbox.bridge import terraform
@@ -33,8 +30,11 @@ from gpuyard.sandbox.google_cloud import connect
 from gpuyard.sandbox.project_copy import ProjectCopy
 from gpuyard.sandbox.scratch import Scratch
 from gpuyard.sandbox.storage import StorageServer
-from gpuyard.spec.project import Project
-from gpuyard.transfer.storage_api import EMULATOR_VARIABLE
+from gpuyard.stack.model.names import OWNER_LABEL, SIMULATED_VARIABLE
+from gpuyard.stack.model.plan import Draft
+from gpuyard.stack.resolve.charts import charts_of
+from gpuyard.stack.resolve.claims import users_of
+from gpuyard.stack.spec.project import Project
 
 EXISTING = "sandbox"
 """The context of the cluster that stands for every existing one."""

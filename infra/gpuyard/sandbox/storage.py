@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from gpuyard.access.transfer.local import LocalStore
+from gpuyard.access.transfer.store import FOLDER
 from gpuyard.sandbox.gateway import Handler, Server
-from gpuyard.transfer.local import LocalStore
-from gpuyard.transfer.store import FOLDER
 
 
 class StorageServer(Server):

@@ -5,9 +5,9 @@ from importlib import metadata
 from pathlib import Path
 
 from gpuyard.clients.tool_cache import cache_dir, conda_programs, installed
-from gpuyard.resolve.operators import VERSIONS
 from gpuyard.sandbox.go_build import GoProgram, Trimmed, build_missing
 from gpuyard.sandbox.released_plugin import ReleasedPlugin, releases_wanted
+from gpuyard.stack.resolve.operators import VERSIONS
 
 KUBERNETES = "1.34.3"
 PROVIDER_VERSION = "4.25.0"

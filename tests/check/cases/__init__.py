@@ -3,7 +3,7 @@
 The first two give each edit's rule, and REFUSED also its key. A module's ELSEWHERE names rules that other tests cover.
 """
 
-from gpuyard.spec.base import Secure
+from gpuyard.stack.spec.base import Secure
 
 P, W, V = "pools.a100.", "workloads.train.", "volumes.data."
 AUTOPILOT = {"cluster.kind": "autopilot", P + "gpu": "t4"}

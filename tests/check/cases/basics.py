@@ -1,4 +1,4 @@
-from gpuyard.spec.base import Secure
+from gpuyard.stack.spec.base import Secure
 from tests.check.cases import AUTOPILOT, BUILT, EXISTING, H100, MLFLOW, PRIVATE, RAY, SHARE, P, R, V, W
 from tests.support import BASE, edited
 

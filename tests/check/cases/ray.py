@@ -1,6 +1,6 @@
 """The constraints in docs/limits-ray.md. Each refusal has, in ACCEPTED, the nearest stack that works."""
 
-from gpuyard.spec.base import Secure
+from gpuyard.stack.spec.base import Secure
 from tests.check.cases import RAY, W
 
 S, H = W + "startParams.", W + "head.startParams."

@@ -1,6 +1,6 @@
 """Services, `needs`, load balancers, and workspaces that stop or queue."""
 
-from gpuyard.spec.base import Secure
+from gpuyard.stack.spec.base import Secure
 from tests.check.cases import MLFLOW, RAY, P, W
 
 S, L = "workloads.api.", "workloads.lab."

@@ -8,14 +8,14 @@ import typer
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
 from gpuyard.base.units import GIB
-from gpuyard.catalog import hardware
-from gpuyard.catalog.browse import Offer, search
-from gpuyard.catalog.zones import availability
 from gpuyard.cli.options import Json, Stack, stack_option
 from gpuyard.cli.printing import print_json, print_table
 from gpuyard.plan import check_file
-from gpuyard.spec.config import StackConfig
-from gpuyard.spec.project import Project
+from gpuyard.platforms.gke.catalog import hardware
+from gpuyard.platforms.gke.catalog.browse import Offer, search
+from gpuyard.platforms.gke.catalog.zones import availability
+from gpuyard.stack.spec.config import StackConfig
+from gpuyard.stack.spec.project import Project
 
 app = typer.Typer()
 catalog = typer.Typer(
@@ -64,7 +64,7 @@ def refresh(
 ) -> None:
     """Fetch each GPU's zones from Google. The file is saved beside Pulumi.yaml and overrides the built-in list."""
     from gpuyard.clients.google_apis import GoogleApis  # Google's client library is slow to load
-    from gpuyard.preflight.zones import fetch_availability, save_availability
+    from gpuyard.platforms.gke.preflight.zones import fetch_availability, save_availability
 
     here = Project.here()
     if not project:

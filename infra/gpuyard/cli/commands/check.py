@@ -10,7 +10,7 @@ from gpuyard.base.findings import StackRefused
 from gpuyard.cli.options import AnyStack, Json
 from gpuyard.cli.printing import paint, print_findings, print_verdict
 from gpuyard.plan import Checked, check_file
-from gpuyard.spec.project import Project
+from gpuyard.stack.spec.project import Project
 
 app = typer.Typer()
 
@@ -37,7 +37,7 @@ def check(
     except StackRefused as refusal:
         chosen, results = [], [Checked(None, refusal.findings)]
     if live:
-        from gpuyard.preflight.check import check_live  # loads Google's client library
+        from gpuyard.platforms.gke.preflight.check import check_live  # loads Google's client library
 
         results = [check_live(result) for result in results]
     findings, ok = [finding for result in results for finding in result.findings], all(result.ok for result in results)

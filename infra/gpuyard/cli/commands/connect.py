@@ -19,8 +19,8 @@ from gpuyard.clients.gke import read_cluster
 from gpuyard.clients.google_login import GoogleLogin
 from gpuyard.clients.google_rest import GoogleRest
 from gpuyard.clients.kube import Kube
-from gpuyard.model.cluster_facts import ClusterAddress
 from gpuyard.runs import connections
+from gpuyard.stack.model.cluster_facts import ClusterAddress
 
 app = typer.Typer()
 

@@ -12,8 +12,8 @@ from gpuyard.base.text import listing, printable
 from gpuyard.cli.live_stack import load_standing
 from gpuyard.cli.options import Cluster, Json, Stack
 from gpuyard.cli.printing import print_json, print_table
-from gpuyard.spec.base import Duration
-from gpuyard.usage.spend import GROUPS, Spend, Sum, spend
+from gpuyard.runs.usage.spend import GROUPS, Spend, Sum, spend
+from gpuyard.stack.spec.base import Duration
 
 app = typer.Typer()
 

@@ -12,13 +12,13 @@ from typing import Annotated
 
 import typer
 
+from gpuyard.access.transfer.copy import CopyProgress, copy
+from gpuyard.access.transfer.places import is_local, opened
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.units import amount
 from gpuyard.cli.live_stack import load_draft, load_standing, names_run
 from gpuyard.cli.options import Cluster, Json, Stack
 from gpuyard.cli.printing import print_json, progress
-from gpuyard.transfer.copy import CopyProgress, copy
-from gpuyard.transfer.places import is_local, opened
 
 app = typer.Typer()
 

@@ -6,9 +6,9 @@ import typer
 
 from gpuyard.cli.options import AnyStack, Json
 from gpuyard.cli.printing import print_json
-from gpuyard.review.compare import compare
-from gpuyard.review.report import as_markdown, as_text
-from gpuyard.spec.project import Project
+from gpuyard.lifecycle.review.compare import compare
+from gpuyard.lifecycle.review.report import as_markdown, as_text
+from gpuyard.stack.spec.project import Project
 
 app = typer.Typer()
 

@@ -5,6 +5,10 @@ from typing import Annotated
 
 import typer
 
+from gpuyard.access.connection import connect
+from gpuyard.access.doctor import Problem, diagnose_output, diagnose_unreachable, examine
+from gpuyard.access.phases import ABSENT
+from gpuyard.access.snapshot import Snapshot
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import decode, listing
 from gpuyard.cli.live_stack import load_draft, load_standing, names_run
@@ -12,10 +16,6 @@ from gpuyard.cli.options import Cluster, Json, Stack, workload_names
 from gpuyard.cli.printing import print_json
 from gpuyard.cli.terminal import print_problem
 from gpuyard.clients.kube import ClusterError
-from gpuyard.monitor.connection import connect
-from gpuyard.monitor.doctor import Problem, diagnose_output, diagnose_unreachable, examine
-from gpuyard.monitor.phases import ABSENT
-from gpuyard.monitor.snapshot import Snapshot
 from gpuyard.runs.doctor import examine_runs
 
 app = typer.Typer()

@@ -12,16 +12,16 @@ from typing import Annotated, Any
 
 import typer
 
+from gpuyard.access.fanout import containers, handover
+from gpuyard.access.fanout import launch as launching
+from gpuyard.access.fanout import logs as fanout_logs
+from gpuyard.access.fanout import probe as fanout_probe
+from gpuyard.access.fanout.hostfile import read_hostfile
+from gpuyard.access.fanout.member import LogLine, select
+from gpuyard.access.fanout.ssh import DEFAULT_LAUNCH, Access, SshMember
 from gpuyard.cli import ranks
 from gpuyard.cli.options import Json
-from gpuyard.fanout import containers, handover
-from gpuyard.fanout import launch as launching
-from gpuyard.fanout import logs as fanout_logs
-from gpuyard.fanout import probe as fanout_probe
-from gpuyard.fanout.hostfile import read_hostfile
-from gpuyard.fanout.member import LogLine, select
-from gpuyard.fanout.ssh import DEFAULT_LAUNCH, Access, SshMember
-from gpuyard.model.ranks import MASTER_PORT
+from gpuyard.stack.model.ranks import MASTER_PORT
 
 app = typer.Typer()
 hosts = typer.Typer(

@@ -11,8 +11,8 @@ from gpuyard.base.units import amount, size
 from gpuyard.cli.options import Cluster, Json, Stack, Yes
 from gpuyard.cli.printing import print_json, print_table, progress
 from gpuyard.lifecycle.kept import KeptItem, Leftovers, Places, find_leftovers
-from gpuyard.resolve.cost import Money, total
-from gpuyard.spec.project import Project
+from gpuyard.stack.resolve.cost import Money, total
+from gpuyard.stack.spec.project import Project
 
 app = typer.Typer()
 

@@ -15,7 +15,7 @@ from gpuyard.plan import check_file
 from gpuyard.sandbox import rehearsal
 from gpuyard.sandbox.rehearsal import Rehearsal
 from gpuyard.sandbox.session import Sandbox
-from gpuyard.spec.project import Project, stack_name
+from gpuyard.stack.spec.project import Project, stack_name
 
 app = typer.Typer()
 

@@ -13,10 +13,10 @@ from gpuyard.base.text import listing
 from gpuyard.base.units import amount
 from gpuyard.cli.options import Json, Stack, load_plan
 from gpuyard.cli.printing import paint, print_json, print_table, print_verdict
-from gpuyard.model.accounts import PROJECT_NUMBER
 from gpuyard.plan import Plan, check_file
 from gpuyard.plan.summary import summarise, workload_manifests
-from gpuyard.resolve.cost import estimate, total
+from gpuyard.stack.model.accounts import PROJECT_NUMBER
+from gpuyard.stack.resolve.cost import estimate, total
 
 app = typer.Typer()
 

@@ -16,12 +16,12 @@ from gpuyard.cli.options import Json, Yes
 from gpuyard.cli.printing import print_json, print_table, progress
 from gpuyard.cli.terminal import Terminal
 from gpuyard.clients.tool_cache import lock_for
-from gpuyard.model.names import digest
-from gpuyard.resolve.cost import estimate
-from gpuyard.rules.cluster_kind import PROJECT_ID
-from gpuyard.smoke.report import redacted, verdict, write_report
-from gpuyard.smoke.stack import SmokeStack
-from gpuyard.smoke.steps import SmokeTest, clean_up
+from gpuyard.lifecycle.smoke.report import redacted, verdict, write_report
+from gpuyard.lifecycle.smoke.stack import SmokeStack
+from gpuyard.lifecycle.smoke.steps import SmokeTest, clean_up
+from gpuyard.stack.model.names import digest
+from gpuyard.stack.resolve.cost import estimate
+from gpuyard.stack.rules.cluster_kind import PROJECT_ID
 
 app = typer.Typer()
 

@@ -6,16 +6,16 @@ from typing import Annotated
 
 import typer
 
+from gpuyard.access.connection import connect
+from gpuyard.access.fanout.member import select
+from gpuyard.access.pods import PodMember
+from gpuyard.access.ssh.alias import settings, write_alias
+from gpuyard.access.waking import awake_members
 from gpuyard.base.errors import GpuyardError
 from gpuyard.cli.live_stack import chosen_workload, load_draft
 from gpuyard.cli.options import Cluster, Stack, workload_names
 from gpuyard.cli.printing import progress
-from gpuyard.fanout.member import select
-from gpuyard.model.plan import Draft
-from gpuyard.monitor.connection import connect
-from gpuyard.monitor.pods import PodMember
-from gpuyard.monitor.waking import awake_members
-from gpuyard.ssh.alias import settings, write_alias
+from gpuyard.stack.model.plan import Draft
 
 app = typer.Typer()
 
@@ -50,7 +50,7 @@ def ssh(
         )[0]
 
     if stdio:
-        from gpuyard.ssh.server import serve  # slow to load
+        from gpuyard.access.ssh.server import serve  # slow to load
 
         serve(lambda: find(load_draft(stack, cluster, workload)), progress)
         return

@@ -6,13 +6,13 @@ from typing import Annotated, Any
 
 import typer
 
+from gpuyard.access.connection import connect
+from gpuyard.access.outage import Outage
+from gpuyard.access.snapshot import Snapshot
+from gpuyard.access.status import cost_now, overview
 from gpuyard.cli.live_stack import load_draft
 from gpuyard.cli.options import Cluster, Json, Stack
 from gpuyard.cli.printing import print_json, print_table, progress
-from gpuyard.monitor.connection import connect
-from gpuyard.monitor.outage import Outage
-from gpuyard.monitor.snapshot import Snapshot
-from gpuyard.monitor.status import cost_now, overview
 
 app = typer.Typer()
 

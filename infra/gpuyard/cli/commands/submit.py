@@ -6,22 +6,22 @@ from typing import Annotated
 
 import typer
 
+from gpuyard.access.phases import FAILED, RUNNING, SUCCEEDED
+from gpuyard.agent.submission import Submission
 from gpuyard.base.text import printable
 from gpuyard.base.units import amount, duration
 from gpuyard.cli.live_stack import load_standing
 from gpuyard.cli.options import Json, Stack, Yes, workload_names
 from gpuyard.cli.printing import print_json, progress
 from gpuyard.cli.ranks import print_line
-from gpuyard.manifests.scripts.submission import Submission
-from gpuyard.model.names import MOST_RUNS
-from gpuyard.monitor.phases import FAILED, RUNNING, SUCCEEDED
-from gpuyard.resolve.money import total
 from gpuyard.runs.listing import WAITING, RunStatus, statuses
 from gpuyard.runs.logs import RunWatch
 from gpuyard.runs.overrides import Overrides
 from gpuyard.runs.proposal import DEFAULT_PARALLEL, Proposal, propose
 from gpuyard.runs.standing import Standing
 from gpuyard.runs.submit import submit as submit_runs
+from gpuyard.stack.model.names import MOST_RUNS
+from gpuyard.stack.resolve.money import total
 
 app = typer.Typer()
 

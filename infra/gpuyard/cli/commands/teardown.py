@@ -11,7 +11,7 @@ from gpuyard.lifecycle import reap as reaping
 from gpuyard.lifecycle.destroy import DestroyOptions, destroy
 from gpuyard.lifecycle.repair import await_creations, open_for_update
 from gpuyard.lifecycle.stack_file import read_stack_file
-from gpuyard.spec.project import Project
+from gpuyard.stack.spec.project import Project
 
 app = typer.Typer()
 

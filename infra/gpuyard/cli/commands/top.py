@@ -12,15 +12,15 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
+from gpuyard.access.outage import Outage
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import printable
 from gpuyard.cli.live_stack import load_standing
 from gpuyard.cli.options import Cluster, Json, Stack, workload_names
 from gpuyard.cli.printing import paint, print_json
 from gpuyard.cli.use_table import use_lines
-from gpuyard.monitor.outage import Outage
-from gpuyard.usage.rank_use import HISTORY, LEAST_READINGS, RankUse
-from gpuyard.usage.watch import Watch
+from gpuyard.runs.usage.rank_use import HISTORY, LEAST_READINGS, RankUse
+from gpuyard.runs.usage.watch import Watch
 
 app = typer.Typer()
 

@@ -5,28 +5,28 @@ from typing import Annotated
 
 import typer
 
+from gpuyard.access import pages
+from gpuyard.access.connection import LiveStack, connect
+from gpuyard.access.fanout import probe as fanout_probe
+from gpuyard.access.fanout.logs import merged
+from gpuyard.access.fanout.member import LogLine, on_all, select
+from gpuyard.access.follow import follow_logs
+from gpuyard.access.phases import ABSENT, ASLEEP, TEMPLATE
+from gpuyard.access.pods import PodMember, is_asleep, members_of, only_a_template, running_members
+from gpuyard.access.snapshot import Snapshot
+from gpuyard.access.terminal import attach
+from gpuyard.access.waking import awake_members, kept_awake
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
 from gpuyard.cli import ranks
 from gpuyard.cli.live_stack import chosen_workload, load_draft, load_records, names_run
 from gpuyard.cli.options import Cluster, Json, Stack, workload_names
 from gpuyard.cli.printing import progress
-from gpuyard.fanout import probe as fanout_probe
-from gpuyard.fanout.logs import merged
-from gpuyard.fanout.member import LogLine, on_all, select
-from gpuyard.manifests import login
-from gpuyard.model.kind import Page
-from gpuyard.monitor import pages
-from gpuyard.monitor.connection import LiveStack, connect
-from gpuyard.monitor.follow import follow_logs
-from gpuyard.monitor.phases import ABSENT, ASLEEP, TEMPLATE
-from gpuyard.monitor.pods import PodMember, is_asleep, members_of, only_a_template, running_members
-from gpuyard.monitor.snapshot import Snapshot
-from gpuyard.monitor.terminal import attach
-from gpuyard.monitor.waking import awake_members, kept_awake
 from gpuyard.runs.listing import statuses
 from gpuyard.runs.logs import RunWatch, logging_in
 from gpuyard.runs.records import Records
+from gpuyard.stack.manifests import login
+from gpuyard.stack.model.kind import Page
 
 app = typer.Typer()
 

@@ -17,10 +17,10 @@ from pulumi.runtime.proto import plugin_pb2, provider_pb2, provider_pb2_grpc
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.kube import Object
-from gpuyard.model.names import digest
-from gpuyard.model.state import Resource
 from gpuyard.sandbox.bridge.terraform import Change, ProviderError, State, Terraform
 from gpuyard.sandbox.bridge.tokens import DATA_SOURCES, RESOURCES
+from gpuyard.stack.model.names import digest
+from gpuyard.stack.model.state import Resource
 
 VERSION = metadata.version("pulumi-gcp")
 _META = "__meta"

@@ -15,10 +15,10 @@ import msgpack
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.kube import Object
 from gpuyard.clients.tool_cache import conda_prefix, install_once
-from gpuyard.model.names import digest
 from gpuyard.sandbox.bridge.protocol import ERROR, HANDSHAKE, MESSAGES
 from gpuyard.sandbox.bridge.schema import UNKNOWN, Schema
 from gpuyard.sandbox.bridge.tokens import DATA_SOURCES, RESOURCES
+from gpuyard.stack.model.names import digest
 
 VERSION = "7.33.0"
 ACCESS_TOKEN = "sandbox"

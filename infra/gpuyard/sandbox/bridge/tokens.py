@@ -1,6 +1,6 @@
 """The Terraform type behind each Pulumi type and function that the model of Google's APIs can serve."""
 
-from gpuyard.model import google_types as types
+from gpuyard.stack.model import google_types as types
 
 RESOURCES = {
     types.SERVICE: "google_project_service",

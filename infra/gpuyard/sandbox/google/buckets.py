@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Protocol
 
 from gpuyard.clients.kube import Object, now
-from gpuyard.model import google_types as types
 from gpuyard.sandbox.google.store import Refusal, Request, Routes, Store, merged
+from gpuyard.stack.model import google_types as types
 
 _FILLED_IN = {
     "kind": "storage#bucket",

@@ -5,7 +5,6 @@ from pathlib import Path
 from urllib.parse import parse_qsl, quote, urlsplit
 
 from gpuyard.clients.kube import Object
-from gpuyard.model import google_types as types
 from gpuyard.sandbox.google.buckets import Buckets, Folders, Objects
 from gpuyard.sandbox.google.discovery import document
 from gpuyard.sandbox.google.disks import Disks
@@ -16,6 +15,7 @@ from gpuyard.sandbox.google.networks import Networks
 from gpuyard.sandbox.google.organisation import Organisation
 from gpuyard.sandbox.google.projects import Projects
 from gpuyard.sandbox.google.store import Refusal, Request, Store
+from gpuyard.stack.model import google_types as types
 
 _URLS = {
     types.BUCKET: "storage.googleapis.com/storage/v1/b/",

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from gpuyard.base.units import GIB
-from gpuyard.catalog.disks import BALANCED, DISK_CLASSES, DYNAMIC, DYNAMIC_CLASS
 from gpuyard.clients.kube import Kube, Object, name_of
-from gpuyard.model import google_types as types
-from gpuyard.model.assets import Asset
-from gpuyard.model.names import digest
+from gpuyard.platforms.gke.catalog.disks import BALANCED, DISK_CLASSES, DYNAMIC, DYNAMIC_CLASS
 from gpuyard.sandbox.claims import provision_claims
 from gpuyard.sandbox.google.store import Refusal, Request, Routes, Store
+from gpuyard.stack.model import google_types as types
+from gpuyard.stack.model.assets import Asset
+from gpuyard.stack.model.names import digest
 
 _ROOT = "https://www.googleapis.com/compute/v1/"
 _DRIVER = "pd.csi.storage.gke.io"

@@ -3,11 +3,11 @@
 from urllib.parse import urlsplit
 
 from gpuyard.clients.kube import Object
-from gpuyard.model.plan import ClusterPlan, Draft, VolumePlan
 from gpuyard.sandbox.google.administrator import enforce, prepare
 from gpuyard.sandbox.google.cloud import Google
 from gpuyard.sandbox.google.node_pools import DEFAULT_POOL
 from gpuyard.sandbox.google.store import Refusal, path_of, step_of
+from gpuyard.stack.model.plan import ClusterPlan, Draft, VolumePlan
 
 _COMPUTE = "https://compute.googleapis.com/compute/v1"
 

@@ -4,14 +4,14 @@ from typing import Protocol
 
 from packaging.version import Version
 
-from gpuyard.catalog.zones import availability, is_zone
 from gpuyard.clients.kube import Object
-from gpuyard.model import google_types as types
-from gpuyard.model.names import digest
+from gpuyard.platforms.gke.catalog.zones import availability, is_zone
 from gpuyard.sandbox.cluster import LocalCluster
 from gpuyard.sandbox.google import gke_defaults
 from gpuyard.sandbox.google.node_pools import DEFAULT_POOL, NodePools, finished, region_of
 from gpuyard.sandbox.google.store import Refusal, Request, Routes, Store, merged, path_of
+from gpuyard.stack.model import google_types as types
+from gpuyard.stack.model.names import digest
 
 _METHODS = "container.projects.locations"
 _ELSEWHERE = {

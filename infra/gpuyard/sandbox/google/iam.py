@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 
 from gpuyard.clients.kube import Object
-from gpuyard.model import google_types as types
-from gpuyard.model.names import digest
 from gpuyard.sandbox.google.organisation import STORAGE_AGENT
 from gpuyard.sandbox.google.store import Record, Refusal, Request, Routes, Store
+from gpuyard.stack.model import google_types as types
+from gpuyard.stack.model.names import digest
 
 _WITH_POLICIES = (
     "cloudresourcemanager.projects",

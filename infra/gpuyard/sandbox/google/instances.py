@@ -4,11 +4,11 @@ import re
 from datetime import UTC, datetime
 from functools import partial
 
-from gpuyard.catalog.zones import availability
 from gpuyard.clients.kube import Object
-from gpuyard.model import google_types as types
+from gpuyard.platforms.gke.catalog.zones import availability
 from gpuyard.sandbox.google.networks import peering_of
 from gpuyard.sandbox.google.store import Refusal, Request, Routes, Store, path_of
+from gpuyard.stack.model import google_types as types
 
 _APIS = {
     types.FILESTORE: ("file", "instances"),

@@ -4,9 +4,9 @@ import ipaddress
 from functools import partial
 
 from gpuyard.clients.kube import Object
-from gpuyard.model import google_types as types
-from gpuyard.model.names import digest
 from gpuyard.sandbox.google.store import Refusal, Request, Routes, Store, path_of, step_of
+from gpuyard.stack.model import google_types as types
+from gpuyard.stack.model.names import digest
 
 _ROOT = "https://www.googleapis.com/compute/v1/"
 _PEERING = "servicenetworking-googleapis-com"

@@ -1,11 +1,11 @@
 """GKE's node pools. Each becomes a group of simulated nodes in its cluster."""
 
 from gpuyard.clients.kube import Object
-from gpuyard.model import google_types as types
 from gpuyard.sandbox.cluster import LocalCluster
 from gpuyard.sandbox.google import gke_defaults
 from gpuyard.sandbox.google.store import Refusal, Request, Routes, Store, merged, path_of
 from gpuyard.sandbox.nodes import from_node_pool
+from gpuyard.stack.model import google_types as types
 
 DEFAULT_POOL = "default-pool"
 """The pool that a Standard cluster is made with. It gets no nodes here, since it is removed at once."""

@@ -8,7 +8,7 @@ from http import HTTPStatus
 from typing import Any
 
 from gpuyard.clients.kube import Object
-from gpuyard.model.names import digest
+from gpuyard.stack.model.names import digest
 
 _STATUSES = {
     400: "INVALID_ARGUMENT",

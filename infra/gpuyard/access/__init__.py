@@ -1,0 +1,1 @@
+"""Reaches what runs: status, logs, shells, web pages, files and problems, in pods and on plain machines."""

@@ -1,0 +1,132 @@
+"""The phase that a job or a server is in, from a namespace's objects at one moment. It needs no plan."""
+
+import datetime
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from gpuyard.agent.submission import ending_of, is_active
+from gpuyard.clients.kube import Kube, KubeError, Object, holds, label, name_of
+from gpuyard.stack.model.names import ROLE_LABEL
+
+SUCCEEDED, FAILED, BLOCKED, RUNNING, ABSENT = "succeeded", "failed", "blocked", "running", "not created"
+STOPPED, TEMPLATE, ASLEEP = "stopped", "template", "asleep"
+ENDED = (SUCCEEDED, FAILED, BLOCKED, STOPPED)
+
+
+@dataclass(frozen=True)
+class WorkloadStatus:
+    key: str
+    ends: bool
+    phase: str
+    detail: str = ""
+    owner: Object | None = None
+    """Its Job, RayJob, RayCluster or Deployment."""
+    pods: list[Object] = field(default_factory=list)
+    """Of the current run, oldest first; failed attempts too."""
+    kueue_workload: Object | None = None
+    """Kueue's Workload for it."""
+    queue_position: int | None = None
+
+    @property
+    def healthy(self) -> bool:
+        return self.phase in (RUNNING, SUCCEEDED, ASLEEP)
+
+    @property
+    def uid(self) -> str | None:
+        """What tells this run of it from any other."""
+        return self.owner["metadata"]["uid"] if self.owner else None
+
+
+def age(item: Object, field: str = "creationTimestamp") -> float:
+    """Returns an object's age in seconds."""
+    return seconds_since(item["metadata"][field])
+
+
+def seconds_since(stamp: str) -> float:
+    return (datetime.datetime.now(datetime.UTC) - datetime.datetime.fromisoformat(stamp)).total_seconds()
+
+
+def container_states(pod: Object) -> list[Object]:
+    return [*pod["status"].get("initContainerStatuses", []), *pod["status"].get("containerStatuses", [])]
+
+
+class Namespace:
+    """Each kind is fetched when first needed. What the user may not list counts as empty, unless it is `needed`."""
+
+    def __init__(self, kube: Kube, name: str) -> None:
+        self._kube, self._name = kube, name
+        self._fetched: dict[str, list[Object]] = {}
+
+    def all(self, plural: str) -> list[Object]:
+        if plural not in self._fetched:
+            try:
+                namespace = None if plural in ("nodes", "clusterqueues") else self._name
+                self._fetched[plural] = self._kube.list(plural, namespace)
+            except KubeError as error:
+                if error.status != 403 or self.needed(plural):
+                    raise
+                self._fetched[plural] = []
+        return self._fetched[plural]
+
+    def needed(self, plural: str) -> bool:
+        return plural in ("pods", "jobs")
+
+    def status(self, key: str, owner: Object, pods: list[Object]) -> WorkloadStatus:
+        queued = pods[-1] if owner["kind"] == "Deployment" and pods else owner
+        kueue_workload = self._kueue_workloads.get(queued["metadata"]["uid"])
+        current = WorkloadStatus(key, owner["kind"].endswith("Job"), "starting", "", owner, pods, kueue_workload)
+        if ending := ending_of(owner):
+            return replace(current, phase=ending[0], detail=ending[1])
+        if owner["kind"] == "Deployment" and not owner["spec"]["replicas"]:
+            return replace(current, phase=ASLEEP, detail="gpuyard ssh or open wakes it")
+        if kueue_workload and not holds(kueue_workload, "QuotaReserved"):
+            position = self._queue_positions.get(name_of(kueue_workload), 1)
+            return replace(current, phase="queued", detail=f"number {position} in line", queue_position=position)
+        if kueue_workload and not holds(kueue_workload, "Admitted"):
+            return replace(current, phase="queued", detail="for Google to grant the nodes")
+        active = [pod for pod in pods if is_active(pod) and label(pod, ROLE_LABEL) != "after"]
+        ready = [pod for pod in active if holds(pod, "Ready")]
+        reasons = {each["state"].get("waiting", {}).get("reason") for pod in active for each in container_states(pod)}
+        if unplaced := [pod for pod in active if not pod["spec"].get("nodeName")]:
+            # An autoscaled Ray cluster that is growing already runs.
+            if not (ready and owner["kind"] == "RayCluster" and owner["spec"].get("enableInTreeAutoscaling")):
+                return replace(current, phase="waiting for nodes", detail=f"{len(unplaced)} of {len(active)} pods")
+        elif len(ready) < len(active) or not active:
+            pulling = reasons & {"ErrImagePull", "ImagePullBackOff"} or any(map(self._is_pulling, active))
+            return replace(
+                current, phase="pulling" if pulling else "starting", detail=f"{len(ready)} of {len(active)} pods ready"
+            )
+        submitted = owner["kind"] != "RayJob" or owner.get("status", {}).get("jobStatus")
+        return replace(current, phase=RUNNING if submitted else "starting")
+
+    def _is_pulling(self, pod: Object) -> bool:
+        reasons = [each["reason"] for each in self.events_of(pod)] if pod["status"]["phase"] == "Pending" else []
+        return reasons.count("Pulling") > reasons.count("Pulled")
+
+    def events_of(self, item: Object) -> list[Object]:
+        return self._events[item["metadata"]["uid"]]
+
+    @cached_property
+    def _events(self) -> dict[str, list[Object]]:
+        by_object = defaultdict(list)
+        for event in self.all("events"):
+            by_object[event["involvedObject"].get("uid")].append(event)
+        return by_object
+
+    @cached_property
+    def _kueue_workloads(self) -> dict[str | None, Object]:
+        return {label(each, "kueue.x-k8s.io/job-uid"): each for each in self.all("workloads")}
+
+    @cached_property
+    def _queue_positions(self) -> dict[str, int]:
+        waiting = (
+            each for each in self.all("workloads") if not (holds(each, "QuotaReserved") or holds(each, "Finished"))
+        )
+        positions, lengths = {}, Counter[str]()
+        for each in sorted(
+            waiting, key=lambda each: (-each["spec"].get("priority", 0), each["metadata"]["creationTimestamp"])
+        ):
+            lengths[each["spec"]["queueName"]] += 1
+            positions[name_of(each)] = lengths[each["spec"]["queueName"]]
+        return positions

@@ -1,0 +1,86 @@
+"""A stack's objects at one moment, and the status of each workload."""
+
+import graphlib
+from collections import defaultdict
+from dataclasses import replace
+from functools import cached_property
+
+from gpuyard.access.connection import LiveStack
+from gpuyard.access.phases import (
+    ABSENT,
+    ASLEEP,
+    BLOCKED,
+    ENDED,
+    RUNNING,
+    SUCCEEDED,
+    TEMPLATE,
+    Namespace,
+    WorkloadStatus,
+)
+from gpuyard.agent.submission import ending_of
+from gpuyard.clients.kube import Object, label, name_of
+from gpuyard.stack.model.names import ROLE_LABEL, RUN_LABEL, STACK_LABEL, TEMPLATE_LABEL, WORKLOAD_LABEL
+
+_KINDS = {"jobs": "Job", "rayjobs": "RayJob", "rayclusters": "RayCluster", "deployments": "Deployment"}
+_STANDING = {"ray-cluster": "rayclusters"}
+
+
+class Snapshot(Namespace):
+    def __init__(self, live: LiveStack) -> None:
+        super().__init__(live.kube, live.namespace)
+        self.live = live
+
+    def needed(self, plural: str) -> bool:
+        """Tells whether a workload would seem not to exist without this kind."""
+        made = {
+            each.kind.ending.resource.partition(".")[0] if each.ends else _STANDING.get(each.spec.kind, "deployments")
+            for each in self.live.plan.workloads.values()
+        }
+        return plural in made or super().needed(plural)
+
+    def ours(self, plural: str) -> list[Object]:
+        return [each for each in self.all(plural) if label(each, STACK_LABEL) == self.live.plan.cluster.names.prefix]
+
+    @cached_property
+    def workloads(self) -> dict[str, WorkloadStatus]:
+        """The status of each workload in the file, and of each that is in the cluster though no longer in the file."""
+        owners: dict[str, Object] = {
+            label(each, WORKLOAD_LABEL) or "": each | {"kind": kind}
+            for plural, kind in _KINDS.items()
+            for each in self.ours(plural)
+            if self._counts(each | {"kind": kind})
+        }
+        pods = defaultdict(list)
+        for pod in sorted(self.ours("pods"), key=lambda each: (each["metadata"]["creationTimestamp"], name_of(each))):
+            pods[label(pod, WORKLOAD_LABEL), label(pod, RUN_LABEL)].append(pod)
+        planned = self.live.plan.workloads
+        found = {
+            key: WorkloadStatus(key, each.ends, TEMPLATE if each.spec.is_manual else ABSENT)
+            for key, each in planned.items()
+        }
+        for key, owner in owners.items():
+            found[key] = self.status(key, owner, pods[key, owner["metadata"]["annotations"].get(RUN_LABEL)])
+        for key in graphlib.TopologicalSorter({key: each.after for key, each in planned.items()}).static_order():
+            if key not in planned or not found[key].owner:
+                continue
+            earlier = [found[other] for other in planned[key].after if found[other].phase != SUCCEEDED]
+            if found[key].phase in (*ENDED, ASLEEP) or _started(found[key]):
+                continue
+            if unready := [other for other in planned[key].services if found[other].phase != RUNNING]:
+                found[key] = replace(found[key], phase="waiting", detail=f"once {', '.join(unready)} is ready")
+            if earlier:
+                lost = [each.key for each in earlier if each.phase in ENDED]
+                names = ", ".join(lost or [each.key for each in earlier])
+                phase, detail = (BLOCKED, f"{names} did not succeed") if lost else ("waiting", f"after {names}")
+                found[key] = replace(found[key], phase=phase, detail=detail)
+        return found
+
+    def _counts(self, owner: Object) -> bool:
+        """Leaves out what serves another object, and any submitted run that has ended and was not asked for."""
+        serves = any(each["kind"] != "ServiceAccount" for each in owner["metadata"].get("ownerReferences", []))
+        past = label(owner, TEMPLATE_LABEL) and ending_of(owner) and name_of(owner) not in self.live.plan.workloads
+        return not serves and not past and label(owner, ROLE_LABEL) in (None, "main")
+
+
+def _started(current: WorkloadStatus) -> bool:
+    return any(pod["status"]["phase"] == "Running" and label(pod, ROLE_LABEL) != "after" for pod in current.pods)

@@ -1,0 +1,76 @@
+"""Nodes, GPUs in use, each workload's phase, and what it all costs now."""
+
+from dataclasses import replace
+from typing import Any
+
+from gpuyard.access.pages import outside_addresses
+from gpuyard.access.phases import Namespace
+from gpuyard.access.snapshot import Snapshot
+from gpuyard.agent.submission import is_active
+from gpuyard.clients.kube import Object, holds, label
+from gpuyard.platforms.gke.catalog.hardware import find_machine
+from gpuyard.stack.model.plan import Draft, PoolPlan
+from gpuyard.stack.resolve.cost import Money, estimate, node_per_hour, total
+from gpuyard.stack.resolve.pools import GKE
+
+
+def gpus_of(plan: Draft, pod: Object) -> int:
+    """Returns the GPUs that a pod holds: none until it is placed, and none once it has ended."""
+    names = {"nvidia.com/gpu", *(pool.spec.gpu_resource for pool in plan.pools.values())}
+    limits = [each.get("resources", {}).get("limits", {}) for each in pod["spec"]["containers"]]
+    placed = is_active(pod) and pod["spec"].get("nodeName")
+    return sum(int(each[name]) for each in limits for name in names & each.keys()) if placed else 0
+
+
+def nodes_of(snapshot: Snapshot, pool: PoolPlan) -> list[Object]:
+    nodes = snapshot.all("nodes")
+    if pool.gpus and not snapshot.live.plan.cluster.on_gke:  # such a pool may have no selector
+        nodes = [node for node in nodes if pool.spec.gpu_resource in node["status"]["allocatable"]]
+    return [node for node in nodes if pool.node_selector.items() <= node["metadata"].get("labels", {}).items()]
+
+
+def cost_now(snapshot: Snapshot) -> Money:
+    """Returns the cost per hour of the nodes that exist now."""
+    plan = snapshot.live.plan
+    parts = [line.idle for line in estimate(plan).lines if not line.item.startswith("pool ")]
+    if plan.cluster.kind == "autopilot":
+        parts.append(Money.of(None, "Autopilot's premium, and its pods without a GPU"))
+    if plan.cluster.spec.existing and any(pod.pool.key not in plan.pools for _, pod in plan.pods()):
+        parts.append(Money.of(None, "the cluster's own nodes, which hold some of the stack's pods"))
+    for pool in plan.pools.values() if plan.cluster.on_gke else ():
+        for node in nodes_of(snapshot, pool) if pool.node_selector else ():
+            machine = find_machine(label(node, "node.kubernetes.io/instance-type") or "")
+            temporary = [way for way in ("spot", "flex-start") if label(node, f"{GKE}gke-{way}")]
+            spec = pool.spec.model_copy(update={"capacity": [*temporary, "on-demand"][0], "fallback": []})
+            parts.append(node_per_hour(plan.cluster, replace(pool, spec=spec), machine))
+    return total(parts)
+
+
+def overview(snapshot: Snapshot) -> dict[str, Any]:
+    plan, cost = snapshot.live.plan, cost_now(snapshot)
+    pools, pods = {}, snapshot.ours("pods")
+    for team in plan.teams.values() if not plan.cluster.team else ():
+        pods += Namespace(snapshot.live.kube, team.namespace).all("pods")
+    for key, pool in plan.pools.items():
+        nodes = {node["metadata"]["name"]: node for node in nodes_of(snapshot, pool)}
+        pools[key] = {
+            "nodes": len(nodes),
+            "maxNodes": pool.max_nodes,
+            "gpus": sum(int(node["status"]["allocatable"].get(pool.spec.gpu_resource, 0)) for node in nodes.values()),
+            "gpusInUse": sum(gpus_of(plan, pod) for pod in pods if pod["spec"].get("nodeName") in nodes),
+            "nodeNames": list(nodes),
+        }
+    addresses = outside_addresses(snapshot)
+    workloads = {
+        key: {
+            "kind": plan.workloads[key].spec.kind if key in plan.workloads else None,
+            "phase": each.phase,
+            "detail": each.detail,
+            "podsReady": sum(holds(pod, "Ready") for pod in each.pods),
+            "gpus": sum(gpus_of(plan, pod) for pod in each.pods),
+            "queuePosition": each.queue_position,
+            "address": addresses.get(key),
+        }
+        for key, each in snapshot.workloads.items()
+    }
+    return {"pools": pools, "workloads": workloads, "costPerHour": cost.to_json(), "lowerBound": bool(cost.unknown)}

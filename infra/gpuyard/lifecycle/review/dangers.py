@@ -1,0 +1,145 @@
+"""What a reviewer must not miss in a list of steps, in plain words."""
+
+from collections.abc import Iterator
+
+from gpuyard.base.keys import dotted
+from gpuyard.lifecycle.review.keys import key_dangers
+from gpuyard.lifecycle.review.replacing import PRIVATE_NODES, changed_paths, recreates_nodes
+from gpuyard.plan.guards.guards import storage_notices
+from gpuyard.plan.guards.moves import moves
+from gpuyard.plan.guards.storage_edits import deleted_by
+from gpuyard.plan.guards.workspaces import LOSS, is_workspace
+from gpuyard.stack.model.assets import Asset
+from gpuyard.stack.model.google_types import CLUSTER, NODE_POOL
+from gpuyard.stack.model.names import ROLE_LABEL, TEAM_LABEL, WORKLOAD_LABEL
+from gpuyard.stack.model.plan import Draft
+from gpuyard.stack.model.retention import stored_data
+from gpuyard.stack.model.state import StackState, Step
+from gpuyard.stack.rules.patch import patch_risks
+
+_UNSEEN_MOVES = ("cluster.context", "cluster.existing", "cluster.nodeAccount")
+_CHART = "gpuyard:index:Chart"
+_WORKLOADS = {
+    "kubernetes:batch/v1:Job": "job",
+    "kubernetes:ray.io/v1:RayJob": "job",
+    "kubernetes:ray.io/v1:RayCluster": "Ray cluster",
+    "kubernetes:apps/v1:Deployment": "service",
+}
+
+
+def dangers(steps: list[Step], plan: Draft | None = None) -> list[str]:
+    """Describes the dangerous steps, the gravest first. Names are in backticks, and are all of a validated form."""
+    found = [*_data(steps, plan), *_cluster(steps)]
+    if not any(step.token == CLUSTER and step.op in ("replace", "delete") for step in steps):
+        found += _pools(steps)
+    return [*found, *_charts(steps), *_teams(steps), *_workloads(steps)]
+
+
+def displaced_workspaces(before: Draft | None, steps: list[Step]) -> list[str]:
+    """Describes the workspaces that lose their node, though they do not change themselves."""
+    emptied = {step.old.physical_name for step in steps if step.token == NODE_POOL and _ends_nodes(step)}
+    cluster = any(step.token == CLUSTER and step.op == "replace" for step in steps)
+    named = {step.old.labels.get(WORKLOAD_LABEL) for step in steps if is_workspace(step.old) and step.op != "update"}
+    return [
+        f"Takes the node of the workspace `{workload.key}`. {LOSS}"
+        for workload, pod in (before.pods() if before else ())
+        if workload.spec.kind == "workspace"
+        and workload.key not in named
+        and (cluster or emptied & set(map(pod.pool.node_pool_name, pod.pool.capacities)))
+    ]
+
+
+def _ends_nodes(step: Step) -> bool:
+    changed = changed_paths(step.old.inputs, step.new.inputs) if step.op == "update" else ()
+    return step.op in ("replace", "delete") or any(recreates_nodes(each) or each == "nodeLocations" for each in changed)
+
+
+def refusals(plan: Draft, state: StackState) -> list[str]:
+    """Describes what `pulumi up` would refuse, with the guards that it uses itself. Their words are in a code span."""
+    texts = (each.text for each in storage_notices(plan, state) if each.stops != "nothing")
+    found = [f"Refused by `pulumi up`: `{' '.join(text.replace('`', '').split())}`" for text in texts]
+    # For a move within GKE, the cluster's own step says this.
+    moved = moves(plan, state)
+    unseen = any("existing" in (each.before, each.after) or each.key in _UNSEEN_MOVES for each in moved)
+    if unseen or (moved and plan.cluster.found):
+        found.append("Moves the stack to another cluster. Apply it with `gpuyard down`, then `pulumi up`.")
+    return [*found, *key_dangers(plan, state)]
+
+
+def new_risks(before: Draft | None, after: Draft) -> list[str]:
+    """Describes what a new or edited `patch` can do to data or to a destroy, and each new `delete: true`."""
+    fresh = patch_risks(after) - (patch_risks(before) if before else set())
+    earlier = {(each.spec.kind, each.name) for each in before.deleted_volumes.values()} if before else set()
+    deleted = {(each.spec.kind, each.name) for each in after.deleted_volumes.values()} - earlier
+    return [
+        *(f"Deletes the {kind} `{name.replace('`', '')}` and all its data." for kind, name in sorted(deleted)),
+        *sorted(f"With `{dotted(path)}`, {risk}." for path, risk in fresh),
+    ]
+
+
+def _data(steps: list[Step], plan: Draft | None) -> Iterator[str]:
+    for step in steps:
+        before, after = stored_data(step.old), stored_data(step.new)
+        if not before or step.op in ("create", "import"):
+            continue
+        thing = f"the {before.storage.kind} `{before.storage.name}`"
+        asked = plan and deleted_by(plan, Asset(before.storage.kind, before.storage.name))
+        if step.op in ("delete", "replace") and (asked or not before.kept):
+            yield f"Deletes {thing} and all its data."
+        elif step.op in ("delete", "replace"):
+            yield f"Stops using {thing}. It stays, with its data, and goes on billing."
+        elif before.kept and after and not after.kept:
+            yield f"From now on, destroy deletes {thing} and all its data."
+
+
+def _cluster(steps: list[Step]) -> Iterator[str]:
+    for step in (each for each in steps if each.token == CLUSTER):
+        if step.op in ("replace", "delete"):
+            how = " Apply it with `gpuyard down`, then `pulumi up`." if step.op == "replace" else ""
+            yield f"{step.op.title()}s the cluster `{step.old.physical_name}`, and everything that runs there.{how}"
+        elif step.op == "update":
+            changed = list(changed_paths(step.old.inputs, step.new.inputs))
+            if any("lustre" in path for path in changed):
+                yield "Switches the cluster's Lustre driver, for which GKE may recreate its nodes."
+            if PRIVATE_NODES in changed:
+                yield "Switches the nodes between private and public addresses, for which GKE may recreate them."
+
+
+def _pools(steps: list[Step]) -> Iterator[str]:
+    for step in (each for each in steps if each.token == NODE_POOL and each.op != "create"):
+        pool, changed = f"the pool `{step.old.physical_name}`", list(changed_paths(step.old.inputs, step.new.inputs))
+        if step.op in ("replace", "delete"):
+            yield f"{step.op.title()}s {pool}, ending what runs on it."
+        elif any(map(recreates_nodes, changed)):
+            yield f"Recreates the nodes of {pool}, ending what runs on them."
+        if step.op != "delete" and "nodeLocations" in changed:
+            old, new = (
+                ", ".join(f"`{zone}`" for zone in side.inputs["nodeLocations"]) for side in (step.old, step.new)
+            )
+            yield f"Moves {pool} from {old} to {new}."
+
+
+def _charts(steps: list[Step]) -> Iterator[str]:
+    for step in (each for each in steps if _CHART in each.old.types and each.op in ("replace", "delete")):
+        verb = "Uninstalls and installs again" if step.op == "replace" else "Uninstalls"
+        yield f"{verb} the chart `{step.name}`. Helm deletes the volumes that it made, with their data."
+
+
+def _teams(steps: list[Step]) -> Iterator[str]:
+    for step in (each for each in steps if each.token == "kubernetes:core/v1:Namespace" and each.op == "delete"):
+        if team := step.old.labels.get(TEAM_LABEL):
+            yield f"Removes the team `{team}`, with the records and logs of its runs."
+
+
+def _workloads(steps: list[Step]) -> Iterator[str]:
+    for step in (each for each in steps if each.token in _WORKLOADS and each.op in ("replace", "delete")):
+        labels, kind = step.old.labels, _WORKLOADS[step.token]
+        if labels.get(ROLE_LABEL, "main") != "main":
+            continue
+        thing = f"the {kind} `{labels.get(WORKLOAD_LABEL, step.name)}`"
+        if is_workspace(step.old):
+            yield f"{'Restarts' if step.op == 'replace' else 'Removes'} {thing.replace(kind, 'workspace', 1)}. {LOSS}"
+        elif kind == "job":
+            yield f"Ends {thing} if it is running" + (", and starts it again." if step.op == "replace" else ".")
+        else:
+            yield f"{'Restarts' if step.op == 'replace' else 'Removes'} {thing}; what is not on a volume is lost."

@@ -1,0 +1,142 @@
+"""The steps that Pulumi would take between two revisions, worked out with no state and no credentials."""
+
+import json
+import logging
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from typing import Any, NotRequired, TypedDict
+
+from gpuyard.base.errors import GpuyardError
+from gpuyard.base.text import decode
+from gpuyard.lifecycle.review.replacing import PRIVATE_NODES, changed_paths, replaces, replaces_once_set
+from gpuyard.stack.model.google_types import ADDRESS, CLUSTER, FIREWALL, NETWORK, NODE_POOL, PEERING, SERVICE
+from gpuyard.stack.model.names import RUN_LABEL, SURROUNDINGS_ANNOTATION
+from gpuyard.stack.model.plan import Plan
+from gpuyard.stack.model.restarts import Activity, Fingerprint, restarts
+from gpuyard.stack.model.state import Operation, Resource, StackState, Step
+from gpuyard.stack.resolve.google_patch import value_at
+
+
+class Registered(TypedDict):
+    """One resource of an inventory."""
+
+    inputs: dict[str, Any]
+    provider: str
+    retained: bool
+    ignoreChanges: list[str]
+    aliases: list[str]
+    """The other URNs that it answers to."""
+    workload: NotRequired[tuple[bool, dict[str, Any]]]
+    """For a workload's object: whether that is a job, and its fingerprint."""
+
+
+Inventory = dict[str, Registered]
+"""What a program registers, by URN."""
+
+_log = logging.getLogger(__name__)
+_NETWORK_COMPONENT = "gpuyard:index:Network"
+_REPLACING_IN_KUBERNETES = (
+    *("name", "namespace"),  # of a Helm release
+    "metadata.name",
+    "metadata.namespace",
+    f"metadata.annotations.{RUN_LABEL}",
+    f"metadata.annotations.{SURROUNDINGS_ANNOTATION}",
+    "data",
+    "spec.csi",
+)
+
+
+def inventories(plans: list[Plan]) -> list[Inventory]:
+    """Lists each plan's resources. It uses another process, since only the Pulumi program knows what it registers."""
+    places = [str(place) for plan in plans for place in (plan.config.project.root, plan.config.file)]
+    argv = [sys.executable, "-P", "-m", "pulumi_gpuyard.program.inventory", *places]
+    _log.debug("running %s", shlex.join(argv))
+    with (
+        tempfile.TemporaryFile() as errors,
+        subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors) as process,
+    ):
+        if process.stdout and (line := process.stdout.readline()).endswith(b"]\n"):
+            process.kill()  # it has nothing left to do but to unload Google's SDK, which takes half a second
+            return list(json.loads(line))
+        process.communicate()
+        errors.seek(0)
+        raise GpuyardError(f"Cannot list the stack's resources:\n{decode(errors.read())[-2000:]}")
+
+
+def state_of(inventory: Inventory) -> StackState:
+    """Returns the state that an update would leave, as far as its inputs tell."""
+    return StackState(
+        tuple(
+            Resource(urn, inputs=each["inputs"], retained=each["retained"], provider=each["provider"] or None)
+            for urn, each in inventory.items()
+        )
+    )
+
+
+def steps_between(before: Inventory, after: Inventory) -> list[Step]:
+    before = _under_new_urns(before, after)
+    paths = {urn: list(_changes(before[urn], after[urn])) for urn in before.keys() & after.keys()}
+    replaced = {urn for urn, changed in paths.items() if any(_replaces(urn, before[urn], path) for path in changed)}
+    if any(Resource(urn).token == CLUSTER for urn in replaced):
+        replaced |= {urn for urn in paths if Resource(urn).token == NODE_POOL}
+    # The program passes this change on to each pool that exists, which an inventory cannot show.
+    if any(PRIVATE_NODES in changed for changed in paths.values()):
+        paths |= {urn: [*paths[urn], "networkConfig"] for urn in paths if Resource(urn).token == NODE_POOL}
+    replaced |= {urn for urn in paths if after[urn]["provider"] in replaced}
+    steps = []
+    for urn in sorted(
+        urn for urn in (before.keys() - _outlasting(before, after)) | after.keys() if Resource(urn).is_real
+    ):
+        old, new = before.get(urn), after.get(urn)
+        op: Operation = "create" if not old else "delete" if not new else "replace" if urn in replaced else "update"
+        if op != "update" or paths[urn]:
+            sides = (
+                Resource(urn, inputs=each["inputs"], retained=each["retained"]) if each else Resource(urn)
+                for each in (old, new)
+            )
+            steps.append(Step(op, *sides))
+    return steps
+
+
+def _under_new_urns(before: Inventory, after: Inventory) -> Inventory:
+    """Moves each resource to the URN that has it as an alias, as Pulumi does."""
+    moved = dict(before)
+    for urn in sorted(after.keys() - before.keys()):
+        if old := next((each for each in after[urn]["aliases"] if each in moved and each not in after), None):
+            moved[urn] = moved.pop(old)
+    return moved
+
+
+def _outlasting(before: Inventory, after: Inventory) -> set[str]:
+    """Returns what a kept network has for Managed Lustre. The program holds on to that when the volume has left."""
+    kept = any(Resource(urn).token == ADDRESS and each["retained"] for urn, each in before.items())
+    if not kept or not any(Resource(urn).types[-2:] == [_NETWORK_COMPONENT, NETWORK] for urn in after):
+        return set()
+    return {
+        each.urn
+        for each in map(Resource, before)
+        if (each.types[-2:-1] == [_NETWORK_COMPONENT] and each.token in (ADDRESS, PEERING, FIREWALL))
+        or (each.token, each.name) == (SERVICE, "servicenetworking")
+    }
+
+
+def _changes(old: Registered, new: Registered) -> Iterator[str]:
+    """Yields the inputs that change. A workload is taken to be running, so some edits leave it as it is."""
+    if "workload" in old and "workload" in new:
+        (_, was), (is_job, now) = old["workload"], new["workload"]
+        if not restarts(Fingerprint(**was), Fingerprint(**now), Activity(), is_job):
+            return iter(())
+    return (path for path in changed_paths(old["inputs"], new["inputs"]) if not _under(path, new["ignoreChanges"]))
+
+
+def _replaces(urn: str, old: Registered, path: str) -> bool:
+    if (token := Resource(urn).token).startswith("gcp:"):
+        return replaces(token, path) or (replaces_once_set(token, path) and bool(value_at(old["inputs"], path)))
+    return path == "clusterIdentifier" if token.startswith("pulumi:") else _under(path, _REPLACING_IN_KUBERNETES)
+
+
+def _under(path: str, roots: Any) -> bool:
+    return any(f"{path}.".startswith(f"{root}.") for root in roots)

@@ -1,1 +1,0 @@
-"""Looks at a running stack: its status, logs, web pages and problems."""

@@ -1,0 +1,1 @@
+"""The sorts of cluster that a stack can be on."""

@@ -1,0 +1,68 @@
+"""Which GPU is where, in which shapes, at what price."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from gpuyard.base.errors import GpuyardError
+from gpuyard.base.text import listing, nearest
+from gpuyard.platforms.gke.catalog.hardware import Gpu, Machine, find_gpu, find_machine, gpu_machines, gpus
+from gpuyard.platforms.gke.catalog.prices import node_per_hour
+from gpuyard.platforms.gke.catalog.zones import Availability, item_of, region_of
+
+
+@dataclass(frozen=True)
+class Offer:
+    gpu: Gpu
+    gpus: int
+    machine: Machine
+    region: str
+    zones: list[str]
+    per_hour: float | None
+    spot_per_hour: float | None
+
+
+def offers(gpu: Gpu, known: Availability) -> Iterator[Offer]:
+    """Yields an offer for each shape in each region. A GPU that attaches to N1 is shown on its default machines."""
+    shapes = [(machine.gpus, machine) for machine in gpu_machines().values() if machine.gpu == gpu.name]
+    defaults = [(count, machine) for count, name in gpu.default_machines.items() if (machine := find_machine(name))]
+    for count, machine in shapes or defaults:
+        item = item_of(machine, gpu.name)
+        for region in sorted({region_of(zone) for zone in known.offered(item)}):
+            on_demand, spot = (
+                node_per_hour(machine, gpu.name, count, region, way) if way in machine.capacities else None
+                for way in ("on-demand", "spot")
+            )
+            yield Offer(gpu, count, machine, region, known.offered(item, region), on_demand, spot)
+
+
+def search(known: Availability, gpu: str | None, place: str | None, max_price: float | None) -> list[Offer]:
+    """Returns the offers that match, cheapest first. `place` is a region or zone, or the start of one."""
+    found = [offer for each in _chosen(gpu) for offer in offers(each, known)]
+    if place:
+        found = _within(found, place.strip().lower(), known)
+    return sorted((offer for offer in found if max_price is None or _cheapest(offer) <= max_price), key=_cheapest)
+
+
+def _chosen(name: str | None) -> list[Gpu]:
+    if name is None:
+        return list(gpus().values())
+    if gpu := find_gpu(name):
+        return [gpu]
+    raise GpuyardError(
+        f"The catalog has no GPU {name}. It has {listing((g.short_names[0] for g in _chosen(None)), 'and')}."
+    )
+
+
+def _within(found: list[Offer], place: str, known: Availability) -> list[Offer]:
+    def inside(zone: str) -> bool:
+        return region_of(zone) == place if place in known.regions else zone.startswith(place)
+
+    if not any(inside(zone) for zones in known.regions.values() for zone in zones):
+        meant = nearest(place, known.regions)
+        raise GpuyardError(f"The catalog has no region {place}." + (f" Did you mean {meant}?" if meant else ""))
+    return [replace(offer, zones=zones) for offer in found if (zones := list(filter(inside, offer.zones)))]
+
+
+def _cheapest(offer: Offer) -> float:
+    return min(offer.per_hour or math.inf, offer.spot_per_hour or math.inf)

@@ -1,0 +1,144 @@
+"""A project's quotas, as Google reports them."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from gpuyard.base.errors import GpuyardError
+from gpuyard.base.findings import Finding
+from gpuyard.clients.google_apis import GoogleApis
+from gpuyard.platforms.gke.preflight import filestore
+from gpuyard.platforms.gke.preflight.unread import unread
+
+ACCOUNTS = "ServiceAccountsPerProject"
+LUSTRE = "LUSTRE_CAPACITY_GIB"
+RESIZE_REQUESTS = "ACTIVE_RESIZE_REQUESTS"
+_REGIONAL = {
+    "HDB_TOTAL_GB": "hyperdisk_balanced_total_storage",
+    "HDB_TOTAL_IOPS": "hyperdisk_balanced_total_provisioned_iops",
+    RESIZE_REQUESTS: "active resize requests",
+}
+"""What Service Usage calls each: a metric, or its title."""
+_PER_FAMILY = {
+    "CPUS_PER_VM_FAMILY": "cpus_per_vm_family",
+    "LOCAL_SSD_TOTAL_GB_PER_VM_FAMILY": "local_ssd_total_storage_per_vm_family",
+}
+
+
+@dataclass(frozen=True)
+class Quota:
+    limit: float
+    usage: float = 0
+    regional: bool = True
+
+
+class Quotas:
+    """A project's quotas in one region.
+
+    Compute Engine reports the older quotas with their usage. Filestore's are in Cloud Quotas, and the rest in Service
+    Usage, without it. `warnings` names the sources that could not be read.
+    """
+
+    def __init__(self, google: GoogleApis, region: str, project: str = "") -> None:
+        self._google, self.region, self.project = google, region, project or google.project
+        self.warnings: list[Finding] = []
+        requests = {
+            False: google.compute.projects().get(project=self.project),
+            True: google.compute.regions().get(project=self.project, region=region),
+        }
+        self._classic = {
+            each["metric"]: Quota(_limit(each["limit"]), each.get("usage", 0), regional)
+            for regional, request in requests.items()
+            for each in google.execute(request).get("quotas", [])
+        }
+        self._services: dict[str, list[dict[str, Any]]] = {}
+
+    def get(self, metric: str) -> Quota | None:
+        """Returns a quota, or None if Google does not tell it. One per family or zone is `METRIC:WHICH`."""
+        kind, _, family = metric.partition(":")
+        if known := self._classic.get(f"{family}_GPUS" if kind == "GPU_FAMILY" else metric):
+            return known
+        if metric == ACCOUNTS:
+            return self._newer("quota/service-account-count", service="iam")
+        if metric in _REGIONAL:
+            return self._newer(_REGIONAL[metric], region=self.region)
+        if kind == LUSTRE:
+            return self._newer("capacity", service="lustre", region=self.region, zone=family)
+        if metric in filestore.QUOTAS:
+            return self._filestore(metric)
+        if kind in _PER_FAMILY:
+            return self._newer(_PER_FAMILY[kind], region=self.region, vm_family=family)
+        if "NVIDIA" not in metric:
+            return None
+        if family:
+            return self._newer("gpus_per_gpu_family", region=self.region, gpu_family=family)
+        where = {"region": self.region, "gpu_family": metric.removeprefix("PREEMPTIBLE_").removesuffix("_GPUS")}
+        return self._newer(metric.lower(), **where) or self._newer("preemptible_gpus_per_gpu_family", **where)
+
+    def holders(self, metric: str) -> set[str] | None:
+        """Returns the names of all that count against a quota, or None if they cannot be listed."""
+        google = self._google
+        try:
+            if metric == "NETWORKS":
+                pages = google.pages(google.compute.networks(), "list", project=self.project)
+                return {each["name"] for page in pages for each in page.get("items", [])}
+            if metric == ACCOUNTS:
+                accounts = google.api("iam").projects().serviceAccounts()
+                pages = google.pages(accounts, "list", name=f"projects/{self.project}", pageSize=100)
+                emails = [each["email"] for page in pages for each in page.get("accounts", [])]
+                # Not the default accounts, which Google makes under other domains.
+                return {email.partition("@")[0] for email in emails if email.endswith(".iam.gserviceaccount.com")}
+        except GpuyardError:
+            pass  # the quota is then judged without knowing whose its usage is
+        return None
+
+    def _filestore(self, metric: str) -> Quota | None:
+        try:
+            limit = filestore.limit(self._google, metric, self.region)
+        except GpuyardError as error:
+            self.warnings.append(unread(f"Filestore's quota {metric}", error))
+            return None
+        return None if limit is None else Quota(_limit(limit))
+
+    def shares(self, metric: str) -> dict[str, int] | None:
+        """Returns the GiB that each Filestore share takes of a quota, or None if they cannot be listed."""
+        try:
+            return filestore.shares(self._google, metric, self.region)
+        except GpuyardError as error:
+            self.warnings.append(unread("how much of Filestore's quota is in use", error))
+            return None
+
+    def _newer(self, metric: str, service: str = "compute", **ours: str) -> Quota | None:
+        regional = "region" in ours
+        scope = "{zone}" if "zone" in ours else "{region}"
+        buckets = [
+            bucket
+            for limit in self._limits(service, metric)
+            if (scope in limit.get("unit", "")) == regional
+            for bucket in limit.get("quotaBuckets", [])
+            if bucket.get("dimensions", {}).items() <= ours.items()
+        ]
+        # They come from the least specific to the most.
+        return Quota(_limit(int(buckets[-1].get("effectiveLimit", 0))), regional=regional) if buckets else None
+
+    def _limits(self, service: str, metric: str) -> Iterator[dict[str, Any]]:
+        google, host = self._google, f"{service}.googleapis.com"
+        if host not in self._services:
+            metrics, parent = (
+                google.api("serviceusage").services().consumerQuotaMetrics(),
+                f"projects/{self.project}/services/{host}",
+            )
+            try:
+                pages = list(google.pages(metrics, "list", parent=parent))
+            except GpuyardError as error:
+                pages = []
+                self.warnings.append(unread(f"some quotas of {host}", error))
+            self._services[host] = [each for page in pages for each in page.get("metrics", [])]
+        for each in self._services[host]:
+            if each["metric"] == f"{host}/{metric}" or each.get("displayName", "").lower() == metric:
+                yield from each.get("consumerQuotaLimits", [])
+
+
+def _limit(reported: float) -> float:
+    return reported if reported >= 0 else math.inf

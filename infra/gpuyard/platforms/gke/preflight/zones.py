@@ -1,0 +1,43 @@
+"""Which machine is offered where, from Compute Engine."""
+
+import datetime
+import json
+from collections import defaultdict
+from pathlib import Path
+
+from gpuyard.base.errors import GpuyardError
+from gpuyard.clients.google_apis import GoogleApis
+from gpuyard.platforms.gke.catalog.hardware import gpu_machines, gpus
+from gpuyard.platforms.gke.catalog.zones import REFRESHED_FILE, Availability, region_of
+
+
+def fetch_availability(google: GoogleApis) -> Availability:
+    compute, project = google.compute, google.project
+    regions, offers = defaultdict(list), defaultdict(list)
+    for page in google.pages(compute.zones(), "list", project=project):
+        for zone in page.get("items", []):
+            regions[region_of(zone["name"])].append(zone["name"])
+    families = "|".join(sorted({name.split("-")[0] for name in gpu_machines()}))
+    wanted = {*gpu_machines(), *(name for name, gpu in gpus().items() if gpu.n1_limits)}
+    for kind, query in (("machineTypes", {"filter": f'name eq "({families})-.*"'}), ("acceleratorTypes", {})):
+        for page in google.pages(getattr(compute, kind)(), "aggregatedList", project=project, **query):
+            for scope, listed in page.get("items", {}).items():
+                for item in listed.get(kind, []):
+                    gone = item.get("deprecated", {}).get("state") in ("OBSOLETE", "DELETED")
+                    if item["name"] in wanted and not gone:
+                        offers[item["name"]].append(scope.removeprefix("zones/"))
+    if not regions or not offers:
+        raise GpuyardError(f"Google lists no GPU in any zone for {project}", "try again, or with another project")
+    by_region, by_item = ({key: sorted(zones) for key, zones in sorted(table.items())} for table in (regions, offers))
+    return Availability(datetime.date.today().isoformat(), by_region, by_item, {})
+
+
+def save_availability(found: Availability, project_root: Path) -> Path:
+    file = project_root / REFRESHED_FILE
+    content = json.dumps({"date": found.date, "regions": found.regions, "offers": found.offers}, indent=1)
+    try:
+        (draft := file.with_suffix(".new")).write_text(f"{content}\n")
+        draft.replace(file)
+    except OSError as error:
+        raise GpuyardError(f"Cannot write {file}: {error.strerror}") from None
+    return file

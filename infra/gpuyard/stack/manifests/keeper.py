@@ -1,0 +1,64 @@
+"""The small Job that looks after a namespace's submitted runs while there are any, and its rights."""
+
+from gpuyard.stack.manifests import Manifest, manifest
+from gpuyard.stack.manifests.access import account, granted, rule
+from gpuyard.stack.manifests.command import literal, script_text
+from gpuyard.stack.manifests.merge import pruned
+from gpuyard.stack.model.names import KEEPER, ROLE_LABEL, STACK_LABEL
+from gpuyard.stack.model.plan import ClusterPlan, WorkloadPlan
+from gpuyard.stack.resolve.shared_nodes import system_placement
+
+KEEPER_ROLE = "keeper"
+"""Its pod's role label."""
+
+
+def run_rules(ray: bool) -> list[Manifest]:
+    """Returns what it takes to start, record and stop runs. No job can be edited, so none can slip past its queue."""
+    return [
+        rule("batch", "jobs", "get list watch create delete"),
+        *([rule("ray.io", "rayjobs", "get list watch create delete"), rule("", "secrets", "create")] if ray else []),
+        rule("", "configmaps", "get list watch create patch delete deletecollection"),
+        rule("", "services", "create"),
+        rule("", "pods pods/log", "get list watch"),
+    ]
+
+
+def keeper_access(cluster: ClusterPlan, ray: bool) -> list[Manifest]:
+    """Returns the keeper's account, role and binding."""
+    name, namespace = cluster.object_name(KEEPER), cluster.namespace
+    identity = manifest("v1", "ServiceAccount", name, {"namespace": namespace})
+    rules = [*run_rules(ray), rule("apps", "deployments", "get")]  # the services in `needs`
+    return [identity, *granted(name, namespace, rules, [account(name, namespace)])]
+
+
+def keeper_command(*arguments: str) -> list[str]:
+    """Returns the keeper's argv. Its image has no gpuyard, so the module that it imports travels with it."""
+    module = f"runs = type(sys)('runs'); exec({script_text('submission.py')!r}, vars(runs))"
+    source = script_text("keeper.py").replace("from gpuyard.agent import submission as runs", module)
+    return ["python3", "-u", "-c", source, *arguments]
+
+
+def keeper_job(cluster: ClusterPlan, workload: WorkloadPlan, image: str) -> Manifest:
+    """Returns the Job. Off GKE it tolerates what the workload does, since every node there may have a taint."""
+    name, labels = cluster.object_name(KEEPER), {STACK_LABEL: cluster.names.prefix, ROLE_LABEL: KEEPER_ROLE}
+    container = {
+        "name": "main",
+        "image": image,
+        "command": [literal(word) for word in keeper_command(cluster.namespace, name, cluster.names.prefix)],
+        "resources": {"requests": {"cpu": "20m", "memory": "128Mi"}},
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+    }
+    pod = {
+        "serviceAccountName": name,
+        "restartPolicy": "OnFailure",
+        "terminationGracePeriodSeconds": 1,
+        "securityContext": {"runAsNonRoot": True, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
+        "imagePullSecrets": [{"name": each} for each in workload.pull_secrets],
+        "tolerations": [] if cluster.on_gke else list(workload.pods[0].pool.tolerations),
+        **system_placement(cluster),
+        "containers": [container],
+    }
+    spec = {"backoffLimit": 1_000_000, "template": {"metadata": {"labels": labels}, "spec": pod}}
+    return dict(
+        pruned(manifest("batch/v1", "Job", name, {"namespace": cluster.namespace, "labels": labels}, spec=spec))
+    )

@@ -1,0 +1,92 @@
+"""A workspace's home, the shell lines that start it, and its right to put itself to sleep."""
+
+import posixpath
+import shlex
+
+from gpuyard.stack.manifests.access import account, granted, rule
+from gpuyard.stack.manifests.command import script_text
+from gpuyard.stack.manifests.objects import Objects
+from gpuyard.stack.model.plan import WorkloadPlan
+
+PORT = 8888
+SETUP_FILE = "/dev/shm/gpuyard-setup"
+"""The variables as `setup` left them, for the sessions of `gpuyard ssh`."""
+AWAKE_FILE = "/dev/shm/gpuyard-awake"
+"""A client that is connected touches this file."""
+IDLE_VARIABLE = "GPUYARD_IDLE_STOP"
+CODE_SERVER = "4.114.0"
+
+SAVE_SETUP = f"(umask 077; export -n PWD OLDPWD SHLVL TERM; export -p > {SETUP_FILE}) || true"
+MAKE_HOME = """\
+gpuyard_home=$(eval echo "~$(id -un 2>/dev/null)")
+mkdir -p "$HOME" ||
+  { echo "gpuyard: cannot make the home $HOME. Set env.HOME to a folder that this user can write." >&2; exit 1; }
+for gpuyard_file in .bashrc .profile .condarc; do
+  [ -e "$HOME/$gpuyard_file" ] || cp "$gpuyard_home/$gpuyard_file" "$HOME" 2>/dev/null || true
+done
+if [ "$gpuyard_home" != "$HOME" ] && [ -w "$gpuyard_home" ]; then
+  export PYTHONUSERBASE="${PYTHONUSERBASE:-$gpuyard_home/.local}" PIP_CACHE_DIR="${PIP_CACHE_DIR:-/tmp/pip-cache}"
+fi
+export JUPYTER_RUNTIME_DIR="${JUPYTER_RUNTIME_DIR:-/tmp/jupyter-runtime}\""""
+"""Fills a new home from the image's. Python's packages stay with the image, and so do Jupyter's private files,
+which need a mode that a bucket cannot give them."""
+_GET_CODE_SERVER = f"""\
+if ! command -v code-server >/dev/null; then
+  case $(uname -m) in aarch64) gpuyard_arch=arm64 ;; *) gpuyard_arch=amd64 ;; esac
+  gpuyard_release=https://github.com/coder/code-server/releases/download/v{CODE_SERVER}
+  gpuyard_from=${{GPUYARD_CODE_SERVER:-$gpuyard_release/code-server-{CODE_SERVER}-linux-$gpuyard_arch.tar.gz}}
+  gpuyard_get() {{
+    if [ -f "$1" ]; then cat "$1"
+    elif command -v curl >/dev/null; then curl -fsSL --connect-timeout 30 "$1"
+    elif command -v wget >/dev/null; then wget -qO- -T 30 "$1"
+    else "$(command -v python3 || command -v python)" -c 'import shutil, sys, urllib.request as web
+shutil.copyfileobj(web.urlopen(sys.argv[1], timeout=30), sys.stdout.buffer)' "$1"
+    fi
+  }}
+  echo 'gpuyard: the image has no code-server, so it is downloaded'
+  gpuyard_folder=$(mktemp -d)
+  gpuyard_get "$gpuyard_from" | tar -xz --no-same-owner --strip-components=1 -C "$gpuyard_folder" ||
+    {{ echo 'gpuyard: cannot download code-server' >&2; exit 127; }}
+  PATH=$PATH:$gpuyard_folder/bin
+fi"""
+START = {
+    "jupyter": [
+        "python -c 'import jupyterlab' 2>/dev/null || python -m pip install jupyterlab",
+        'export JUPYTER_TOKEN="$GPUYARD_PASSWORD"',
+        f"exec python -m jupyterlab --ip=0.0.0.0 --port={PORT} --no-browser --allow-root"
+        ' --ServerApp.root_dir=/ --FileContentsManager.preferred_dir="$PWD"',
+    ],
+    "vscode": [
+        _GET_CODE_SERVER,
+        'export PASSWORD="$GPUYARD_PASSWORD"',
+        f"exec code-server --bind-addr 0.0.0.0:{PORT} --auth password --disable-telemetry --disable-update-check .",
+    ],
+    "shell": ["trap exit TERM", "sleep infinity & wait"],
+}
+
+
+def home_of(workload: WorkloadPlan) -> str | None:
+    """Returns a workspace's home: `env.HOME`, or else a folder on its first writable volume. A bucket comes last."""
+    pod = workload.pods[0]
+    writable = sorted(
+        (each for each in pod.mounts if not each.read_only), key=lambda each: each.volume.spec.kind == "bucket"
+    )
+    return pod.env.get("HOME") or (posixpath.join(writable[0].path, "home", workload.key) if writable else None)
+
+
+def watch_for_idleness(objects: Objects, jupyter: bool) -> list[str]:
+    """Lets a workspace scale its own Deployment, and returns the shell lines that start its watcher."""
+    cluster, workload = objects.cluster, objects.workload
+    rules = [rule("apps", "deployments/scale", "patch", [workload.name])]
+    for body in granted(
+        f"{workload.name}-idle", cluster.namespace, rules, [account(workload.account, cluster.namespace)]
+    ):
+        objects.add(body, "idle")
+    scale = f"/apis/apps/v1/namespaces/{cluster.namespace}/deployments/{workload.name}/scale"
+    arguments = shlex.join([script_text("idle.py"), scale, AWAKE_FILE, str(PORT if jupyter else 0)])
+    return [
+        "gpuyard_python=$(command -v python3 || command -v python) ||"
+        " { echo 'gpuyard: idleStop needs Python on PATH' >&2; exit 127; }",
+        # It comes back after a `pkill python`.
+        f'while :; do "$gpuyard_python" -I -c {arguments} || true; sleep 5; done &',
+    ]

@@ -1,0 +1,57 @@
+"""Resolves teams, and the part of a stack that lives in one team's namespace."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+from gpuyard.stack.model.plan import ClusterPlan, Draft, TeamPlan, VolumePlan, WorkloadPlan
+from gpuyard.stack.resolve.code_store import resolve_run_store
+from gpuyard.stack.resolve.queues import queue_of
+from gpuyard.stack.spec.stack import StackSpec
+
+D = TypeVar("D", bound=Draft)
+OWN_VOLUMES = ("persistentVolumeClaim", "emptyDir", "configMap", "secret", "projected", "downwardAPI")
+"""The kinds of a pod's volume that reach nothing outside its namespace."""
+
+
+def resolve_teams(spec: StackSpec, cluster: ClusterPlan) -> dict[str, TeamPlan]:
+    return {key: TeamPlan(key, team, f"{cluster.names.prefix}-{key}") for key, team in spec.teams.items()}
+
+
+def with_team(volume: VolumePlan, teams: dict[str, TeamPlan]) -> VolumePlan:
+    """Puts a team's claim into that team's namespace. Any other volume can be mounted from several namespaces."""
+    owners = (each.namespace for each in teams.values() if volume.key in each.spec.volumes)
+    return replace(volume, team_namespace=next(owners, None)) if volume.spec.kind == "claim" else volume
+
+
+def team_view(plan: D, key: str | None) -> D:
+    """Returns a team's volumes, queues and templates as a plan for its namespace. With no team, that is the stack."""
+    if key is None or plan.cluster.team == key:
+        return plan
+    team = plan.teams[key]
+    return replace(
+        plan,
+        cluster=replace(plan.cluster, namespace=team.namespace, team=key),
+        volumes={name: each for name, each in plan.volumes.items() if name in team.spec.volumes},
+        queues={name: each for name, each in plan.queues.items() if each.team is team},
+        workloads={name: _template(plan, team, each) for name, each in plan.workloads.items() if key in each.teams},
+        teams={key: team},
+    )
+
+
+def secrets_of(plan: Draft) -> set[str]:
+    """Returns the secrets that a plan's pods get."""
+    return {name for _, pod in plan.pods() for name in pod.spec.secret_env.values()}
+
+
+def _template(plan: Draft, team: TeamPlan, workload: WorkloadPlan) -> WorkloadPlan:
+    """Gives a job the team's queue, and a Google account that no other team can act as."""
+    store = resolve_run_store(plan, team) if workload.code else None
+    return replace(
+        workload,
+        spec=workload.spec.model_copy(update={"start": "manual"}),
+        google_account=workload.google_account and plan.cluster.names.google("team", team.key, workload.key, limit=30),
+        queue=queue_of(plan, team.key, workload.pods),
+        run_store=store,
+        code_store=store if workload.code and workload.code.large else None,
+        needs=(),
+    )

@@ -1,0 +1,161 @@
+"""A team's templates must be able to run within what the cluster allows that team."""
+
+from collections.abc import Iterator
+
+from gpuyard.base.findings import Finding, Rule
+from gpuyard.base.keys import KeyPath, walk
+from gpuyard.base.text import listing
+from gpuyard.stack.model.plan import Draft, PodPlan, TeamPlan, WorkloadPlan
+from gpuyard.stack.resolve.pod_patch import entries, part, typed_patch
+from gpuyard.stack.resolve.teams import OWN_VOLUMES
+from gpuyard.stack.spec.workloads import Run
+
+TEAM = Rule(
+    "team", "A team's template must be a job that stays within the team's GPUs, volumes and pod limits.", fatal=True
+)
+MEMBER = Rule("member", "On GKE a member is a Google address, and a group needs Google Groups for RBAC.")
+TEMPLATE = Rule(
+    "template", "`after` cannot name a job with `start: manual`, because `pulumi up` never starts it.", fatal=True
+)
+
+# Kubernetes' Pod Security Standards, at the level `baseline`.
+_CAPABILITIES = {
+    *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE", "SETFCAP"),
+    *("SETGID", "SETPCAP", "SETUID", "SYS_CHROOT"),
+}
+_SWITCHES = ("privileged", "hostNetwork", "hostPID", "hostIPC", "hostPort", "priorityClassName")
+_OUTSIDE = "or run this job outside the team"
+
+
+def check(plan: Draft) -> Iterator[Finding]:
+    for team in plan.teams.values():
+        yield from _team(plan, team)
+        for workload in (plan.workloads[key] for key in team.spec.workloads if key in plan.workloads):
+            yield from _template(plan, team, workload)
+    for workload in plan.workloads.values():
+        for key in (key for key in workload.after if key in plan.workloads and plan.workloads[key].spec.is_manual):
+            at = (*workload.path, "after")
+            rest = [each for each in getattr(workload.spec, "after", ()) if each != key]
+            yield TEMPLATE.error(at, f"{key} is only a template, so it never ends", edit={at: rest or None})
+        if not workload.is_only_in_teams:
+            yield from _outside_teams(plan, workload)
+
+
+def _team(plan: Draft, team: TeamPlan) -> Iterator[Finding]:
+    path, cluster = ("teams", team.key), plan.cluster
+    if team.key in plan.spec.declared("queues"):
+        yield TEAM.error(
+            path, f"each team gets a queue of the same name, and queues already has {team.key}", "remove one of them"
+        )
+    if (excess := len(team.namespace) - 63) > 0:
+        message = f"its namespace, {team.namespace}, would have more than 63 characters"
+        yield TEAM.error(path, message, f"shorten the name to {len(team.key) - excess} characters")
+    for pool in (plan.pools[key] for key in team.spec.gpus if key in plan.pools):
+        if pool.valid and not pool.slots:
+            at: KeyPath = (*path, "gpus", pool.key)
+            yield TEAM.error(at, f"the pool {pool.key} has no GPUs, and only GPUs have a quota", edit={at: None})
+    for volume in (plan.volumes[key] for key in team.spec.volumes if key in plan.volumes):
+        if volume.team_namespace not in (None, team.namespace):
+            message = f"{volume.key} is a claim, which only one namespace can mount, and another team has it"
+            yield TEAM.error((*path, "volumes"), message, "give each team a claim of its own, or share a bucket")
+        elif volume.team_namespace and volume.key == cluster.spec.code_volume and _has_own_large_code(plan):
+            message = f"{volume.key} keeps the stack's own code, so it cannot move to the team's namespace"
+            yield TEAM.error((*path, "volumes"), message, "name another cluster.codeVolume")
+    for member in team.spec.members if cluster.on_gke else ():
+        if "@" not in member:
+            yield MEMBER.error((*path, "members"), f"{member} is not a Google address", "write the full email address")
+        elif member.startswith("group:") and cluster.owned and "authenticatorGroupsConfig" not in cluster.spec.patch:
+            group = f"gke-security-groups@{member.rpartition('@')[2]}"
+            at = ("cluster", "patch", "authenticatorGroupsConfig")
+            message = f"GKE does not know who is in {member} until Google Groups for RBAC is on"
+            yield MEMBER.warning(
+                (*path, "members"), message, f"and put that group in {group}", {at: {"securityGroup": group}}
+            )
+
+
+def _has_own_large_code(plan: Draft) -> bool:
+    return any(each.code and each.code.large and not each.is_only_in_teams for each in plan.workloads.values())
+
+
+def _template(plan: Draft, team: TeamPlan, workload: WorkloadPlan) -> Iterator[Finding]:
+    spec, key, listed = workload.spec, workload.key, ("teams", team.key, "workloads")
+    if not isinstance(spec, Run):
+        rest = [each for each in team.spec.workloads if each != key]
+        yield TEAM.error(
+            listed, f"{key} is a {spec.kind}, and only a job can be submitted", edit={listed: rest or None}
+        )
+        return
+    if workload.ray_cluster:
+        at: KeyPath = (*workload.path, "rayCluster")
+        yield TEAM.error(
+            at,
+            f"a team's job cannot run on a ray-cluster, which is outside the quota of {team.key}",
+            _OUTSIDE,
+            {at: None},
+        )
+    if spec.queue and spec.is_manual:
+        at = (*workload.path, "queue")
+        yield TEAM.error(at, f"its runs wait in the queue of the team {team.key}", edit={at: None})
+    mounted = {mount.volume.key for pod in workload.pods for mount in pod.mounts}
+    if foreign := sorted(mounted - set(team.spec.volumes)):
+        at = ("teams", team.key, "volumes")
+        message = f"{key} mounts {listing(foreign, 'and')}, which {team.key} does not have"
+        yield TEAM.error((*workload.path, "volumes"), message, edit={at: [*team.spec.volumes, *foreign]})
+    if all(pod.pool.valid for pod in workload.pods):
+        yield from _gpus(plan, team, workload)
+    for pod in workload.working_pods:
+        yield from _pod(pod)
+
+
+def _gpus(plan: Draft, team: TeamPlan, workload: WorkloadPlan) -> Iterator[Finding]:
+    pools = sorted({pod.pool.key for pod in workload.pods if pod.gpus})
+    needed = sum(pod.gpus * pod.replicas for pod in workload.pods)
+    if len(pools) > 1:
+        message = f"a team's job takes GPUs from one pool, and this takes them from {listing(pools, 'and')}"
+        yield TEAM.error(workload.path, message, "use one GPU pool")
+    elif pools:
+        lenders = plan.teams.values() if team.spec.borrow and pools[0] in team.spec.gpus else [team]
+        if needed > (most := sum(each.spec.gpus.get(pools[0], 0) for each in lenders)):
+            how = "can have, with all that it may borrow," if len(lenders) > 1 else "has a quota of"
+            message = f"this job needs {needed} GPUs of {pools[0]}, and {team.key} {how} {most}"
+            edit: dict[KeyPath, int] = {("teams", team.key, "gpus", pools[0]): needed}
+            yield TEAM.error((*workload.path, "gpus"), message, "or use fewer nodes or GPUs", edit)
+
+
+def _pod(pod: PodPlan) -> Iterator[Finding]:
+    if pod.min_replicas < pod.replicas:
+        at = (*pod.path, "minNodes")
+        yield TEAM.error(at, "a team's job must have a fixed size, so it cannot autoscale", edit={at: None})
+    if pod.gpus and pod.pool.fast_network:
+        message = f"the fast network of {pod.pool.key} needs the node's own files, which a team's pods may not mount"
+        yield TEAM.error(pod.at("pool"), message, f"use a pool without fastNetwork, {_OUTSIDE}")
+    if added := sorted(set(pod.spec.capabilities) - _CAPABILITIES):
+        yield TEAM.error(
+            pod.at("capabilities"), f"a team's pods may not have {listing(added)}", f"remove that, {_OUTSIDE}"
+        )
+    patch = typed_patch(pod.spec)
+    barred = [str(path[-1]) for path, value in walk(patch) if path[:1] == ("spec",) and path[-1] in _SWITCHES and value]
+    barred += [
+        str(value)
+        for path, value in walk(patch)
+        if path[-3:-1] == ("capabilities", "add") and value not in _CAPABILITIES
+    ]
+    volumes = entries(part(patch, "spec"), "volumes")
+    kinds = {key for each in volumes for key, value in each.items() if value is not None} - {"name", "$patch"}
+    barred += [f"a volume of the kind {kind}" for kind in sorted(kinds - set(OWN_VOLUMES))]
+    if barred:
+        yield TEAM.error(
+            pod.at("podPatch"), f"a team's pods may not have {listing(barred)}", f"remove that, {_OUTSIDE}"
+        )
+
+
+def _outside_teams(plan: Draft, workload: WorkloadPlan) -> Iterator[Finding]:
+    """Refuses a team's claim to a workload in the stack's own namespace."""
+    for pod in workload.pods:
+        for volume in (mount.volume for mount in pod.mounts if mount.volume.team_namespace):
+            team = next(each.key for each in plan.teams.values() if each.namespace == volume.team_namespace)
+            message = f"{volume.key} is a claim of the team {team}, so only that team's runs can mount it"
+            if workload.teams:
+                yield TEAM.error(pod.at("volumes"), message, edit={(*workload.path, "start"): "manual"})
+            else:
+                yield TEAM.error(pod.at("volumes"), message, "mount another volume, or share a bucket or a file system")

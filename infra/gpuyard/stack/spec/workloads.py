@@ -1,0 +1,257 @@
+"""The keys that workload kinds share. Each kind's own are with it, in `gpuyard.kinds`."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Discriminator, Field, Tag, WithJsonSchema
+
+from gpuyard.stack.spec.base import (
+    AnyCase,
+    Cpu,
+    Duration,
+    Model,
+    Name,
+    Number,
+    OneOrMore,
+    Setting,
+    Size,
+    Word,
+    matching,
+)
+from gpuyard.stack.spec.google import Account, Role
+from gpuyard.stack.spec.pools import named
+from gpuyard.stack.spec.volumes import AbsolutePath, Mount
+
+_Variable = Annotated[
+    str, matching(r"[-._A-Za-z][-._A-Za-z0-9]*", "letters, digits and '_', not starting with a digit")
+]
+_Flag = Annotated[str, matching(r"[a-z][-a-z0-9]*", "a flag of `ray start` without its dashes, such as num-cpus")]
+Image = Annotated[
+    str,
+    matching(
+        r"([-A-Za-z0-9.]+(:\d+)?/)?[a-z0-9][-a-z0-9._/]*(:\w[-\w.]{0,127})?(@[a-z0-9]+:[0-9a-f]{32,})?",
+        "an image reference with a lower-case path, such as rayproject/ray:2.53.0",
+    ),
+]
+_Command = Annotated[
+    str | Annotated[list[str], Field(min_length=1)],
+    WithJsonSchema({"type": ["string", "array"], "items": {"type": ["string", "integer", "boolean"]}}),
+]
+_Env = Annotated[
+    dict[_Variable, str],
+    BeforeValidator(lambda env: {k: "" if v is None else v for k, v in env.items()} if isinstance(env, dict) else env),
+]
+
+
+class Build(Model):
+    """An image that `pulumi up` builds and pushes, unless the registry has it. Its tag is a hash of its content."""
+
+    build: str
+    """The folder to build, relative to Pulumi.yaml. It honours .dockerignore."""
+    registry: Word | None = None
+    """Where to push it: a name under `registries`. Default: the only one."""
+    dockerfile: str | None = None
+    """The Dockerfile's path, relative to `build`. Default: `Dockerfile` or `Containerfile`."""
+    args: dict[_Variable, Setting] = {}
+    """Values for the Dockerfile's `ARG`s. They stay readable in the image, so do not put secrets here."""
+    platform: Annotated[str, matching(r"linux/\w+(/\w+)?", "a platform such as linux/arm64")] = "linux/amd64"
+    """The platform to build for. It must match the nodes, not the machine that builds."""
+
+
+class CodeFolder(Model):
+    """A folder of code, and what to leave out of it."""
+
+    path: str
+    """The folder, relative to Pulumi.yaml."""
+    exclude: Annotated[list[str], OneOrMore] = []
+    """Files to leave out, in .gitignore syntax. These lines override .gitignore. `!/path` sends a file that would be
+    left out, even a credential."""
+
+
+# Tells the two forms of a key apart, so that a mistake is reported for the form that was written.
+_EITHER_FORM = Discriminator(lambda value: "(keys)" if isinstance(value, dict | Model) else "(text)")
+ImageOrBuild = Annotated[Annotated[Image, Tag("(text)")] | Annotated[Build, Tag("(keys)")], _EITHER_FORM]
+
+
+class Pod(Model):
+    """The keys that every pod has."""
+
+    image: ImageOrBuild | None = None
+    """The container image, or a folder to build one from. Required, except in a Ray head or group, which inherits
+    it."""
+    pool: Word | None = None
+    """The pool to run on. By default a job, a Ray worker or a pod that sets `gpus` uses the stack's only GPU pool, and
+    any other pod gets a CPU node."""
+    gpus: Number | None = None
+    """GPUs per pod. Default: a whole node's, or one share of a shared GPU."""
+    cpu: Cpu | None = None
+    """CPU cores per pod. Default: the pod's share of the node, or 2 without a GPU. On an existing cluster: its share of
+    the pool's `nodeCpu` (no request if that is not set), or 1 without a GPU."""
+    memory: Size | None = None
+    """Memory per pod. Default: the pod's share of the node, or 8Gi without a GPU. On an existing cluster: its share of
+    the pool's `nodeMemory` (no request if that is not set), or 4Gi without a GPU."""
+    shm: Size | None = None
+    """The size of `/dev/shm`, which counts toward `memory`. Default: half of `memory`."""
+    disk: Size | None = None
+    """Ephemeral storage to request."""
+    setup: Annotated[list[str], OneOrMore] = []
+    """Shell lines to run before the command, in the same shell. On Ray they run before `ray start`."""
+    env: _Env = {}
+    """Environment variables. `$NAME` in a value is not expanded."""
+    secret_env: dict[_Variable, Word] = {}
+    """Environment variables whose values come from `secrets`, written as `VARIABLE: secretName`."""
+    volumes: Annotated[list[Annotated[Mount, BeforeValidator(named)]], OneOrMore] = []
+    """The volumes to mount, by their names under `volumes`."""
+    capabilities: Annotated[list[Annotated[str, matching(r"[A-Z_]+", "a name such as IPC_LOCK")]], OneOrMore] = []
+    """Linux capabilities to add."""
+    scheduler_name: Word | None = None
+    """Another scheduler, such as `volcano`."""
+    pod_patch: dict[str, Any] = {}
+    """A strategic merge patch for the pod template. The workload's container is `main`. See the result with `gpuyard
+    show --manifests`."""
+
+    @property
+    def reference(self) -> str:
+        """The image's name. In a plan, one that is built has its name too."""
+        return self.image if isinstance(self.image, str) else ""
+
+
+class Workload(Pod):
+    """The keys that every workload has."""
+
+    kind: Annotated[str, AnyCase]
+    """One of the kinds below."""
+    extends: Word | None = None
+    """Inherit all keys except `enabled` from this other workload. Mappings such as `env` are merged, a list is
+    replaced, and `null` removes a key. Prefer it to YAML anchors, which Pulumi expands when it saves the file."""
+    enabled: bool = True
+    """`false` leaves the workload out."""
+    code: Annotated[Annotated[str, Tag("(text)")] | Annotated[CodeFolder, Tag("(keys)")], _EITHER_FORM] | None = None
+    """A folder, relative to Pulumi.yaml, that becomes the working directory. It has what git would track, less
+    credentials and editors' files."""
+    working_dir: AbsolutePath | None = None
+    """The working directory. Default: `/code` if there is `code`, else the image's."""
+    pip: Annotated[list[str], OneOrMore] = []
+    """What every pod installs with pip, after `setup`: packages, or options such as `-r requirements.txt` and `-e
+    .`."""
+    roles: Annotated[list[Role], OneOrMore] = []
+    """IAM roles on the project for the workload's Google account, such as `roles/bigquery.jobUser`. Editing them
+    restarts nothing."""
+    google_account: Account | None = None
+    """An existing Google service account for the pods to act as. Default: the stack creates one."""
+    needs: Annotated[list[Word], OneOrMore] = []
+    """Services that must be ready first. A job holds no GPU while it waits. The address of `my-api` is in
+    `MY_API_URL`."""
+
+    @property
+    def is_manual(self) -> bool:
+        """Whether only `gpuyard submit` starts it."""
+        return isinstance(self, Run) and self.start == "manual"
+
+    @property
+    def stops_when_idle(self) -> bool:
+        return False
+
+
+class Program(Workload):
+    """The keys of a workload that runs a command of yours."""
+
+    command: _Command | None = None
+    """A string runs under `bash -eo pipefail`; a list is the exact argv. A `job` or a `service` can omit it to run the
+    image's own command."""
+    args: list[str] = []
+    """Extra arguments. They are added to the last command in `command`, or where you write `"$@"`."""
+
+    @property
+    def has_command(self) -> bool:
+        return bool(self.command.strip() if isinstance(self.command, str) else self.command)
+
+
+class Queued(Workload):
+    """The keys of a workload that can wait in a queue for its GPUs."""
+
+    queue: Word | None = None
+    """The queue to wait in: a name under `queues`. A pool with `capacity: queued` has its own, used by default."""
+    priority: Annotated[int, Field(ge=-1_000_000, le=1_000_000)] | None = None
+    """In its queue, a workload with a higher number goes first."""
+
+
+class Run(Program, Queued):
+    """The keys of a workload that runs to completion."""
+
+    start: Annotated[Literal["auto", "manual"], AnyCase] = "auto"
+    """With `manual` the job is only a template: `pulumi up` prepares it, and `gpuyard submit` starts runs of it."""
+    after: Annotated[list[Word], OneOrMore] = []
+    """Jobs that must succeed first. This job holds no GPU while it waits."""
+    time_limit: Duration | None = None
+    """The longest that one attempt may run before it is stopped."""
+    start_timeout: Duration = Field(default=3600, json_schema_extra={"default": "1h"})
+    """If not all pods have started within this time, the job fails and frees its GPUs."""
+    retries: Number = 0
+    """How many times to try again after a failure. A preemption does not count as one."""
+    run_id: str | None = None
+    """Any text. Change it to run the job again."""
+
+
+class Service(Workload):
+    """The keys of a workload that has a port. For Ray, that is the dashboard's."""
+
+    expose: Annotated[Literal["none", "internal", "public"], AnyCase] = "none"
+    """Adds a load balancer, inside the VPC or on the internet. A public load balancer always asks for a password. With
+    `none`, use `gpuyard open`."""
+    password_secret: Word | None = None
+    """The secret that holds the load balancer's password. If you set it, an internal load balancer asks for the
+    password too. Default: a generated password."""
+
+    @property
+    def needs_login(self) -> bool:
+        """Whether gpuyard puts a login in front of it."""
+        return self.expose == "public" or (self.expose == "internal" and bool(self.password_secret))
+
+
+class RayHead(Pod):
+    """The Ray head. It inherits the workload's pod keys, except `pool`, `gpus`, `cpu`, `memory`, `shm`, `disk`,
+    `podPatch` and `startParams`. A head with no workers inherits those too."""
+
+    start_params: dict[_Flag, Setting] = {}
+    """Flags for `ray start`."""
+
+
+class RayGroup(RayHead):
+    """A worker group. It inherits the workload's pod keys."""
+
+    nodes: Number = 1
+    """The number of worker pods. With `minNodes`, it is the maximum."""
+    min_nodes: Number | None = None
+    """Turns on Ray's autoscaler, which keeps the number of workers between this and `nodes`."""
+
+
+class FaultTolerance(Model):
+    """Keeps the head's state in Redis. With `true`, gpuyard starts a Redis for this cluster."""
+
+    address: Word | None = None
+    """The `host:port` of an existing Redis."""
+    password_secret: Word | None = None
+    """The secret that holds its password."""
+    image: Image = "redis:8.2"
+    """The image of the Redis that gpuyard starts."""
+
+
+class Ray(Service):
+    """The keys of a workload that runs Ray."""
+
+    ray_version: Annotated[str, matching(r"\d+\.\d+\.\d+\w*", 'a full version, such as "2.53.0"')] | None = None
+    """The version of Ray. Default: read from an official image's tag, or from `pip`. Required otherwise."""
+    nodes: Number = 1
+    """The number of worker pods, when there is no `workerGroups`. With 0, only the head runs."""
+    min_nodes: Number | None = None
+    """Turns on Ray's autoscaler, which keeps the number of workers between this and `nodes`."""
+    start_params: dict[_Flag, Setting] = {}
+    """Flags for the workers' `ray start`."""
+    head: RayHead | None = None
+    """Settings for the head pod. Default: no GPU, 2 CPUs and 8Gi (1 CPU and 4Gi on an existing cluster)."""
+    worker_groups: Annotated[dict[Name, RayGroup], Field(max_length=20)] = {}
+    """Up to 20 named groups of workers, each with its own settings."""
+    fault_tolerance: Annotated[
+        FaultTolerance | None, BeforeValidator(lambda v: ({} if v else None) if isinstance(v, bool) else v)
+    ] = None
+    """Keep the head's state in Redis, so that the cluster survives a restart of the head. Default: off."""
