@@ -10,10 +10,10 @@ import tarfile
 import pytest
 import trustme
 
+from gpuyard.migrations.sent_files import released_code, released_context
 from gpuyard.plan import check_file
 from gpuyard.stack.source import folder
 from gpuyard.stack.source.code import read_code, read_context
-from gpuyard.stack.source.released import released_code, released_context
 from gpuyard.stack.spec.base import Secure
 from pulumi_gpuyard import GkeCluster, GoogleIdentity, KubeTarget, Workload
 from pulumi_gpuyard.program.inventory import record

@@ -2,7 +2,8 @@
 
 import pytest
 
-from gpuyard.agent.submission import advanced, epoch
+from gpuyard.agent.api import epoch
+from gpuyard.agent.submission import advanced
 from gpuyard.cli.live_stack import load_draft
 from gpuyard.plan.guards.run_guard import Unfinished, has_changed, run_notices
 from gpuyard.runs.connections import Connection

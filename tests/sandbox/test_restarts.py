@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from gpuyard.agent.submission import ending_of
+from gpuyard.agent.api import ending_of
 from gpuyard.clients.kube import name_of
 from tests.sandbox.editor import JOB, RAY_JOB, REGISTRY, Editor
 from tests.support import ROOT, edited, until, write_files

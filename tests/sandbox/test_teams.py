@@ -6,8 +6,8 @@ import time
 
 import pytest
 
+from gpuyard.agent.api import owned_by
 from gpuyard.agent.keeper import Keeper
-from gpuyard.agent.submission import owned_by
 from gpuyard.clients.kube import Kube, holds, label, name_of
 from gpuyard.plan import check_file
 from gpuyard.runs.records import Records

@@ -8,7 +8,8 @@ from types import SimpleNamespace
 import pytest
 from typer.testing import CliRunner
 
-from gpuyard.agent.submission import epoch, record_name
+from gpuyard.agent.api import epoch
+from gpuyard.agent.submission import record_name
 from gpuyard.base.errors import GpuyardError
 from gpuyard.cli.commands import cost
 from gpuyard.runs import listing

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from gpuyard.agent.submission import RANK
+from gpuyard.agent.api import RANK
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.units import MIB
 from gpuyard.cli.use_table import use_lines

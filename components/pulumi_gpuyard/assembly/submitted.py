@@ -1,8 +1,10 @@
 """Compares what the last update prepared with what this one does, so that no run is ended without a word."""
 
+import json
 from collections.abc import Iterator
 
 from gpuyard.base.errors import GpuyardError
+from gpuyard.migrations.provisions import as_key
 from gpuyard.plan.guards.moves import moves
 from gpuyard.plan.guards.notice import Notice
 from gpuyard.plan.guards.run_guard import has_changed, run_notices
@@ -15,6 +17,14 @@ OUTPUT = "provisions"
 """The GpuStack's output that says what its last update had prepared for runs."""
 
 
+def last_provisions(state: StackState, token: str, name: str) -> dict[str, Provisions] | None:
+    """Returns what a component's last update had prepared in each namespace."""
+    for text in (each.outputs.get(OUTPUT) for each in state.of_type(token) if each.name == name):
+        if isinstance(text, str):
+            return {where: {as_key(key): had[key] for key in had} for where, had in json.loads(text).items()}
+    return None
+
+
 def edited_pools(
     plan: Plan, state: StackState, before: dict[str, Provisions] | None, after: dict[str, Provisions]
 ) -> list[str]:
@@ -25,7 +35,7 @@ def edited_pools(
         pool.node_pool_name(capacity)
         for key, pool in plan.pools.items()
         for capacity in pool.capacities
-        if had.get(thing := f"the pool {key}", has[thing]) == has[thing]
+        if had.get(thing := f"pool {key}", has[thing]) == has[thing]
     }
     return [each.physical_name for each in state.of_type(NODE_POOL) if each.physical_name not in unchanged]
 

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import pulumi
 
-from gpuyard.agent.submission import ending_of
+from gpuyard.agent.api import JOB_KINDS, ending_of
+from gpuyard.agent.submission import latest_of_jobs
 from gpuyard.base.errors import GpuyardError
 from gpuyard.stack.manifests import Manifest
 from gpuyard.stack.manifests.objects import Objects
@@ -30,7 +31,6 @@ from pulumi_gpuyard.migrations.fingerprints import EarlierPlans
 if TYPE_CHECKING:
     from gpuyard.clients.kube import Kube
 
-JOB_KINDS = ("Job", "RayJob")
 _CANNOT_PULL = ("ErrImagePull", "ImagePullBackOff")
 
 
@@ -45,6 +45,7 @@ class Restart:
     """One workload's part in an update. `cluster` is the name of its cluster's provider."""
 
     def __init__(self, cluster: str, prefix: str, workload: WorkloadPlan) -> None:
+        self._prefix = prefix
         state, self._selector = lookups().state, f"{STACK_LABEL}={prefix},{WORKLOAD_LABEL}={workload.key}"
         providers = state.of_type("pulumi:providers:kubernetes")
         self._provider = next((each for each in providers if each.is_ours and each.name == cluster), None)
@@ -61,8 +62,11 @@ class Restart:
         is_moving = old and old.ending and old.fingerprint.own == new.fingerprint.own
         if old and is_moving and not (is_noted and (job := self._live) and ending_of(job)):
             return Outcome(replace(new, ending=old.ending))
-        if not deployed or (deployed.run, deployed.surroundings) == (new.run, new.surroundings):
-            return Outcome(new, kept=bool(deployed))
+        if not deployed:  # a refresh drops a job that `stop` has deleted
+            is_same = old and old.fingerprint.own == new.fingerprint.own
+            return Outcome(replace(new, ending=self._stopped(workload, objects.cluster.namespace) if is_same else None))
+        if (deployed.run, deployed.surroundings) == (new.run, new.surroundings):
+            return Outcome(new, kept=True)
         if not is_noted:
             old = once(("earlier plans", id(stack)), lambda: EarlierPlans(stack)).note_for(workload.key, deployed)
         claims = {stand_ins.get(each, each) for each in claims_in([part.body for part in objects.parts])}
@@ -75,6 +79,8 @@ class Restart:
         if was == new.fingerprint:
             return Outcome(replace(old, ending=None), kept=True)
         activity = self._activity(workload, must_know=was.place != new.fingerprint.place)
+        if not activity and (stopped := self._stopped(workload, deployed.main.metadata["namespace"])):
+            return Outcome(replace(new, ending=stopped))
         if not activity or restarts(was, new.fingerprint, activity, workload.ends):
             return self._replacing(deployed, new)
         if elsewhere and self._live:  # it has ended. Its pods would keep their claims, or go with their namespace
@@ -103,7 +109,7 @@ class Restart:
         hashes: Manifest = {RUN_LABEL: outcome.apply(lambda each: each.note.run)}
         hashes |= {} if is_code else {SURROUNDINGS_ANNOTATION: outcome.apply(lambda each: each.note.surroundings)}
         changed = {"annotations": metadata["annotations"] | hashes}
-        if not self._deployed and not (self._note and self._note.ending):
+        if not self._deployed and not self._note:
             return body | {"metadata": metadata | changed}
         spec = {"spec": pulumi.Output.all(body["spec"], outcome).apply(held_back)} if body["kind"] in JOB_KINDS else {}
         return body | spec | {"metadata": metadata | changed | {"labels": outcome.apply(labels)}}
@@ -115,15 +121,19 @@ class Restart:
             return None
         return {key: old.inputs[key] for key in ("apiVersion", "kind", "metadata")}
 
-    def copy_ending(self, kind: str, namespace: str, name: str, ending: Manifest) -> None:
-        """Gives a job that was made again, and held back, the status with which it had ended."""
-        with as_message():
-            job = {"metadata": {"namespace": namespace, "name": name}}
-            self._kube.patch(f"{kind.lower()}s", job, {"status": ending}, "status")
-
     def _replacing(self, deployed: Deployed, new: Note) -> Outcome:
         EndedWork.of_program().announce([Step("replace", deployed.main, deployed.main)])
         return Outcome(new)
+
+    def _stopped(self, workload: WorkloadPlan, namespace: str) -> Manifest | None:
+        """Returns the status for a job that the cluster no longer has, if that is because someone stopped it."""
+        from gpuyard.runs.from_up import stopped_status  # loads the Kubernetes client
+
+        try:
+            return stopped_status(latest_of_jobs(self._kube, namespace, self._prefix).get(workload.key))
+        except GpuyardError as error:
+            _refuse_to_guess(workload, error)
+            return None
 
     def _activity(self, workload: WorkloadPlan, must_know: bool) -> Activity | None:
         """Returns what the workload is doing, or None if the cluster no longer has it."""
@@ -132,10 +142,8 @@ class Restart:
                 return None
             pods = self._kube.list("pods", main["metadata"]["namespace"], labelSelector=self._selector)
         except GpuyardError as error:
-            if must_know and workload.ends and lookups().deploying:
-                cause = f"Cannot tell whether {workload.key} has finished, and this edit must not run it again."
-                with as_message():
-                    raise GpuyardError(f"{cause} {error}", "Try again when the cluster answers.") from None
+            if must_know:
+                _refuse_to_guess(workload, error)
             return Activity()
         own = [pod["status"] for pod in pods if pod["metadata"]["labels"].get(ROLE_LABEL) != "after"]
         states = (
@@ -162,3 +170,10 @@ class Restart:
         provider = self._provider
         assert provider
         return once(("kube", provider.urn), lambda: kube_of(provider))
+
+
+def _refuse_to_guess(workload: WorkloadPlan, error: GpuyardError) -> None:
+    if workload.ends and lookups().deploying:
+        cause = f"Cannot tell whether {workload.key} has ended, and this update must not run it again."
+        with as_message():
+            raise GpuyardError(f"{cause} {error}", "Try again when the cluster answers.")

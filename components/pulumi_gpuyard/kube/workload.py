@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pulumi
 
+from gpuyard.agent.api import JOB_KINDS
 from gpuyard.base.errors import GpuyardError
 from gpuyard.kinds import KINDS, objects_of
 from gpuyard.stack.manifests import Manifest, manifest
@@ -15,12 +16,12 @@ from gpuyard.stack.model.plan import CodeStore, Plan, WorkloadPlan
 from gpuyard.stack.resolve.code_store import resolve_code_store
 from pulumi_gpuyard.base.component import After, Component
 from pulumi_gpuyard.base.deployed import NOTE_OUTPUT
-from pulumi_gpuyard.base.lookups import lookups
 from pulumi_gpuyard.kube.aliases import Lineage
 from pulumi_gpuyard.kube.binding import Claims, claims_in_use
 from pulumi_gpuyard.kube.destroy_guard import guard_destroy
 from pulumi_gpuyard.kube.ended_work import EndedWork
-from pulumi_gpuyard.kube.restarts import JOB_KINDS, Outcome, Restart
+from pulumi_gpuyard.kube.job_runs import make_run
+from pulumi_gpuyard.kube.restarts import Outcome, Restart
 from pulumi_gpuyard.kube.secrets import secret
 from pulumi_gpuyard.kube.target import KubeObject, KubeTarget
 from pulumi_gpuyard.kube.volumes import Claim
@@ -137,15 +138,11 @@ def add_workload(
             add("", code_map, ignore_changes=["binaryData"])
         if decided.note.archive and (store := resolve_code_store(stack)):
             _archives(store, target).hold(stack, plan, store, decided.note.archive, identity, needs)
-        if (ending := decided.note.ending) and lookups().deploying:
-            kind, job = next(
-                (part.body["kind"], each)
-                for part, each in zip(objects.parts, made, strict=True)
-                if not part.role and part.body["kind"] in JOB_KINDS
-            )
-            job.id.apply(lambda _: restart.copy_ending(kind, target.plan.namespace, plan.name, ending))
 
     outcome.apply(complete)
+    for part, job in zip(objects.parts, made, strict=True):
+        if not part.role and (kind := part.body["kind"]) in JOB_KINDS:
+            make_run(target, late or stack, plan.key, kind, job, outcome.apply(lambda each: each.note.ending))
     # The note holds only hashes and derived names, and the next update must be able to read it.
     return made, {NOTE_OUTPUT: pulumi.Output.unsecret(outcome.apply(lambda each: each.note.to_text(prefix, plan.key)))}
 

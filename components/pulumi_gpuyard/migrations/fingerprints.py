@@ -13,12 +13,12 @@ import pulumi
 
 from gpuyard.base.text import listing
 from gpuyard.kinds import objects_of
+from gpuyard.migrations.sent_files import released_code, released_context
 from gpuyard.plan import check
 from gpuyard.stack.model.plan import Draft, Plan, WorkloadPlan
 from gpuyard.stack.model.restarts import Fingerprint
 from gpuyard.stack.source.code import Code, read_code, read_context
 from gpuyard.stack.source.readers import Readers
-from gpuyard.stack.source.released import released_code, released_context
 from gpuyard.stack.spec.base import Secure
 from gpuyard.stack.spec.config import PREFIX, StackConfig
 from pulumi_gpuyard.base.deployed import Deployed, Note

@@ -18,7 +18,7 @@ from gpuyard.stack.resolve.provisions import provisions, templates_of
 from gpuyard.stack.resolve.teams import team_view
 from pulumi_gpuyard.assembly.departures import Departures, live_claim_notices
 from pulumi_gpuyard.assembly.fit import require_fit
-from pulumi_gpuyard.assembly.submitted import OUTPUT, edited_pools, submitted_notices
+from pulumi_gpuyard.assembly.submitted import OUTPUT, edited_pools, last_provisions, submitted_notices
 from pulumi_gpuyard.assembly.templates import add_publication, add_team
 from pulumi_gpuyard.assembly.wiring import Wiring
 from pulumi_gpuyard.base.component import Component, Scope
@@ -69,8 +69,7 @@ class GpuStack(Component):
                 if volume.namespace_in(home.cluster) == home.cluster.namespace:
                     kept_disk(home, volume, parent)
         prepared = provisions(plan)
-        recorded = (each.outputs.get(OUTPUT) for each in whole.of_type(self.token) if each.name == name)
-        before = next((json.loads(each) for each in recorded if isinstance(each, str)), None)
+        before = last_provisions(whole, self.token, name)
         report(submitted_notices(plan, state, before, prepared))
         EndedWork.of_program().announce_pools(edited_pools(plan, state, before, prepared))
         self.cloud: Cloud | None = None

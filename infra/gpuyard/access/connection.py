@@ -32,8 +32,8 @@ class LiveStack:
 
 def connect(plan: Draft) -> LiveStack:
     """Connects to a stack's cluster. An existing one is named in the plan; the address of a GKE one is in the state."""
-    if plan.config.reach:
-        return LiveStack(plan, Kube(*plan.config.reach))
+    if plan.reach:
+        return LiveStack(plan, Kube(*plan.reach))
     if not plan.cluster.on_gke:
         return LiveStack(plan, Kube(*plan.cluster.access(plan.config.project.root)))
     if provider := provider_of(plan, engine_of(plan.config).state()):

@@ -12,6 +12,7 @@ from gpuyard.access.phases import ABSENT, ENDED, WorkloadStatus
 from gpuyard.access.pods import PodMember, members_of
 from gpuyard.access.snapshot import Snapshot
 from gpuyard.access.status import cost_now
+from gpuyard.agent.api import ended_earlier
 from gpuyard.stack.resolve.cost import Money, total
 
 _POLL_SECONDS = 2
@@ -36,12 +37,6 @@ def logging_members(live: LiveStack, job: WorkloadStatus) -> list[PodMember]:
     """Returns a job's pods that have a log, each named after the job too."""
     members = members_of(live.kube, job)
     return [PodMember(each.kube, each.pod, f"{job.key}/{each.name}") for each in members if each.has_log]
-
-
-def _ended_elsewhere(job: WorkloadStatus) -> bool:
-    """Tells whether an update made a job again with the ending that it had. It then started before it was made."""
-    started = job.owner and job.owner.get("status", {}).get("startTime")
-    return bool(job.owner and started and job.phase in ENDED and started < job.owner["metadata"]["creationTimestamp"])
 
 
 class JobWatch:
@@ -96,9 +91,9 @@ class JobWatch:
         started = {key for key, each in self._live.plan.workloads.items() if each.ends and not each.spec.is_manual}
         jobs = {key: each for key, each in snapshot.workloads.items() if key in started}
         # A blocked job starts after all once the job before it is run again.
-        self._earlier -= {each.uid for each in jobs.values() if each.phase not in ENDED}
-        self._earlier |= {each.uid for each in jobs.values() if each.uid and _ended_elsewhere(each)}
-        self.earlier_jobs = {key: each for key, each in jobs.items() if each.uid in self._earlier}
+        self._earlier -= {each.uid for each in jobs.values() if each.uid and each.phase not in ENDED}
+        self._earlier |= {each.uid for each in jobs.values() if each.uid and each.owner and ended_earlier(each.owner)}
+        self.earlier_jobs = {key: each for key, each in jobs.items() if (each.uid or key) in self._earlier}
         self.jobs = {key: each for key, each in jobs.items() if key not in self.earlier_jobs}
         changed = False
         for key, job in self.jobs.items():

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from gpuyard.agent.submission import ending_of, is_active
+from gpuyard.agent.api import ending_of, is_active
 from gpuyard.clients.kube import Kube, KubeError, Object, holds, label, name_of
 from gpuyard.stack.model.names import ROLE_LABEL
 

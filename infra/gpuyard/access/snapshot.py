@@ -12,12 +12,14 @@ from gpuyard.access.phases import (
     BLOCKED,
     ENDED,
     RUNNING,
+    STOPPED,
     SUCCEEDED,
     TEMPLATE,
     Namespace,
     WorkloadStatus,
 )
-from gpuyard.agent.submission import ending_of
+from gpuyard.agent.api import ending_of
+from gpuyard.agent.submission import latest_of_jobs
 from gpuyard.clients.kube import Object, label, name_of
 from gpuyard.stack.model.names import ROLE_LABEL, RUN_LABEL, STACK_LABEL, TEMPLATE_LABEL, WORKLOAD_LABEL
 
@@ -60,6 +62,12 @@ class Snapshot(Namespace):
         }
         for key, owner in owners.items():
             found[key] = self.status(key, owner, pods[key, owner["metadata"]["annotations"].get(RUN_LABEL)])
+        if absent := [key for key, each in found.items() if each.ends and each.phase == ABSENT]:
+            for key, run in latest_of_jobs(
+                self.live.kube, self.live.namespace, self.live.plan.cluster.names.prefix
+            ).items():
+                if key in absent and (end := run.ends.get(0)) and end.asked_for:
+                    found[key] = WorkloadStatus(key, True, STOPPED, end.detail)
         for key in graphlib.TopologicalSorter({key: each.after for key, each in planned.items()}).static_order():
             if key not in planned or not found[key].owner:
                 continue

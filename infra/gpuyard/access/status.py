@@ -6,7 +6,7 @@ from typing import Any
 from gpuyard.access.pages import outside_addresses
 from gpuyard.access.phases import Namespace
 from gpuyard.access.snapshot import Snapshot
-from gpuyard.agent.submission import is_active
+from gpuyard.agent.api import is_active
 from gpuyard.clients.kube import Object, holds, label
 from gpuyard.platforms.gke.catalog.hardware import find_machine
 from gpuyard.stack.model.plan import Draft, PoolPlan

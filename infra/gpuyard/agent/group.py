@@ -150,7 +150,8 @@ def attempt(peer: socket.socket, argv: list[str], deadline: float) -> tuple[list
         stop(child)
 
 
-def main(master: str, numbers: list[str], argv: list[str]) -> int:
+def main(master: str, *words: str) -> int:
+    numbers, argv = words[:4], list(words[4:])
     nodes, retries, patience, limit = map(int, numbers)
     rank, failures, deadline = int(os.environ["GPUYARD_RANK"]), 0, 0.0
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
@@ -180,7 +181,3 @@ def main(master: str, numbers: list[str], argv: list[str]) -> int:
             if coordinator:
                 coordinator.join(GRACE + 10)
             return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main(sys.argv[1], sys.argv[2:6], sys.argv[6:]))

@@ -7,16 +7,15 @@ import glob
 import json
 import os
 import re
-import ssl
 import subprocess
-import sys
 import time
 import urllib.request
 from pathlib import Path
 
+from gpuyard.agent.api import InCluster
+
 BUSY_CORES = 0.2
 BUSY_BYTES_PER_SECOND = 100_000
-_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _ESTABLISHED, _LISTENING = "01", "0A"
 _DIRECT = urllib.request.ProxyHandler({})
 
@@ -95,19 +94,6 @@ def kernel_is_busy(port: str) -> bool:
     return False
 
 
-def scale_to_zero(path: str) -> None:
-    host, port = (os.environ[f"KUBERNETES_SERVICE_{part}"] for part in ("HOST", "PORT"))
-    context = ssl.create_default_context(cafile=str(_ACCOUNT / "ca.crt"))
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Python 3.13 refuses the certificates of older clusters
-    headers = {
-        "Authorization": f"Bearer {(_ACCOUNT / 'token').read_text()}",
-        "Content-Type": "application/merge-patch+json",
-    }
-    address = f"https://{f'[{host}]' if ':' in host else host}:{port}{path}"
-    request = urllib.request.Request(address, b'{"spec": {"replicas": 0}}', headers, method="PATCH")
-    urllib.request.build_opener(_DIRECT, urllib.request.HTTPSHandler(context=context)).open(request, timeout=30).close()
-
-
 def main(scale: str, awake_file: str, jupyter_port: str) -> None:
     limit = int(os.environ["GPUYARD_IDLE_STOP"])
     pause, used = min(limit / 6, 15), time.time()
@@ -125,11 +111,7 @@ def main(scale: str, awake_file: str, jupyter_port: str) -> None:
         if time.time() - used >= limit:
             print(f"gpuyard: nobody has used this workspace for {limit} seconds, so it stops", flush=True)
             try:
-                scale_to_zero(scale)
+                InCluster().call("PATCH", scale, {"spec": {"replicas": 0}})
                 used = time.time()
             except OSError as error:
                 print(f"gpuyard: the idle workspace could not stop itself: {error}", flush=True)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

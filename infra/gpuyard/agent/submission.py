@@ -1,73 +1,36 @@
-"""The record of one `gpuyard submit`, and the steps that start and end its runs. Client and keeper both use this.
+"""The record of one `gpuyard submit`, or of one job from `pulumi up`, and the steps that start and end its runs.
 
-The record is one ConfigMap. It holds the objects of its runs, so making it is the one write that submits them all.
-Every later step can be taken twice, by either side, with no harm.
+The record is one ConfigMap. For a submit it holds the objects of its runs, so making it is the one write that submits
+them all. Client and keeper both take the later steps, and each can be taken twice with no harm.
 """
 
 from __future__ import annotations
 
 import base64
-import calendar
 import json
-import math
 import re
 import secrets
 import time
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import Any, Protocol
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
-Object = dict[str, Any]
+from gpuyard.agent import api as kube
+from gpuyard.agent.api import RANK, ROLE, STACK, WORKLOAD, created, is_active, listed, owned_by, path_of, unless
+from gpuyard.agent.record import FORMAT, JOB, PART, SUBMISSION, About, Clock, Closing, End, Garbled, Made, read, stored
 
-RECORD_FORMAT = 1
-SUBMISSION, PART, STATE = "gpuyard.io/submission", "gpuyard.io/part", "gpuyard.io/state"
-WORKLOAD, ROLE = "gpuyard.io/workload", "gpuyard.io/role"
-RANK = "batch.kubernetes.io/job-completion-index"
-ROOTS = {"Job": "/apis/batch/v1", "RayJob": "/apis/ray.io/v1"}
-AWAITED = {**ROOTS, "Deployment": "/apis/apps/v1"}
+if TYPE_CHECKING:
+    from gpuyard.agent.api import Api, Object
+
 LOG_BYTES, SWEEP_LOG_BYTES, LEAST_LOG_BYTES = 900_000, 100_000_000, 16_000
 """How much compressed log is saved: for one run, for a whole sweep, and at the least for one pod."""
 
 
-class Api(Protocol):
-    """The API server. A refusal is an exception that has a `status`."""
-
-    def call(self, method: str, path: str, body: Object | None = None, **query: str) -> Object: ...
-
-    def lines(self, path: str, **query: str) -> Iterator[bytes]: ...
-
-
-def unless(status: int, api: Api, method: str, path: str, body: Object | None = None, **query: str) -> Object:
-    """Makes a request, and returns an empty object if it is refused with this status."""
-    try:
-        return api.call(method, path, body, **query)
-    except Exception as error:
-        if getattr(error, "status", None) != status:
-            raise
-        return {}
-
-
-def path_of(kind: str, namespace: str, name: str = "") -> str:
-    return f"{AWAITED.get(kind, '/api/v1')}/namespaces/{namespace}/{kind.lower()}s/{name}".rstrip("/")
-
-
-def listed(api: Api, kind: str, namespace: str, selector: str) -> list[Object]:
-    found = unless(404, api, "GET", path_of(kind, namespace), labelSelector=selector)
-    return [each | {"kind": kind} for each in found.get("items") or []]
-
-
-def of_runs(names: Iterable[str]) -> str:
+def of_runs(keys: Iterable[str]) -> str:
     """Returns a selector for the objects of these runs. For many runs, it selects those of all."""
-    few = list(names)
-    return f"{WORKLOAD} in ({','.join(few)})" if len(few) <= 100 else SUBMISSION
-
-
-def owned_by(*owners: Object) -> list[Object]:
-    """Returns the references by which Kubernetes deletes an object once all of its owners have gone."""
-    return [
-        {"apiVersion": each["apiVersion"], "kind": each["kind"], **{k: each["metadata"][k] for k in ("name", "uid")}}
-        for each in owners
-    ]
+    few = set(keys)
+    return f"{WORKLOAD} in ({','.join(sorted(few))})" if len(few) <= 100 else WORKLOAD
 
 
 def packed(data: bytes) -> str:
@@ -78,10 +41,6 @@ def unpacked(text: str) -> bytes:
     return zlib.decompress(base64.b64decode(text))
 
 
-def epoch(stamp: str) -> int:
-    return calendar.timegm((*map(int, re.findall(r"\d+", stamp)[:6]), 0, 0, 0))
-
-
 def record_name(name: str) -> str:
     return f"gpuyard-run-{name}"
 
@@ -90,109 +49,123 @@ def code_name(name: str) -> str:
     return f"gpuyard-code-{name}"
 
 
-def stand_ins(name: str, variables: int) -> list[str]:
+def placeholders(name: str, variables: int) -> list[str]:
     """Returns what the record's objects have in place of a sweep's run name, and of each of its values."""
     return [f"{name}-nnn", *(f"<{name}:{index}>" for index in range(variables))]
 
 
-def is_active(pod: Object) -> bool:
-    return pod["status"]["phase"] in ("Pending", "Running")
-
-
-def ending_of(job: Object) -> tuple[str, str] | None:
-    """Returns the phase in which a Job or a RayJob ended, with the reason, or None if it has not."""
-    status = job.get("status", {})
-    for each in status.get("conditions") or [] if job["kind"] == "Job" else []:
-        if each["type"] in ("Complete", "Failed") and each["status"] == "True":
-            return ("failed", each.get("reason", "")) if each["type"] == "Failed" else ("succeeded", "")
-    if status.get("jobDeploymentStatus") in ("Complete", "Failed", "ValidationFailed"):
-        succeeded = status.get("jobStatus") == "SUCCEEDED"
-        return ("succeeded", "") if succeeded else ("failed", status.get("reason") or status.get("jobStatus", ""))
-    return None
-
-
-def span_of(pod: Object) -> tuple[int, int | None]:
-    """Returns from when and until when a pod that has started held its node. The end is None while it still does."""
-    states = (each["state"].get("terminated", {}) for each in pod["status"].get("containerStatuses", []))
-    ends = [epoch(each["finishedAt"]) for each in states if each.get("finishedAt")]
-    start = epoch(pod["status"]["startTime"])
-    return start, None if is_active(pod) else max(ends, default=start)
-
-
-def is_done_or_ready(item: Object) -> bool:
-    if item["kind"] != "Deployment":
-        return ending_of(item) == ("succeeded", "")
-    return bool(item.get("status", {}).get("availableReplicas", 0) >= item["spec"]["replicas"])
-
-
-def advanced(clock: Object, pods: list[Object], now: int, over: bool = False) -> Object:
-    """Returns a run's clock, moved on by what its pods show. It counts the time in which any of them holds a node.
-
-    `seconds` have been counted, up to `until`. `since` is set while the clock runs.
-    """
-    until, spans = clock.get("until", 0), []
+def advanced(clock: Clock, pods: list[Object], now: int, over: bool = False) -> Clock:
+    """Returns a run's clock, moved on by what its pods show."""
+    spans = []
     for pod in (each for each in pods if each["status"].get("startTime")):
-        start, end = span_of(pod)
-        if end is None or end > until:
-            spans.append((max(start, until), end))
-    if not (since := clock.get("since") or min((start for start, _ in spans), default=None)):
+        start, end = kube.span_of(pod)
+        if end is None or end > clock.until:
+            spans.append((max(start, clock.until), end))
+    if not (since := clock.since or min((start for start, _ in spans), default=None)):
         return clock
-    clock = {"started": since, "seconds": 0, **clock, "since": since}
+    clock = replace(clock, started=clock.started or since, since=since)
     if not over and any(end is None for _, end in spans):
         return clock
     end = max(since, *(end or now for _, end in spans or [(0, now)]))
-    return clock | {"since": None, "until": end, "seconds": clock["seconds"] + end - since}
+    return replace(clock, since=None, until=end, seconds=clock.seconds + end - since)
+
+
+def readable(api: Api, records: Iterable[Object], garbled: dict[str, str] | None = None) -> Iterator[Submission]:
+    """Yields the records that can be read. Each other goes into `garbled`, by its name, with what is wrong."""
+    for record in records:
+        try:
+            yield Submission(api, record)
+        except Garbled as error:
+            ({} if garbled is None else garbled)[record["metadata"]["name"]] = str(error)
+
+
+def latest_of_jobs(api: Api, namespace: str, stack: str) -> dict[str, Submission]:
+    """Returns the newest record of each job from `up`, by the job's key."""
+    selector = f"{STACK}={stack},{PART}=record,{JOB}"
+    found = readable(
+        api, unless(403, api, "GET", path_of("ConfigMap", namespace), labelSelector=selector).get("items", ())
+    )
+    ordered = sorted((each for each in found if each.is_from_up), key=lambda each: (each.about.submitted, each.version))
+    return {each.about.workload: each for each in ordered}
 
 
 class Submission:
-    """One record. Under `made.N`, `clock.N` and `end.N` it says how far its run N has come."""
+    """One record. `made`, `clocks` and `ends` say how far each run has come, by its number. Raises Garbled."""
 
     def __init__(self, api: Api, record: Object) -> None:
         self.api = api
-        self.record: Object = record | {"apiVersion": "v1", "kind": "ConfigMap"}
-        self.about: Object = json.loads(record["data"]["about"])
-        self.name: str = self.about["name"]
-        self.namespace: str = record["metadata"]["namespace"]
-        count = math.prod(len(values) for _, values in self.about["sweep"])
-        self.runs = [f"{self.name}-{index}" for index in range(count)] if self.about["sweep"] else [self.name]
+        data = record.get("data") or {}
+        if data.get("format") not in [str(each + 1) for each in range(FORMAT)]:
+            raise Garbled("its format is unknown, so a later release may have written it")
+        self.about = about = read(About, data.get("about", ""))
+        if record["metadata"]["name"] != record_name(about.name):
+            raise Garbled("it has another run's name")
+        self.name, self.namespace = about.name, str(record["metadata"]["namespace"])
+        self.runs = [f"{self.name}-{index}" for index in range(about.count)] if about.sweep else [self.name]
+        self._load(record)
+
+    @property
+    def is_from_up(self) -> bool:
+        return bool(self.about.job_uid)
+
+    @property
+    def version(self) -> str:
+        return str(self.record["metadata"].get("resourceVersion", ""))
+
+    def key(self, index: int) -> str:
+        """Returns the workload label of a run's objects. Each run of a job from `up` has the same."""
+        return self.about.workload if self.is_from_up else self.runs[index]
+
+    def job_name(self, index: int) -> str:
+        return self.about.job_name or self.runs[index]
+
+    def is_its(self, job: Object) -> bool:
+        """Tells whether a job of a run's name is that run's, and not one that an update put in its place."""
+        return bool(job["kind"] == self.about.kind and self.about.job_uid in (None, job["metadata"]["uid"]))
+
+    def own(self, pods: Iterable[Object], before: float = float("inf")) -> list[Object]:
+        """Returns those of the pods with a run's label that are the run's."""
+        if not self.is_from_up:
+            return list(pods)
+        if end := self.ends.get(0):
+            before = end.at + (end.phase != "stopped")
+        working = (pod for pod in pods if pod["metadata"]["labels"].get(ROLE) != "after")
+        return [pod for pod in working if self.about.submitted <= created(pod) < before]
 
     def values(self, index: int) -> dict[str, str]:
         """Returns the sweep's values for one run. The last variable changes fastest."""
         chosen = []
-        for name, values in reversed(self.about["sweep"]):
+        for name, values in reversed(self.about.sweep):
             index, place = divmod(index, len(values))
             chosen.append((name, values[place]))
         return dict(reversed(chosen))
 
-    def noted(self, what: str, index: int) -> Object:
-        text = self.record["data"].get(f"{what}.{index}")
-        return dict(json.loads(text)) if text else {}
-
-    def note(self, notes: Object, **more: Object) -> None:
-        patch = {"data": {key: value and json.dumps(value) for key, value in notes.items()}, **more}
-        self.record |= self.api.call("PATCH", path_of("ConfigMap", self.namespace, record_name(self.name)), patch)
+    def note(self, parts: dict[str, Any], **more: Object) -> None:
+        """Stores parts under their keys. None removes one."""
+        patch = {"data": {key: part and stored(part) for key, part in parts.items()}, **more}
+        self._load(self.api.call("PATCH", path_of("ConfigMap", self.namespace, record_name(self.name)), patch))
 
     def unfinished(self) -> list[int]:
-        return [index for index in range(len(self.runs)) if f"end.{index}" not in self.record["data"]]
+        return [index for index in range(len(self.runs)) if index not in self.ends]
 
-    def awaited(self) -> list[str]:
-        """Returns what `after` and `needs` still wait for. Nothing is held back once a run has started."""
-        if any(key.startswith("made.") for key in self.record["data"]):
-            return []
-        jobs = {place[-1]: unless(404, self.api, "GET", path_of(*place)) for place in self.about["after"]}
-        return [name for name, job in jobs.items() if not job or not is_done_or_ready(job)]
+    def awaited(self) -> dict[str, Object]:
+        """Returns what `after` and `needs` still wait for, by name. Nothing is held back once a run has started."""
+        if self.clocks if self.is_from_up else self.made:
+            return {}
+        jobs = {place[-1]: unless(404, self.api, "GET", path_of(*place)) for place in self.about.after}
+        return {name: job for name, job in jobs.items() if not job or not kube.is_done_or_ready(job)}
 
     def due(self, leaving: int = 0) -> list[int]:
         """Returns the runs whose turn has come. `leaving` runs have ended, and still have pods."""
-        within = self.unfinished()[: max(self.about["parallel"] - leaving, 0)]
-        waiting = [index for index in within if not self.noted("made", index)]
+        within = self.unfinished()[: max(self.about.parallel - leaving, 0)]
+        waiting = [index for index in within if index not in self.made]
         return [] if waiting and self.awaited() else waiting
 
     def objects(self, index: int) -> list[Object]:
         """Returns a run's objects, its Job or RayJob first."""
         # Kubernetes turns $$ into $, and would expand $(NAME).
         values = [self.runs[index], *(each.replace("$", "$$") for each in self.values(index).values())]
-        given = {mark: values[place] for place, mark in enumerate(stand_ins(self.name, len(values) - 1))}
+        given = {mark: values[place] for place, mark in enumerate(placeholders(self.name, len(values) - 1))}
         text = unpacked(self.record["binaryData"]["objects"]).decode()
         return list(json.loads(re.sub("|".join(given), lambda found: json.dumps(given[found[0]])[1:-1], text)))
 
@@ -211,32 +184,53 @@ class Submission:
                 raise
             self.end({index: []}, "failed", str(error)[:500])
         else:
-            self.note({f"made.{index}": {"at": int(time.time())}})
-        if self.noted("end", index):  # refused, or stopped meanwhile
+            self.note({f"made.{index}": Made(int(time.time()))})
+        if index in self.ends:  # refused, or stopped meanwhile
             self.remove(index)
 
     def job(self, index: int) -> Object:
-        return unless(404, self.api, "GET", path_of(self.about["kind"], self.namespace, self.runs[index]))
+        """Returns what has the name of a run's job, if anything does."""
+        return unless(404, self.api, "GET", path_of(self.about.kind, self.namespace, self.job_name(index)))
 
     def remove(self, index: int) -> None:
-        path = path_of(self.about["kind"], self.namespace, self.runs[index])
-        unless(404, self.api, "DELETE", path, {"propagationPolicy": "Background"})
+        """Deletes a run's job. One from `up` goes with its gate, and only while no update has replaced it."""
+        jobs = [(self.about.kind, self.job_name(index))]
+        if self.is_from_up:
+            if not ((job := self.job(index)) and self.is_its(job)):
+                return
+            gates = listed(self.api, "Job", self.namespace, f"{of_runs([self.key(index)])},{ROLE}=after")
+            jobs += [
+                ("Job", each["metadata"]["name"]) for each in gates if each["metadata"]["name"] == f"{jobs[0][1]}-after"
+            ]
+        for kind, name in reversed(jobs):
+            unless(404, self.api, "DELETE", path_of(kind, self.namespace, name), {"propagationPolicy": "Background"})
 
-    def end(self, runs: dict[int, list[Object]], phase: str, detail: str, **more: Object) -> None:
-        """Records that runs have ended. `runs` has the pods of each."""
-        now, notes = int(time.time()), dict[str, Any]()
+    def end(
+        self,
+        runs: dict[int, list[Object]],
+        phase: str,
+        detail: str,
+        *,
+        asked_for: bool = False,
+        at: int = 0,
+        **more: Object,
+    ) -> None:
+        """Records that runs have ended, now or `at` another time. `runs` has the pods of each."""
+        at, parts = at or int(time.time()), dict[str, Any]()
         for index, pods in runs.items():
-            clock = advanced(self.noted("clock", index), pods, now, over=True)
-            times = {"at": now, "started": clock.get("started"), "seconds": clock.get("seconds", 0)}
-            notes |= {f"end.{index}": {"phase": phase, "detail": detail, **times}, f"clock.{index}": None}
-        self.note(notes, **more)
+            clock = advanced(self.clocks.get(index, Clock()), pods, at, over=True)
+            parts |= {
+                f"end.{index}": End(phase, detail, at, clock.started, clock.seconds, asked_for),
+                f"clock.{index}": None,
+            }
+        self.note(parts, **more)
 
     def save_log(self, pod: Object) -> int:
         """Copies the end of a pod's log into a ConfigMap, and returns the size of that."""
         about, role = pod["metadata"], pod["metadata"]["labels"].get(ROLE)
         if role not in ("main", "head", "submitter"):
             return 0
-        room = max(min(LOG_BYTES, SWEEP_LOG_BYTES // len(self.runs)) // self.about["logs"], LEAST_LOG_BYTES)
+        room = max(min(LOG_BYTES, SWEEP_LOG_BYTES // len(self.runs)) // max(self.about.logs, 1), LEAST_LOG_BYTES)
         query = {"container": "main", "timestamps": "true", "tailLines": str(room // 10)}
         lines = list(self.api.lines(path_of("Pod", self.namespace, about["name"]) + "/log", **query))
         if lines and not lines[0][:4].isdigit():  # the kubelet's own word that the container has gone
@@ -256,3 +250,17 @@ class Submission:
         if lines and not unless(409, self.api, "POST", path_of("ConfigMap", self.namespace), body):
             self.api.call("PATCH", path_of("ConfigMap", self.namespace, metadata["name"]), body)
         return len(content) * 3 // 4
+
+    def _load(self, record: Object) -> None:
+        parts: dict[str, dict[int, Any]] = {"made": {}, "clock": {}, "end": {}, "closed": {}}
+        for key, text in record["data"].items():
+            what, _, number = key.partition(".")
+            if what in parts and number.isdecimal():
+                parts[what][int(number)] = read(
+                    {"made": Made, "clock": Clock, "end": End, "closed": Closing}[what], text
+                )
+        self.record: Object = record | {"apiVersion": "v1", "kind": "ConfigMap"}
+        self.made: dict[int, Made] = parts["made"]
+        self.clocks: dict[int, Clock] = parts["clock"]
+        self.ends: dict[int, End] = parts["end"]
+        self.closing: Closing | None = parts["closed"].get(0)

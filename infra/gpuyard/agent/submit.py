@@ -24,8 +24,8 @@ async def follow(client: JobSubmissionClient, job: str) -> None:
         print(text, end="", flush=True)
 
 
-def main() -> None:
-    request = json.loads(sys.argv[1])
+def main(text: str) -> None:
+    request = json.loads(text)
     # A job on a standing cluster takes its variables, secrets among them, from this pod.
     # Ray expands $NAME in them, so each $ goes as a variable that the cluster's pods set to $.
     forwarded = {name: os.environ[name].replace("$", "${GPUYARD_DOLLAR}") for name in request.pop("forward")}
@@ -43,7 +43,3 @@ def main() -> None:
     if info.driver_exit_code is None:  # the command never ran, so its log does not say why
         print(info.message, file=sys.stderr)
     print(f"gpuyard: the job ended as {info.status}, exit code {info.driver_exit_code}", file=sys.stderr)
-
-
-if __name__ == "__main__":
-    main()

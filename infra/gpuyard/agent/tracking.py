@@ -18,10 +18,10 @@ import socket
 import sqlite3
 import struct
 import subprocess
-import sys
 import tempfile
 import zlib
 from collections.abc import Iterator
+from pathlib import Path
 
 SECONDS_BETWEEN_COPIES = 10
 MOST_CHANGES = 1000
@@ -123,13 +123,13 @@ class Copy:
         return os.path.join(self._changes, f"{self._base}.{self._count}")
 
 
-def install_app(source: str) -> list[str]:
+def install_app() -> list[str]:
     """Makes same_origin.py a plugin of MLflow, and returns the flags that select it. Before 3.5 none is needed."""
     if [int(part) for part in importlib.metadata.version("mlflow").split(".")[:2]] < [3, 5]:
         return []
     folder = tempfile.mkdtemp()
     files = {
-        "gpuyard_app.py": source,
+        "gpuyard_app.py": Path(__file__).with_name("same_origin.py").read_text(encoding="utf-8"),
         "gpuyard_app-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: gpuyard-app\nVersion: 1\n",
         "gpuyard_app-1.dist-info/entry_points.txt": "[mlflow.app]\ngpuyard = gpuyard_app:create_app\n",
     }
@@ -141,14 +141,14 @@ def install_app(source: str) -> list[str]:
     return ["--app-name", "gpuyard"]
 
 
-def main(folder: str, port: str, app: str) -> int:
+def main(folder: str, port: str) -> int:
     os.makedirs(folder, exist_ok=True)
     live = os.path.join(tempfile.mkdtemp(), "mlflow.db")
     copy = Copy(live, folder)
     if copy.restore():
         subprocess.run(["mlflow", "db", "upgrade", f"sqlite:///{live}"], check=True)  # the image may be newer
     stores = ["--backend-store-uri", f"sqlite:///{live}", "--artifacts-destination", os.path.join(folder, "artifacts")]
-    flags = ["--host", "0.0.0.0", "--port", port, "--workers", "1", *stores, *install_app(app)]
+    flags = ["--host", "0.0.0.0", "--port", port, "--workers", "1", *stores, *install_app()]
     server = subprocess.Popen(["mlflow", "server", *flags])
     signal.signal(signal.SIGTERM, lambda *_: server.terminate())
     saved, whole = 0, False
@@ -175,7 +175,3 @@ def serving(port: int) -> bool:
     with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), 2):
         return True
     return False
-
-
-if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from gpuyard.agent.record import RUN_NAME
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
+from gpuyard.cli.printing import progress
 from gpuyard.runs.connections import Connection, saved
-from gpuyard.stack.model.names import RUN_NAME
 from gpuyard.stack.spec.project import Project
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def load_draft(stack: str | None, cluster: str | None, name: str | None = None) -> "Draft":
-    """Returns the plan in which `name` is found: a workload, a volume, a submitted run or a sweep."""
+    """Returns the plan in which `name` is found: a workload, a volume, a run or a sweep."""
     source = _source(stack, cluster)
     if not isinstance(source, Connection) and not is_run(name, source):
         return source
@@ -38,8 +39,13 @@ def load_standing(stack: str | None, cluster: str | None = None) -> "Standing":
     return _standing(_source(stack, cluster))
 
 
+def name_garbled(records: "Records") -> None:
+    for name, why in records.garbled.items():
+        progress(f"The record {name} is skipped: {why}.")
+
+
 def names_run(stack: str | None, cluster: str | None, name: str | None) -> bool:
-    """Tells whether a name is that of a submitted run or a sweep, and not a key that only looks like one."""
+    """Tells whether a name is that of a run or a sweep, and not a key that only looks like one."""
     return is_run(name) and (isinstance(source := _source(stack, cluster), Connection) or is_run(name, source))
 
 
@@ -50,7 +56,7 @@ def is_run(name: str | None, plan: "Draft | None" = None) -> bool:
 def chosen_workload(plan: "Draft", name: str | None, preferred_kind: str | None = None) -> str:
     """Returns the key of the named workload. With no name, that of the only one, or the only one of a kind."""
     if name and name in plan.workloads:
-        return name
+        return plan.workloads[name].key
     if is_run(name):
         raise GpuyardError(f"{name} is a sweep. Name one of its runs, such as {name}-0.")
     if name:

@@ -1,12 +1,13 @@
 """A Deployment of MLflow, whose runs and artifacts live on a volume."""
 
 from collections.abc import Iterator
-from importlib import resources
 
 from gpuyard.base.findings import Finding, Rule
 from gpuyard.kinds.descriptor import Kind
+from gpuyard.stack.manifests.agent import with_program
 from gpuyard.stack.manifests.command import preamble, python, shell
 from gpuyard.stack.manifests.login import login_patch
+from gpuyard.stack.manifests.merge import merge
 from gpuyard.stack.manifests.objects import Objects
 from gpuyard.stack.manifests.pod import pod_template
 from gpuyard.stack.manifests.service import add_server
@@ -61,12 +62,11 @@ def _build(spec: Mlflow, objects: Objects) -> None:
         "MLFLOW_DISABLE_TELEMETRY": "true",
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
-    app = resources.files("gpuyard.agent").joinpath("same_origin.py").read_text(encoding="utf-8")
-    tracking = python("tracking.py", f"{pod.mounts[0].path}/{workload.key}", str(MLFLOW_PORT), app)
+    tracking = python("tracking", f"{pod.mounts[0].path}/{workload.key}", str(MLFLOW_PORT))
     argv = shell(*preamble(cluster, pod), tracking)
     probe = {"httpGet": {"path": "/health", "port": MLFLOW_PORT}, "periodSeconds": 2, "timeoutSeconds": 5}
-    login = login_patch(objects, spec, MLFLOW_PORT)
-    template = pod_template(cluster, workload, pod, argv, env=env, main={"readinessProbe": probe}, patch=login)
+    patch = merge(with_program("tracking"), login_patch(objects, spec, MLFLOW_PORT))
+    template = pod_template(cluster, workload, pod, argv, env=env, main={"readinessProbe": probe}, patch=patch)
     add_server(objects, template, MLFLOW_PORT, expose=spec.expose, awaited=True, login=spec.needs_login)
 
 

@@ -12,7 +12,9 @@ from gpuyard.base.findings import Finding
 from gpuyard.base.keys import KeyPath
 from gpuyard.kinds.descriptor import Kind
 from gpuyard.stack.manifests import Manifest, manifest, ordering
+from gpuyard.stack.manifests.agent import with_program
 from gpuyard.stack.manifests.command import named_step, python, shell, time_limited, user_argv
+from gpuyard.stack.manifests.merge import merge
 from gpuyard.stack.manifests.objects import Objects
 from gpuyard.stack.manifests.pod import pod_template
 from gpuyard.stack.manifests.ray import auth_off, cluster_spec
@@ -172,8 +174,8 @@ def _submission(
     version = (workload.ray_version or "") if submitter.pip else ""
     getting = get_ray(f'"${SETUP_VARIABLE}"', submitter.pip, version, version)
     interpreter = '"$(command -v python || command -v python3)"'
-    argv = shell(*getting, python("submit.py", json.dumps(request), interpreter=interpreter))
-    patch = {"spec": {"restartPolicy": "Never", "initContainers": waiters}}
+    argv = shell(*getting, python("submit", json.dumps(request), interpreter=interpreter))
+    patch = merge(with_program("submit"), {"spec": {"restartPolicy": "Never", "initContainers": waiters}})
     # The code has been sifted already, and Ray would drop what `exclude` brought back.
     env = auth_off(workload) | {
         "RAY_RUNTIME_ENV_IGNORE_GITIGNORE": "1",

@@ -4,6 +4,7 @@ import shlex
 
 from gpuyard.kinds.descriptor import Kind
 from gpuyard.stack.manifests import Manifest, manifest
+from gpuyard.stack.manifests.agent import with_program
 from gpuyard.stack.manifests.batch import add_job, run_once
 from gpuyard.stack.manifests.command import preamble, python, shell, time_limited, user_argv
 from gpuyard.stack.manifests.merge import merge
@@ -33,7 +34,7 @@ def _build(spec: TorchJob, objects: Objects) -> None:
     argv = user_argv(spec, preamble(cluster, pod))
     if spec.nodes > 1:
         limits = (spec.nodes, spec.retries, spec.start_timeout, spec.time_limit or 0)
-        keeper = python("group.py", master, *map(str, limits), interpreter='"$python"')
+        keeper = python("group", master, *map(str, limits), interpreter='"$python"')
         argv = [*shell(_find_python(spec.setup), f'{keeper} "$@"'), "bash", *argv]
     else:
         argv = time_limited(argv, spec.time_limit)
@@ -43,6 +44,7 @@ def _build(spec: TorchJob, objects: Objects) -> None:
         hosts = [f"{workload.name}-{rank}.{domain}" for rank in range(spec.nodes)]
         env |= {"GPUYARD_HOSTS": ",".join(hosts), "GPUYARD_HOSTFILE": _HOSTFILE}
         patch = merge(patch, _hostfile(hosts, slots=pod.gpus or 1))
+    patch = merge(patch, with_program("group") if spec.nodes > 1 else {})
     template = pod_template(cluster, workload, pod, argv, env=env, patch=patch)
     service = {
         "clusterIP": "None",

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from gpuyard.base.findings import Finding, Rule
 from gpuyard.kinds.descriptor import Kind
 from gpuyard.stack.manifests import Manifest
+from gpuyard.stack.manifests.agent import with_program
 from gpuyard.stack.manifests.command import preamble, shell
 from gpuyard.stack.manifests.objects import Objects
 from gpuyard.stack.manifests.pod import from_secret, pod_template
@@ -131,7 +132,10 @@ def _build(spec: Workspace, objects: Objects) -> None:
     argv = shell(
         *([MAKE_HOME] if home else []), *preamble(cluster, pod), *go_home, SAVE_SETUP, *watcher, *START[spec.ide]
     )
-    add_server(objects, pod_template(cluster, workload, pod, argv, env=env, main=ready), port, expose=spec.expose)
+    patch = with_program("idle") if spec.idle_stop else None
+    add_server(
+        objects, pod_template(cluster, workload, pod, argv, env=env, main=ready, patch=patch), port, expose=spec.expose
+    )
 
 
 WORKSPACE = Kind(

@@ -74,7 +74,7 @@ def run_stack(plan: Plan, options: RunOptions, console: Console) -> RunResult:
         guard, before = WorkGuard(engine, console, options.unasked), _look_before(plan, engine, state, console)
         guard.before_update(spared={each.uid for each in before if each.phase == BLOCKED})
     ownership, unreported = Ownership(plan.config), Unreported(plan.config)
-    earlier = {each.uid for each in before if each.uid and each.phase in ENDED} - unreported.read()
+    earlier = {each.uid or each.key for each in before if each.phase in ENDED} - unreported.read()
     destroying = not options.keep and (options.unasked or ownership.covers(state) or _may_destroy(name, state, console))
     is_own = not state.is_up or ownership.covers(state)
     if not destroying:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from gpuyard.access.connection import kube_of, providers_in
 from gpuyard.access.phases import RUNNING
-from gpuyard.agent.submission import ending_of, is_active
+from gpuyard.agent.api import ending_of, is_active
 from gpuyard.base.text import printable
 from gpuyard.clients.kube import Kube, KubeError, Object, label, name_of
 from gpuyard.lifecycle.lost_clusters import is_on_gke
@@ -69,14 +69,14 @@ def running_work(state: StackState) -> list[Work]:
         jobs = {(job.token, job.id): job for job in _work_on(provider, state)}
         for run in unfinished_on(provider, state):
             about, namespace = run.submission.about, run.submission.namespace
-            token, id_ = JOB_TOKENS[f"{about['kind'].lower()}s"], f"{namespace}/{run.name}"
+            token, id_ = JOB_TOKENS[f"{about.kind.lower()}s"], f"{namespace}/{run.name}"
             job = jobs.get((token, id_)) or Work("", "", token, id_, run.phase == RUNNING)
             # Its name stands for its uid, since a run that waits for its turn has none yet.
             jobs[token, id_] = replace(
                 job,
-                name=f"the run {run.name} of {about['user']}",
+                name=f"the run {run.name} of {about.user}",
                 uid=run.name,
-                account=f"{namespace}/{about['account']}",
+                account=f"{namespace}/{about.account}",
             )
         found += jobs.values()
     return found

@@ -39,9 +39,7 @@ def needed_images(plan: Plan) -> list[NeededImage]:
     users += [(each.source_image, f"operators.{key}") for key, each in plan.operators.items() if each.install == "helm"]
     for key, pool in plan.pools.items():
         users += [(image, f"pools.{key}") for image in (images_in(installer(pool)) if pool.fast_network else ())]
-    users += [
-        (plan.cluster.spec.helper_image, "gpuyard cp and submit" if plan.spec.takes_runs else "gpuyard cp")
-    ] * needs_helper(plan)
+    users += [(plan.cluster.spec.helper_image, "gpuyard cp, and the keeper of runs")] * needs_helper(plan)
     found: dict[str, NeededImage] = {}
     for source, user in users:
         image = plan.cluster.pulled(source)
@@ -52,6 +50,7 @@ def needed_images(plan: Plan) -> list[NeededImage]:
 
 
 def needs_helper(plan: Plan) -> bool:
-    """Tells whether a stack needs `cluster.helperImage`: for submitted runs, its volumes, or code in a registry."""
+    """Tells whether a stack needs `cluster.helperImage`: for its jobs' keeper, its volumes, or code in a registry."""
     in_registry = any(store.registry for store in plan.code_stores())
-    return in_registry or plan.spec.takes_runs or any(volume.spec.kind != "bucket" for volume in plan.volumes.values())
+    has_jobs = any(each.ends for each in plan.workloads.values())
+    return in_registry or has_jobs or any(volume.spec.kind != "bucket" for volume in plan.volumes.values())

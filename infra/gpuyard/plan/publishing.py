@@ -67,6 +67,12 @@ def checked_from(published: Publication, root: Path, **replaced: Any) -> Checked
     return Checked(team_view(draft, published.team), checked.findings)
 
 
+def awaited_by(plan: Draft, workload: WorkloadPlan) -> list[list[str]]:
+    """Returns the kind, namespace and name of each job and service that a workload waits for."""
+    kinds = {key: _AWAITED.get(each.resource.partition(".")[0], "Job") for key, each in workload.endings.items()}
+    return [[kind, plan.cluster.namespace, plan.cluster.object_name(key)] for key, kind in kinds.items()]
+
+
 def _workloads(plan: Draft) -> dict[str, Any]:
     """Returns each workload's keys, with nothing that only the stack's own folder could supply."""
     models = {name: kind.model for name, kind in KINDS.items()}
@@ -93,12 +99,11 @@ def _for_team(plan: Draft, workload: WorkloadPlan, keys: dict[str, Any]) -> dict
 
 
 def _template(plan: Draft, workload: WorkloadPlan) -> dict[str, Any]:
-    store, namespace = workload.run_store or workload.code_store, plan.cluster.namespace
-    kinds = {key: _AWAITED.get(each.resource.partition(".")[0], "Job") for key, each in workload.endings.items()}
+    store = workload.run_store or workload.code_store
     return {
         "code": workload.spec.written("code").get("code"),
         "codeBucket": store and store.bucket,
-        "after": [[kind, namespace, plan.cluster.object_name(key)] for key, kind in kinds.items()],
+        "after": awaited_by(plan, workload),
     }
 
 

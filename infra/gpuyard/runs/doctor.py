@@ -1,4 +1,4 @@
-"""Says why submitted runs are stuck or have failed, also once their pods have gone."""
+"""Says why runs are stuck or have failed, also once their pods have gone."""
 
 from gpuyard.access.connection import LiveStack
 from gpuyard.access.doctor import Problem, diagnose_output, examine
@@ -15,10 +15,16 @@ _LOG_LINES = 200
 
 def examine_runs(stack: Standing, submission: Submission, indexes: list[int]) -> list[Problem]:
     kube, plan = stack.records.kube, stack.plan_of_runs(submission, indexes)
-    runs = {each.name: each for each in statuses(kube, [submission]) if each.index in indexes}
+    runs = {submission.key(each.index): each for each in statuses(kube, [submission]) if each.index in indexes}
     snapshot = Snapshot(LiveStack(plan, kube))
-    gone = [each for each in runs.values() if each.phase == FAILED and not snapshot.workloads[each.name].pods]
-    problems = [each for each in examine(snapshot) if each.workload in runs.keys() - {run.name for run in gone}]
+    gone = [
+        each
+        for each in runs.values()
+        if each.phase == FAILED and not snapshot.workloads[submission.key(each.index)].pods
+    ]
+    problems = [
+        each for each in examine(snapshot) if each.workload in runs.keys() - {submission.key(run.index) for run in gone}
+    ]
     for run in gone:
         log = merged(list(logging_in(kube, submission, [run.index]).values()), _LOG_LINES)
         text = "\n".join([run.detail, *(line.text for line in log)])
@@ -26,7 +32,7 @@ def examine_runs(stack: Standing, submission: Submission, indexes: list[int]) ->
         unknown = Problem(
             "unknown", "unknown", run.name, "The run has failed, and its pods no longer exist.", run.detail, None, fix
         )
-        problems += diagnose_output(stack.records.stack, text, plan, run.name) or [unknown]
+        problems += diagnose_output(stack.records.stack, text, plan, submission.key(run.index)) or [unknown]
     waiting: list[RunStatus] = [each for each in runs.values() if each.phase == WAITING]
     if waiting:
         problems.append(

@@ -1,4 +1,4 @@
-"""How each submitted run stands: from its record, and while it has not ended from its objects."""
+"""How each run stands: from its record, and while it has not ended from its objects."""
 
 import time
 from collections import defaultdict
@@ -6,8 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from gpuyard.access.phases import ENDED, STOPPED, Namespace, WorkloadStatus
-from gpuyard.agent.submission import WORKLOAD, Submission, advanced, listed, of_runs
+from gpuyard.access.phases import ENDED, RUNNING, STOPPED, Namespace, WorkloadStatus
+from gpuyard.agent.api import WORKLOAD, listed
+from gpuyard.agent.record import Clock
+from gpuyard.agent.submission import Submission, advanced, of_runs
 from gpuyard.clients.kube import Kube, Object, label, name_of
 from gpuyard.stack.resolve.money import Money
 
@@ -37,7 +39,7 @@ class RunStatus:
 
     @property
     def per_hour(self) -> Money:
-        return Money(self.submission.about["perHour"], frozenset(self.submission.about["unpriced"]))
+        return Money(self.submission.about.per_hour, frozenset(self.submission.about.unpriced))
 
     @property
     def cost(self) -> Money:
@@ -47,18 +49,20 @@ class RunStatus:
         about, cost = self.submission.about, self.cost
         return {
             "name": self.name,
-            **{key: about[key] for key in ("workload", "team", "user", "gpus", "commit", "uncommitted", "codeHash")},
+            **{key: getattr(about, key) for key in ("workload", "team", "user", "gpus", "commit", "uncommitted")},
+            "codeHash": about.code_hash,
+            "fromUp": self.submission.is_from_up,
             "phase": self.phase,
             "detail": self.detail,
             "queuePosition": self.queue_position,
-            "submitted": _stamp(about["submitted"]),
+            "submitted": _stamp(about.submitted),
             "started": _stamp(self.started),
             "ended": _stamp(self.ended),
             "seconds": self.seconds,
             "cost": cost.to_json(),
             "lowerBound": bool(cost.unknown),
-            "overrides": about["overrides"],
-            "sweep": self.submission.name if about["sweep"] else None,
+            "overrides": about.overrides,
+            "sweep": self.submission.name if about.sweep else None,
             "values": self.submission.values(self.index),
         }
 
@@ -71,48 +75,43 @@ def statuses(kube: Kube, submissions: Sequence[Submission]) -> list[RunStatus]:
     return [status for each in submissions for status in _of(each, live)]
 
 
-def pods_by_run(kube: Kube, namespace: str, names: Iterable[str]) -> dict[str, list[Object]]:
-    """Returns the pods of these runs, the oldest first."""
+def pods_by_key(kube: Kube, namespace: str, keys: Iterable[str]) -> dict[str, list[Object]]:
+    """Returns the pods with these workload labels, the oldest first."""
     pods: dict[str, list[Object]] = defaultdict(list)
-    found = listed(kube, "Pod", namespace, of_runs(names))
+    found = listed(kube, "Pod", namespace, of_runs(keys))
     for pod in sorted(found, key=lambda each: (each["metadata"]["creationTimestamp"], name_of(each))):
         pods[label(pod, WORKLOAD) or ""].append(pod)
     return pods
 
 
 def _live(kube: Kube, namespace: str, submissions: list[Submission]) -> dict[str, WorkloadStatus]:
-    kinds = {
-        each.runs[index]: each.about["kind"]
-        for each in submissions
-        for index in each.unfinished()
-        if each.noted("made", index)
-    }
-    if not kinds:
+    started = [(each, index) for each in submissions for index in each.unfinished() if index in each.made]
+    if not (keys := [each.key(index) for each, index in started]):
         return {}
-    jobs = [job for kind in set(kinds.values()) for job in listed(kube, kind, namespace, of_runs(kinds))]
-    pods, objects = pods_by_run(kube, namespace, kinds), Namespace(kube, namespace)
-    ours = {name_of(job): job for job in jobs if kinds.get(name_of(job)) == job["kind"]}
-    return {name: objects.status(name, job, pods[name]) for name, job in ours.items()}
+    kinds = {each.about.kind for each, _ in started}
+    jobs = {(kind, name_of(job)): job for kind in kinds for job in listed(kube, kind, namespace, of_runs(keys))}
+    pods, objects = pods_by_key(kube, namespace, keys), Namespace(kube, namespace)
+    return {
+        each.runs[index]: objects.status(each.key(index), job, each.own(pods[each.key(index)]))
+        for each, index in started
+        if (job := jobs.get((each.about.kind, each.job_name(index)))) and each.is_its(job)
+    }
 
 
 def _of(submission: Submission, live: dict[str, WorkloadStatus]) -> Iterable[RunStatus]:
     now, unfinished = int(time.time()), submission.unfinished()
-    places = {index: place + 1 - submission.about["parallel"] for place, index in enumerate(unfinished)}
-    awaited = submission.awaited() if unfinished else []
+    places = {index: place + 1 - submission.about.parallel for place, index in enumerate(unfinished)}
+    awaited = submission.awaited() if unfinished else {}
     for index, name in enumerate(submission.runs):
-        if end := submission.noted("end", index):
-            yield RunStatus(submission, index, end["phase"], end["detail"], end["started"], end["at"], end["seconds"])
-        elif not submission.noted("made", index):
+        current = live.get(name) or WorkloadStatus(name, True, STOPPED, "it was deleted")
+        if end := submission.ends.get(index):
+            yield RunStatus(submission, index, end.phase, end.detail, end.started, end.at, end.seconds)
+        elif index not in submission.made or (awaited and current.phase not in (*ENDED, RUNNING)):
             turn = f"number {places[index]} in its sweep" if places[index] > 0 else "for its turn"
             yield RunStatus(submission, index, WAITING, f"after {', '.join(awaited)}" if awaited else turn)
         else:
-            current = live.get(name) or WorkloadStatus(name, True, STOPPED, "it was deleted")
-            clock = advanced(submission.noted("clock", index), current.pods, now, over=True)
-            times = (
-                clock.get("started"),
-                clock.get("until") if current.phase in ENDED else None,
-                clock.get("seconds", 0),
-            )
+            clock = advanced(submission.clocks.get(index, Clock()), current.pods, now, over=True)
+            times = clock.started, (clock.until or None) if current.phase in ENDED else None, clock.seconds
             yield RunStatus(
                 submission, index, current.phase, current.detail, *times, current.queue_position, current.pods
             )

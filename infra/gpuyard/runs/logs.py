@@ -1,4 +1,4 @@
-"""The logs of submitted runs: from their pods, or else from the copies that outlive those."""
+"""The logs of runs: from their pods, or else from the copies that outlive those."""
 
 import json
 import time
@@ -9,11 +9,13 @@ from gpuyard.access.fanout.member import UNREACHED, LogLine, Member, Result
 from gpuyard.access.outage import Outage
 from gpuyard.access.phases import WorkloadStatus
 from gpuyard.access.pods import PodMember, members_of, timed
-from gpuyard.agent.submission import PART, SUBMISSION, WORKLOAD, Submission, record_name, unpacked
+from gpuyard.agent.api import WORKLOAD
+from gpuyard.agent.record import PART, SUBMISSION
+from gpuyard.agent.submission import Submission, of_runs, readable, record_name, unpacked
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import decode
 from gpuyard.clients.kube import Kube, Object, label
-from gpuyard.runs.listing import RunStatus, pods_by_run, statuses
+from gpuyard.runs.listing import RunStatus, pods_by_key, statuses
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2
 _LAST_LINES = 30
@@ -43,16 +45,14 @@ class SavedLog:
 
 def logging_in(kube: Kube, submission: Submission, indexes: Sequence[int], saved: bool = True) -> dict[str, Member]:
     """Returns what has a log in these runs, by its pod's uid. With several runs, each name starts with its run's."""
-    prefixes = {submission.runs[index]: f"{submission.runs[index]}/" * (len(indexes) > 1) for index in indexes}
-    pods = pods_by_run(kube, submission.namespace, prefixes)
+    prefixes = {submission.key(index): f"{submission.runs[index]}/" * (len(indexes) > 1) for index in indexes}
+    pods = pods_by_key(kube, submission.namespace, prefixes)
     found: dict[str, Member] = {}
-    for name, prefix in prefixes.items():
-        for each in members_of(kube, WorkloadStatus(name, True, "", pods=pods[name])):
+    for key, prefix in prefixes.items():
+        for each in members_of(kube, WorkloadStatus(key, True, "", pods=submission.own(pods[key]))):
             if each.has_log:
                 found[each.pod["metadata"]["uid"]] = PodMember(kube, each.pod, prefix + each.name)
-    selector = f"{PART}=log,{SUBMISSION}={submission.name}" + f",{WORKLOAD}={next(iter(prefixes))}" * (
-        len(indexes) == 1
-    )
+    selector = f"{PART}=log,{SUBMISSION}={submission.name},{of_runs(prefixes)}"
     for copy in kube.list("configmaps", submission.namespace, labelSelector=selector) if saved else []:
         log = SavedLog(copy, prefixes.get(label(copy, WORKLOAD) or "", ""))
         if log.about["pod"] not in found or (log.about["final"] and not log.about["cut"]):
@@ -99,9 +99,10 @@ class RunWatch:
 
     def _look(self) -> None:
         name, wanted = self._submission.name, set(self._indexes)
-        if not (record := self._kube.get("configmaps", record_name(name), self._submission.namespace)):
+        record = self._kube.get("configmaps", record_name(name), self._submission.namespace)
+        if not (found := list(readable(self._kube, [record] if record else []))):
             raise GpuyardError(
                 f"The record of {name} has gone from the cluster, as it does when the stack is destroyed."
             )
-        self.runs = [each for each in statuses(self._kube, [Submission(self._kube, record)]) if each.index in wanted]
+        self.runs = [each for each in statuses(self._kube, found) if each.index in wanted]
         self._seen(self.runs)

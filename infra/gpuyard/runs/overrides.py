@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from gpuyard.agent.record import MOST_RUNS
 from gpuyard.base.errors import GpuyardError
 from gpuyard.runs.values import ALWAYS_TEXT, set_value, sweep_values
-from gpuyard.stack.model.names import MOST_RUNS
 
 _FIXED = ("kind", "extends", "enabled", "start", "after", "needs", "expose", "roles", "googleAccount")
 

@@ -18,7 +18,7 @@ from gpuyard.stack.model.names import RUN_ID_VARIABLE, RUN_VARIABLE
 from gpuyard.stack.model.plan import Draft, WorkloadPlan
 from gpuyard.stack.model.publication import Publication
 from gpuyard.stack.resolve.cost import Money, estimate
-from gpuyard.stack.resolve.provisions import used_by
+from gpuyard.stack.resolve.provisions import in_words, used_by
 from gpuyard.stack.rules.budget import BUDGET
 from gpuyard.stack.rules.credentials import credential_paths
 from gpuyard.stack.spec.config import CREDENTIAL
@@ -117,7 +117,7 @@ def _kind(keys: dict[str, Any]) -> str:
 
 
 def _require_prepared(published: Publication, plan: Draft, workload: WorkloadPlan) -> None:
-    lacking = [each for each in used_by(plan, workload) if each not in published.provides]
+    lacking = in_words(each for each in used_by(plan, workload) if each not in published.provides)
     lacking += ["a new image, built from a folder"] * bool(plan.builds)
     named = json.dumps(published.sections)
     images = {pod.spec.reference for pod in workload.pods if json.dumps(pod.spec.reference) not in named}

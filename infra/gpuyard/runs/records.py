@@ -1,14 +1,13 @@
-"""Finds the records of submitted runs."""
+"""Finds the records of runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from gpuyard.agent.submission import PART, RECORD_FORMAT, STATE, Submission, record_name
+from gpuyard.agent.record import PART, RUN_NAME, STATE
+from gpuyard.agent.submission import Submission, latest_of_jobs, readable, record_name
 from gpuyard.base.errors import GpuyardError
-from gpuyard.clients.kube import Kube, KubeError, Object
-from gpuyard.runs.record_form import is_well_formed
-from gpuyard.stack.model.names import RUN_NAME, STACK_LABEL
-from gpuyard.stack.model.publication import too_old
+from gpuyard.clients.kube import Kube, KubeError
+from gpuyard.stack.model.names import STACK_LABEL
 
 if TYPE_CHECKING:
     from gpuyard.stack.model.plan import Draft
@@ -23,6 +22,8 @@ class Records:
     prefix: str
     namespaces: dict[str, str]
     """By team. The stack's own is under the empty name."""
+    garbled: dict[str, str] = field(default_factory=dict)
+    """The records that were skipped so far, by name, with what is wrong with each."""
 
     @classmethod
     def of(cls, plan: "Draft", kube: Kube) -> "Records":
@@ -37,28 +38,29 @@ class Records:
             for where in self.namespaces.values()
             for each in self.kube.list("configmaps", where, labelSelector=selector)
         )
-        return sorted(filter(None, (read(self.kube, each) for each in found)), key=lambda each: each.about["submitted"])
+        return sorted(readable(self.kube, found, self.garbled), key=lambda each: each.about.submitted)
+
+    def latest_of(self, key: str) -> Submission | None:
+        """Returns the newest run of a job that `up` started."""
+        return latest_of_jobs(self.kube, self.namespaces[""], self.prefix).get(key) if "" in self.namespaces else None
 
     def find(self, name: str) -> tuple[Submission, list[int]]:
-        """Returns the record of a run or a sweep, and the numbers of the runs that the name stands for."""
+        """Returns the record of a run, a sweep or a job from `up`, and the numbers of the runs that the name means."""
         parts = RUN_NAME.fullmatch(name)
         for namespace in self.namespaces.values() if parts else ():
             record = parts and self.kube.get("configmaps", record_name(parts[1]), namespace)
-            if record and (found := read(self.kube, record)):
+            for found in readable(self.kube, [record] if record else [], self.garbled):
                 if name == found.name:
                     return found, list(range(len(found.runs)))
                 if name in found.runs:
                     return found, [found.runs.index(name)]
+        if latest := self.latest_of(name):
+            return latest, [0]
+        if why := parts and self.garbled.get(record_name(parts[1])):
+            raise GpuyardError(f"The record of {name} cannot be read: {why}.")
         raise GpuyardError(
             f"{self.stack} has no run {name} that you can see.", f"List them: gpuyard runs -s {self.stack}"
         )
-
-
-def read(kube: Kube, record: Object) -> Submission | None:
-    """Returns None for a ConfigMap that only has a record's labels, so that it cannot hide the real ones."""
-    if (written := record.get("data", {}).get("format", "")).isdecimal() and int(written[:9]) > RECORD_FORMAT:
-        raise too_old(f"The record {record['metadata']['name']} was made by a later release")
-    return Submission(kube, record) if is_well_formed(record) else None
 
 
 def open_in(kube: Kube, namespace: str) -> list[Submission]:
@@ -69,4 +71,4 @@ def open_in(kube: Kube, namespace: str) -> list[Submission]:
         if error.status != 403:
             raise
         return []
-    return [Submission(kube, each) for each in found if is_well_formed(each)]
+    return list(readable(kube, found))

@@ -1,5 +1,6 @@
 """A stack that is up, with the plan and the templates of each of its namespaces that the user can reach."""
 
+import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.base.findings import StackRefused
 from gpuyard.base.text import listing, nearest
 from gpuyard.clients.kube import KubeError
+from gpuyard.migrations.provisions import as_key
 from gpuyard.plan.publishing import checked_from, publish
 from gpuyard.runs.connections import Connection, published_in
 from gpuyard.runs.records import Records
@@ -56,9 +58,11 @@ class Standing:
 
     def plan_of_runs(self, submission: Submission, indexes: list[int]) -> Draft:
         """Returns a plan in which these runs stand as workloads, each with the keys of its template."""
-        plan = self.plan(submission.about["team"] or "")
-        if not (template := plan.workloads.get(key := submission.about["workload"])):
+        plan = self.plan(submission.about.team or "")
+        if not (template := plan.workloads.get(key := submission.about.workload)):
             raise GpuyardError(f"{submission.name} is a run of {key}, which {self.records.stack} no longer has.")
+        if submission.is_from_up:
+            return replace(plan, workloads=plan.workloads | {submission.name: template})
         spec = template.spec.model_copy(update={"start": "auto"})
         runs = {}
         for name in (submission.runs[index] for index in indexes):
@@ -73,13 +77,12 @@ class Standing:
         return self.reachable(checked.draft or checked.plan())
 
     def reachable(self, plan: Draft) -> Draft:
-        """Tells a plan that came from a publication where its cluster is."""
-        if isinstance(self.source, Connection):
-            plan.config.reach = self.source.kubeconfig, self.source.context
-        elif not plan.cluster.on_gke:
-            plan.config.reach = self.source.cluster.access(self.root)
-        plan.config.address = self.records.stack
-        return plan
+        """Returns a plan that came from a publication, with the way to its cluster."""
+        config, source = copy.copy(plan.config), self.source
+        config.address = self.records.stack
+        if isinstance(source, Connection):
+            return replace(plan, config=config, reach=(source.kubeconfig, source.context))
+        return replace(plan, config=config, reach=None if plan.cluster.on_gke else source.cluster.access(self.root))
 
     def _offers(self, team: str) -> list[str]:
         return list(
@@ -113,5 +116,6 @@ class Standing:
                 raise GpuyardError(
                     str(error), "If you have left or changed teams, run gpuyard connect again."
                 ) from None
-            self._read[team] = next((each for each in found if each.prefix == self.records.prefix), None)
+            ours = (each for each in found if each.prefix == self.records.prefix)
+            self._read[team] = next((replace(each, provides=list(map(as_key, each.provides))) for each in ours), None)
         return self._read[team]

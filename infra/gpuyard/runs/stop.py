@@ -1,4 +1,4 @@
-"""Stops submitted runs."""
+"""Stops runs."""
 
 import contextlib
 
@@ -20,9 +20,9 @@ def stop(kube: Kube, submission: Submission, indexes: list[int], user: str) -> l
         with contextlib.suppress(GpuyardError):  # its container may not have started
             submission.save_log(pod)
     if ending:
-        submission.end({each.index: each.pods for each in ending}, STOPPED, f"by {user}")
+        submission.end({each.index: each.pods for each in ending}, STOPPED, f"by {user}", asked_for=True)
     # One that is not on record as started may be starting at this moment, but only if its turn has come.
     for place, each in enumerate(ending):
-        if place < submission.about["parallel"] or submission.noted("made", each.index):
+        if place < submission.about.parallel or each.index in submission.made:
             submission.remove(each.index)
     return before

@@ -11,73 +11,59 @@ import re
 import secrets
 import time
 from dataclasses import replace
-from pathlib import Path
 
-from gpuyard.agent import submission as runs
+from gpuyard.agent.api import JOB_KINDS, owned_by, path_of
 from gpuyard.agent.keeper import DAY, LINGER
-from gpuyard.agent.submission import Submission
+from gpuyard.agent.record import SUBMISSION
+from gpuyard.agent.submission import Submission, code_name, packed, placeholders
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.keys import walk
-from gpuyard.clients.kube import ClusterError, Kube, KubeError, Object, name_of
+from gpuyard.clients.kube import ClusterError, Kube, KubeError, Object
 from gpuyard.kinds import objects_of
 from gpuyard.runs.connections import user_of
-from gpuyard.runs.gpu_share import whole_gpus
-from gpuyard.runs.keeper import wake_keeper
-from gpuyard.runs.local_code import commit_of
+from gpuyard.runs.describing import describe, metadata_of, record_of, run_name
+from gpuyard.runs.keeper import accounts_in, wake_keeper
 from gpuyard.runs.proposal import Proposal
 from gpuyard.stack.manifests import manifest
 from gpuyard.stack.manifests.code import code_map
 from gpuyard.stack.manifests.pod import workload_labels
-from gpuyard.stack.model.names import SIMULATED_VARIABLE, STACK_LABEL, TEAM_LABEL, TEMPLATE_LABEL, USER_LABEL, digest
+from gpuyard.stack.model.names import SIMULATED_VARIABLE, TEAM_LABEL, TEMPLATE_LABEL, USER_LABEL, digest
 from gpuyard.stack.model.plan import Draft, WorkloadPlan
 from gpuyard.stack.model.retention import RUN_CODE_DAYS
-from gpuyard.stack.resolve.provisions import used_by
 
-_LONGEST_KEY = 30
-"""With what is added to it, a run's name then fits KubeRay's 47 characters."""
 _MOST_BYTES = 700_000
 """A ConfigMap holds 1 MiB, and the record must leave room for the ends of a thousand runs."""
-_LETTERS = "bcdfghjkmnpqrstvwxz"
 
 
 def submit(kube: Kube, proposal: Proposal) -> Submission:
     plan, template, namespace = proposal.plan, proposal.workload, proposal.plan.cluster.namespace
-    accounts = {
-        name_of(each): each | {"apiVersion": "v1", "kind": "ServiceAccount"}
-        for each in kube.list("serviceaccounts", namespace)
-    }
+    accounts = accounts_in(kube, namespace)
     if template.account not in accounts:
         raise GpuyardError(
             f"The cluster does not have {template.key} yet.", f"Run pulumi up -s {plan.config.address} first."
         )
-    name, user = _new_name(template.key), user_of(kube)
+    name, user = run_name(template.key, time.time(), secrets.token_bytes(5)), user_of(kube)
     workload = _as_run(proposal, name, user)
     objects = _objects(kube, plan, workload, accounts[template.account])
     record = _record(proposal, name, user, objects)
     first = Submission(kube, record).objects(0)[0]
     try:
-        kube.call("POST", runs.path_of(first["kind"], namespace), first, dryRun="All")
+        kube.call("POST", path_of(first["kind"], namespace), first, dryRun="All")
     except KubeError as error:
         raise GpuyardError(str(error), "Nothing was submitted.") from None
     _store_large_code(plan, workload)
-    owners, woken = runs.owned_by(wake_keeper(kube, proposal, accounts)), time.monotonic()
+    owners, woken = owned_by(wake_keeper(kube, plan.cluster, template, accounts)), time.monotonic()
     if workload.code and not workload.code_store:
-        metadata = _metadata(plan, runs.code_name(name), name, "code") | {"ownerReferences": owners}
+        metadata = metadata_of(plan, name, "code") | {"name": code_name(name), "ownerReferences": owners}
         kube.create("configmaps", code_map(name, workload.code) | {"metadata": metadata})
     if time.monotonic() - woken > LINGER / 3:
-        wake_keeper(kube, proposal, accounts)
+        wake_keeper(kube, plan.cluster, template, accounts)
     record["metadata"]["ownerReferences"] = owners
     submission = Submission(kube, kube.create("configmaps", record))
     with contextlib.suppress(ClusterError):  # the keeper takes these steps too, only later
         for index in submission.due():
             submission.start(index)
     return submission
-
-
-def _new_name(key: str) -> str:
-    """Returns a name that no earlier run is likely to have had, since it names a folder of results for good."""
-    random = secrets.choice(_LETTERS) + "".join(secrets.choice(_LETTERS + "23456789") for _ in range(4))
-    return f"{key[:_LONGEST_KEY].rstrip('-')}-{time.strftime('%m%d')}-{random}"
 
 
 def user_label(user: str) -> str:
@@ -94,10 +80,10 @@ def user_label(user: str) -> str:
 def _as_run(proposal: Proposal, name: str, user: str) -> WorkloadPlan:
     """Returns the template under the run's name. For a sweep, marks stand in for that name and the values."""
     template, sweep, team = proposal.workload, proposal.overrides.sweep, proposal.plan.cluster.team
-    own, *marks = runs.stand_ins(name, len(sweep)) if sweep else [name]
+    own, *marks = placeholders(name, len(sweep)) if sweep else [name]
     swept = dict(zip(sweep, marks, strict=True))
     store = template.code_store and replace(template.code_store, prefix=_month(days_ago=0))
-    labels = {TEMPLATE_LABEL: template.key, runs.SUBMISSION: name, USER_LABEL: user_label(user)}
+    labels = {TEMPLATE_LABEL: template.key, SUBMISSION: name, USER_LABEL: user_label(user)}
     return replace(
         template,
         key=own,
@@ -105,7 +91,7 @@ def _as_run(proposal: Proposal, name: str, user: str) -> WorkloadPlan:
         run_id=own,
         pods=tuple(replace(pod, env=pod.env | swept) for pod in template.pods),
         code_store=store,
-        code_map=runs.code_name(name),
+        code_map=code_name(name),
         labels=labels | ({TEAM_LABEL: team} if team else {}),
     )
 
@@ -113,10 +99,10 @@ def _as_run(proposal: Proposal, name: str, user: str) -> WorkloadPlan:
 def _objects(kube: Kube, plan: Draft, workload: WorkloadPlan, account: Object) -> list[Object]:
     """Returns a run's objects, its job first. That belongs to the template's account, and so goes with the stack."""
     built = objects_of(plan.cluster, workload)
-    bodies = sorted((part.body for part in built.parts), key=lambda body: body["kind"] not in runs.ROOTS)
+    bodies = sorted((part.body for part in built.parts), key=lambda body: body["kind"] not in JOB_KINDS)
     labels = {"labels": workload_labels(plan.cluster, workload)}
     bodies += [manifest("v1", "Secret", each.name, labels, stringData={each.key: ""}) for each in built.secrets]
-    bodies[0]["metadata"]["ownerReferences"] = runs.owned_by(account)
+    bodies[0]["metadata"]["ownerReferences"] = owned_by(account)
     if bodies[0]["kind"] == "Job":
         bodies[0]["spec"]["ttlSecondsAfterFinished"] = DAY
     for body in bodies:
@@ -134,46 +120,25 @@ def _objects(kube: Kube, plan: Draft, workload: WorkloadPlan, account: Object) -
 
 
 def _record(proposal: Proposal, name: str, user: str, objects: list[Object]) -> Object:
-    plan, workload, code = proposal.plan, proposal.workload, proposal.workload.code
-    commit, uncommitted = commit_of(code.folder if code else Path.cwd())
-    mounts = {mount.path: [mount.volume.key, mount.sub_path] for pod in workload.pods for mount in pod.mounts}
-    about = {
-        "name": name,
-        "kind": objects[0]["kind"],
-        "workload": workload.key,
-        "account": workload.account,
-        "team": plan.cluster.team,
-        "user": user,
-        "submitted": time.time(),
-        "commit": commit,
-        "uncommitted": uncommitted,
-        "codeHash": code and code.digest,
-        "overrides": proposal.overrides.to_json(),
-        "sweep": list(proposal.overrides.sweep.items()),
-        "parallel": proposal.parallel,
-        "after": proposal.published.templates[workload.key]["after"],
-        "gpus": sum(pod.gpus * pod.replicas for pod in workload.pods),
-        "wholeGpus": sum(whole_gpus(pod) * pod.replicas for pod in workload.pods),
-        "logs": 2 if workload.ray_version else workload.pods[0].replicas,
-        "perHour": proposal.per_hour.known,
-        "unpriced": sorted(proposal.per_hour.unknown),
-        "uses": used_by(plan, workload),
-        "mounts": mounts,
-    }
-    metadata = _metadata(plan, runs.record_name(name), name, "record")
-    metadata["labels"][runs.STATE] = "open"
-    data = {"format": str(runs.RECORD_FORMAT), "about": json.dumps(about)}
-    packed = runs.packed(json.dumps(objects).encode())
-    if len(data["about"]) + len(packed) > _MOST_BYTES:
+    about = describe(
+        proposal.plan,
+        proposal.workload,
+        proposal.per_hour,
+        proposal.published.templates[proposal.workload.key]["after"],
+        name=name,
+        kind=objects[0]["kind"],
+        user=user,
+        submitted=time.time(),
+        overrides=proposal.overrides.to_json(),
+        sweep=[[variable, list(values)] for variable, values in proposal.overrides.sweep.items()],
+        parallel=proposal.parallel,
+    )
+    record, content = record_of(proposal.plan, about), packed(json.dumps(objects).encode())
+    if len(record["data"]["about"]) + len(content) > _MOST_BYTES:
         raise GpuyardError(
             "The run's keys and values take more than 700 kB.", "Put long values in files in your code folder."
         )
-    return manifest("v1", "ConfigMap", "", data=data, binaryData={"objects": packed}) | {"metadata": metadata}
-
-
-def _metadata(plan: Draft, own_name: str, submission: str, part: str) -> Object:
-    labels = {STACK_LABEL: plan.cluster.names.prefix, runs.SUBMISSION: submission, runs.PART: part}
-    return {"name": own_name, "namespace": plan.cluster.namespace, "labels": labels}
+    return record | {"binaryData": {"objects": content}}
 
 
 def _store_large_code(plan: Draft, workload: WorkloadPlan) -> None:

@@ -1,6 +1,7 @@
 """The submitted runs that have not ended, found from a stack's state alone."""
 
 from gpuyard.access.connection import kube_of, providers_in
+from gpuyard.migrations.provisions import as_key
 from gpuyard.plan.guards.run_guard import Unfinished
 from gpuyard.runs.listing import RunStatus, statuses
 from gpuyard.runs.records import open_in
@@ -20,8 +21,8 @@ def unfinished_on(provider: Resource, state: StackState) -> list[RunStatus]:
         return []
     kube, found = kube_of(provider), []
     for namespace in sorted({namespace for namespace, _ in accounts}):
-        found += [each for each in open_in(kube, namespace) if (namespace, each.about["account"]) in accounts]
-    return [each for each in statuses(kube, found) if not each.has_ended]
+        found += [each for each in open_in(kube, namespace) if (namespace, each.about.account) in accounts]
+    return [each for each in statuses(kube, [each for each in found if not each.is_from_up]) if not each.has_ended]
 
 
 def unfinished_in(state: StackState) -> list[Unfinished]:
@@ -29,10 +30,10 @@ def unfinished_in(state: StackState) -> list[Unfinished]:
     return [
         Unfinished(
             each.name,
-            each.about["user"],
+            each.about.user,
             each.namespace,
             [run.name for run in runs if run.submission is each],
-            each.about["uses"],
+            list(map(as_key, each.about.uses)),
         )
         for each in dict.fromkeys(run.submission for run in runs)
     ]

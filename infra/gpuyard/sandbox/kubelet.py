@@ -7,7 +7,7 @@ from gpuyard.sandbox.control_plane import ControlPlane
 from gpuyard.sandbox.operators import OperatorProcesses, operator_of
 from gpuyard.sandbox.scratch import Process, Scratch
 from gpuyard.sandbox.tools import control_plane_tools
-from gpuyard.stack.manifests.keeper import KEEPER_ROLE, keeper_command
+from gpuyard.stack.manifests.keeper import KEEPER_ROLE
 from gpuyard.stack.model.names import ROLE_LABEL, STACK_LABEL, WORKLOAD_LABEL
 
 
@@ -43,14 +43,14 @@ class Kubelet:
                     self._report(pod, code)
 
     def _keep(self, pod: Object) -> None:
-        """Runs the keeper of submitted runs with its pod's rights: gpuyard's own script, whatever the pod says."""
+        """Runs the keeper of runs with its pod's rights: gpuyard's own script, whatever the pod says."""
         key, namespace, account = (
             (pod["metadata"]["uid"], KEEPER_ROLE),
             pod["metadata"]["namespace"],
             pod["spec"]["serviceAccountName"],
         )
         if key not in self._commands:
-            _, *argv = keeper_command(namespace, account, label(pod, STACK_LABEL) or "")
+            argv = ["-uP", "-m", "gpuyard.agent", "keeper", namespace, account, label(pod, STACK_LABEL) or ""]
             self._commands[key] = self._scratch.start(
                 name_of(pod), [sys.executable, *argv], self._plane.as_in_pod(namespace, account)
             )

@@ -13,7 +13,7 @@ from gpuyard.access.phases import FAILED, RUNNING, SUCCEEDED, WorkloadStatus, ag
 from gpuyard.access.pods import PodMember, members_of
 from gpuyard.access.snapshot import Snapshot
 from gpuyard.access.status import gpus_of
-from gpuyard.agent.submission import is_active
+from gpuyard.agent.api import is_active
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import decode
 from gpuyard.base.units import duration

@@ -5,7 +5,7 @@ import re
 import zlib
 from collections.abc import Mapping, Sequence
 
-from gpuyard.stack.manifests.command import script_text
+from gpuyard.stack.manifests.agent import source_of
 from gpuyard.stack.manifests.workspace import SETUP_FILE
 
 NO_PYTHON = 127
@@ -42,8 +42,8 @@ def command(variables: Mapping[str, str], text: str) -> list[str]:
 
 
 def script(name: str, *arguments: str) -> list[str]:
-    """Returns the argv that runs one of `manifests/scripts`. It is compressed, since it travels in a URL."""
-    packed = base64.urlsafe_b64encode(zlib.compress(script_text(name).encode(), 9)).decode()
+    """Returns the argv that runs one of `gpuyard.agent` in any pod. It is compressed, since it travels in a URL."""
+    packed = base64.urlsafe_b64encode(zlib.compress(source_of(name).encode(), 9)).decode()
     source = f"import base64, zlib; exec(zlib.decompress(base64.urlsafe_b64decode('{packed}')))"
     return _argv({}, [_GO_HOME, _FIND_PYTHON, 'exec "$python" -I -S -c "$@"'], source, *arguments)
 

@@ -107,7 +107,7 @@ def socket_path() -> str:
 
 def _start(member: PodMember, *arguments: str) -> tuple[bytes, socket.socket]:
     """Starts sockets.py. Returns its first line, and a socket for its input and the rest of its output."""
-    command, output, errors = member.execute(commands.script("sockets.py", *arguments), stdin=True), b"", b""
+    command, output, errors = member.execute(commands.script("sockets", *arguments), stdin=True), b"", b""
     while b"\n" not in output and not command.ended:
         stream, data = command.receive()
         output, errors = (output, errors + data) if stream == Channel.STDERR else (output + data, errors)

@@ -86,7 +86,7 @@ class Session(asyncssh.SSHServerSession[bytes]):
     async def _argv(self) -> list[str]:
         channel, variables = self._channel, {}
         if channel.get_subsystem():
-            return commands.script("sftp.py")
+            return commands.script("sftp")
         if terminal := channel.get_terminal_type():
             variables["TERM"] = terminal
         if (agent := channel.get_agent_path()) and (inside := await self._agent(agent)):

@@ -45,7 +45,7 @@ class Archive:
     def of(cls, plan: Draft, store: CodeStore, code: Code) -> "Archive":
         if store.bucket:
             return cls(store.address(code))
-        file, context = plan.config.reach or plan.cluster.access(plan.config.project.root)
+        file, context = plan.reach or plan.cluster.access(plan.config.project.root)
         job = helper_job(plan, store.volume) if store.volume else None
         secret = (store.registry.name, plan.cluster.namespace) if store.registry else None
         return cls(store.address(code), str(file) if file else None, context, job, secret)

@@ -74,8 +74,8 @@ def _on_volume(text: str, stack: str | None, cluster: str | None) -> str:
         return text
     standing = load_standing(stack, cluster)
     about = standing.records.find(name)[0].about
-    volumes = standing.plan(about["team"] or "").volumes
-    for mounted, (key, sub_path) in sorted(about["mounts"].items(), reverse=True):
+    volumes = standing.plan(about.team or "").volumes
+    for mounted, (key, sub_path) in sorted(about.mounts.items(), reverse=True):
         if key in volumes and (wanted := PurePosixPath(posixpath.normpath(path))).is_relative_to(mounted):
             inside = PurePosixPath("/", sub_path or "", wanted.relative_to(mounted))
             if inside.is_relative_to(top := f"/{volumes[key].spec.sub_path or ''}"):

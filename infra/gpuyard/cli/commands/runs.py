@@ -5,10 +5,9 @@ from typing import Annotated
 
 import typer
 
-from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import printable
 from gpuyard.base.units import duration
-from gpuyard.cli.live_stack import is_run, load_records
+from gpuyard.cli.live_stack import load_records, name_garbled
 from gpuyard.cli.options import Json, Stack, Yes
 from gpuyard.cli.printing import print_json, print_table
 from gpuyard.runs.connections import user_of
@@ -22,26 +21,24 @@ _MOST_ENDED = 50
 
 @app.command()
 def runs(
-    only: Annotated[
-        str | None, typer.Argument(help="List only this run, or the runs of this template or sweep.")
-    ] = None,
+    only: Annotated[str | None, typer.Argument(help="List only this run, or the runs of this job or sweep.")] = None,
     stack: Stack = None,
-    mine: Annotated[bool, typer.Option("--mine", help="List only the runs that you submitted.")] = False,
+    mine: Annotated[bool, typer.Option("--mine", help="List only the runs that you started.")] = False,
     everything: Annotated[
         bool, typer.Option("--all", help=f"List all finished runs, not only the last {_MOST_ENDED}.")
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """List submitted runs, with each one's phase, place in the queue, duration and cost."""
+    """List runs, submitted or from pulumi up, with each one's phase, place in the queue, duration and cost."""
     records = load_records(stack)
     user = user_of(records.kube) if mine else None
     chosen = [
         each
         for each in records.all()
-        if user in (None, each.about["user"])
-        and (only in (None, each.name, each.about["workload"]) or only in each.runs)
+        if user in (None, each.about.user) and (only in (None, each.name, each.about.workload) or only in each.runs)
     ]
     found = [each for each in statuses(records.kube, chosen) if only not in each.submission.runs or only == each.name]
+    name_garbled(records)
     if as_json:
         return print_json({"runs": [each.to_json() for each in found]})
     hidden = set() if everything else set([each.name for each in found if each.has_ended][:-_MOST_ENDED])
@@ -56,20 +53,17 @@ def runs(
 
 @app.command()
 def stop(
-    names: Annotated[list[str], typer.Argument(metavar="RUN...", help="The names of the runs or sweeps to stop.")],
+    names: Annotated[
+        list[str], typer.Argument(metavar="RUN...", help="The names of the runs, sweeps or jobs to stop.")
+    ],
     stack: Stack = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Stop submitted runs, and free their GPUs. Their logs and records stay."""
+    """Stop runs, and free their GPUs. Their logs and records stay."""
     records = load_records(stack)
-    if other := next((name for name in names if not is_run(name)), None):
-        raise GpuyardError(
-            f"{other} is not the name of a submitted run. List them: gpuyard runs -s {records.stack}",
-            "A job that pulumi up started is ended with `enabled: false` and pulumi up.",
-        )
     found, user = [records.find(name) for name in names], user_of(records.kube)
-    owners = sorted({each.about["user"] for each, _ in found} - {user})
+    owners = sorted({each.about.user for each, _ in found} - {user})
     if (
         owners
         and not yes
@@ -89,5 +83,5 @@ def _row(run: RunStatus) -> tuple[str, ...]:
     about = run.submission.about
     values = " ".join(f"{name}={value}" for name, value in run.submission.values(run.index).items())
     used = (duration(run.seconds), str(run.cost)) if run.seconds else ("", "")
-    cells = (run.name, about["team"] or "", about["user"], run.phase, str(about["gpus"]), *used, run.detail, values)
+    cells = (run.name, about.team or "", about.user, run.phase, str(about.gpus), *used, run.detail, values)
     return tuple(printable(each, 80) for each in cells)

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from gpuyard.access.phases import FAILED, RUNNING, SUCCEEDED
+from gpuyard.agent.record import MOST_RUNS
 from gpuyard.agent.submission import Submission
 from gpuyard.base.text import printable
 from gpuyard.base.units import amount, duration
@@ -20,7 +21,6 @@ from gpuyard.runs.overrides import Overrides
 from gpuyard.runs.proposal import DEFAULT_PARALLEL, Proposal, propose
 from gpuyard.runs.standing import Standing
 from gpuyard.runs.submit import submit as submit_runs
-from gpuyard.stack.model.names import MOST_RUNS
 from gpuyard.stack.resolve.money import total
 
 app = typer.Typer()

@@ -11,7 +11,7 @@ from gpuyard.access.fanout import probe as fanout_probe
 from gpuyard.access.fanout.logs import merged
 from gpuyard.access.fanout.member import LogLine, on_all, select
 from gpuyard.access.follow import follow_logs
-from gpuyard.access.phases import ABSENT, ASLEEP, TEMPLATE
+from gpuyard.access.phases import ABSENT, ASLEEP, BLOCKED, ENDED, TEMPLATE
 from gpuyard.access.pods import PodMember, is_asleep, members_of, only_a_template, running_members
 from gpuyard.access.snapshot import Snapshot
 from gpuyard.access.terminal import attach
@@ -60,6 +60,13 @@ def logs(
     if current.phase == ASLEEP and not follow:
         raise is_asleep(key, live.plan.config.address)
     started = [member for member in members_of(live.kube, current) if member.has_log]
+    # The pods of a job that has ended go with their nodes, and the keeper has saved their logs.
+    if (
+        current.phase in ENDED
+        and current.phase != BLOCKED
+        and (latest := (records := Records.of(live.plan, live.kube)).latest_of(key))
+    ):
+        return ranks.print_lines(_lines_of_run(records, latest.name, False, rank or [], tail), save, odd)
     if not started and (not follow or current.phase == ABSENT):
         hint = "The pods of a finished job go with their node; GKE keeps their logs in Cloud Logging."
         raise GpuyardError(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gpuyard.base.text import listing, printable
 from gpuyard.plan.guards.notice import Notice, refusal
-from gpuyard.stack.resolve.provisions import Provisions
+from gpuyard.stack.resolve.provisions import Provisions, in_words
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,8 @@ def run_notices(
     for each in unfinished:
         had, has = before.get(each.namespace, {}), after.get(each.namespace, {})
         if gone := [thing for thing in each.uses if thing not in has]:
-            what = listing(gone, "and") if has else f"the namespace {each.namespace}"
+            what = listing(in_words(gone), "and") if has else f"the namespace {each.namespace}"
             fix = f"Wait for it, or stop it first: gpuyard stop -s {stack} {each.name}"
             yield refusal(f"This update would end {each}: it takes away {what}. {fix}")
         elif changed := [thing for thing in each.uses if had.get(thing, has[thing]) != has[thing]]:
-            yield Notice(f"This update changes {listing(changed, 'and')}, which can interrupt {each}.")
+            yield Notice(f"This update changes {listing(in_words(changed), 'and')}, which can interrupt {each}.")

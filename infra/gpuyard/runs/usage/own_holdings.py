@@ -1,14 +1,15 @@
-"""When the workloads that `pulumi up` started held GPUs, as far as their pods and jobs still show it."""
+"""When servers, and jobs that have no record, held GPUs, as far as their pods and jobs still show it."""
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from gpuyard.access.connection import LiveStack
 from gpuyard.access.snapshot import Snapshot
-from gpuyard.agent.submission import SUBMISSION, ending_of, epoch, span_of
+from gpuyard.agent.api import ended_earlier, ending_of, epoch, span_of
+from gpuyard.agent.record import SUBMISSION
 from gpuyard.clients.kube import Kube, Object, condition, label
-from gpuyard.runs.gpu_share import whole_gpus
+from gpuyard.runs.describing import whole_gpus
 from gpuyard.runs.usage.holding import Holding
 from gpuyard.stack.model.names import ROLE_LABEL, WORKLOAD_LABEL
 from gpuyard.stack.model.plan import Draft, PodPlan, WorkloadPlan
@@ -20,13 +21,14 @@ from gpuyard.stack.resolve.unpriced import patch_effects
 _FROM_THE_JOB = "its pods have gone, so its time is the job's own, which includes any wait for nodes"
 
 
-def own_holdings(plan: Draft, kube: Kube, now: int) -> Iterator[Holding]:
+def own_holdings(plan: Draft, kube: Kube, now: int, recorded: Collection[str | None]) -> Iterator[Holding]:
+    """`recorded` has the uids of the jobs whose record has their time."""
     snapshot, started = Snapshot(LiveStack(plan, kube)), defaultdict(list)
     for pod in snapshot.ours("pods"):
         if pod["status"].get("startTime") and not label(pod, SUBMISSION) and label(pod, ROLE_LABEL) != "after":
             started[label(pod, WORKLOAD_LABEL)].append(pod)
     for key, current in snapshot.workloads.items():
-        if not (owner := current.owner) or label(owner, SUBMISSION):
+        if not (owner := current.owner) or label(owner, SUBMISSION) or current.uid in recorded or ended_earlier(owner):
             continue
         with_gpus = [pod for pod in started[key] if _gpus(plan, pod)]
         workload = plan.workloads.get(key)

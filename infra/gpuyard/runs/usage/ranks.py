@@ -8,13 +8,14 @@ from kubernetes.utils import parse_quantity
 from gpuyard.access.phases import RUNNING, Namespace, WorkloadStatus
 from gpuyard.access.pods import members_of
 from gpuyard.access.status import gpus_of
-from gpuyard.agent.submission import RANK, SUBMISSION, is_active
+from gpuyard.agent.api import RANK, is_active
+from gpuyard.agent.record import RUN_NAME, SUBMISSION
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing, nearest
 from gpuyard.clients.kube import Object, label, name_of
 from gpuyard.runs.records import open_in
 from gpuyard.runs.standing import Standing
-from gpuyard.stack.model.names import ROLE_LABEL, RUN_NAME, RUN_VARIABLE, STACK_LABEL, TEMPLATE_LABEL, WORKLOAD_LABEL
+from gpuyard.stack.model.names import ROLE_LABEL, RUN_VARIABLE, STACK_LABEL, TEMPLATE_LABEL, WORKLOAD_LABEL
 
 _SHARING_LABELS = ("cloud.google.com/gke-gpu-sharing-strategy", "nvidia.com/gpu.sharing-strategy")
 """How GKE, and NVIDIA's GPU feature discovery, mark a node whose pods take turns on a GPU."""
@@ -110,7 +111,7 @@ class RankFinder:
         if (submission := label(pod, SUBMISSION)) not in self._users:
             found = open_in(self._records.kube, pod["metadata"]["namespace"])
             self._users[submission] = None
-            self._users.update((each.name, each.about["user"]) for each in found)
+            self._users.update((each.name, each.about.user) for each in found)
         return self._users[submission]
 
     def _takes_turns(self, pod: Object) -> bool:

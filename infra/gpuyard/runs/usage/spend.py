@@ -70,13 +70,14 @@ def spend(stack: Standing, since: int, now: int) -> Spend:
     runs = [each for each in statuses(records.kube, submissions) if each.started and each.seconds]
     guests = [each for each in runs if _is_guest(each, plan) and (each.ended or now) > since]
     holdings = [_of_run(each, now) for each in runs if not _is_guest(each, plan)]
-    holdings += own_holdings(plan, records.kube, now) if plan else ()
+    recorded = {each.submission.about.job_uid for each in runs}
+    holdings += own_holdings(plan, records.kube, now, recorded) if plan else ()
     holdings = [each for each in holdings if each.hours_since(since)]
     notes = [*_doubts(holdings, since), *_gone(submissions, since, now)]
     if guests:
         notes.append(f"Runs on a standing Ray cluster count only through that cluster: {_few(e.name for e in guests)}.")
     if plan:
-        notes.append("What pulumi up started has no team or user, and counts only since its pods were last replaced.")
+        notes.append("A service or workspace has no team or user, and counts only since its pods were last replaced.")
     else:
         notes.append(f"You see only the runs of your own teams: {listing(sorted(records.namespaces), 'and')}.")
     notes += [
@@ -90,16 +91,16 @@ def _of_run(run: RunStatus, now: int) -> Holding:
     about, start = run.submission.about, run.started or 0
     waited = (run.ended or now) - start - run.seconds
     waited = waited if waited > _SLACK else 0
-    gpus = about["gpus"] if about.get("wholeGpus") is None else about["wholeGpus"]
-    whose = about["team"], about["user"], about["workload"], run.name
+    gpus = about.gpus if about.whole_gpus is None else about.whole_gpus
+    whose = about.team, about.user, about.workload, run.name
     return Holding(*whose, start, start + run.seconds + waited, gpus, run.per_hour, waited)
 
 
 def _is_guest(run: RunStatus, plan: Draft | None) -> bool:
     """Tells whether a run used a standing Ray cluster whose GPUs are counted already."""
-    template = plan and plan.workloads.get(run.submission.about["workload"])
+    template = plan and plan.workloads.get(run.submission.about.workload)
     home = plan and template and plan.workloads.get(template.ray_cluster or "")
-    return bool(home and any(pod.gpus for pod in home.pods) and not run.submission.about["gpus"])
+    return bool(home and any(pod.gpus for pod in home.pods) and not run.submission.about.gpus)
 
 
 def _doubts(holdings: list[Holding], since: int) -> Iterator[str]:
@@ -113,7 +114,7 @@ def _doubts(holdings: list[Holding], since: int) -> Iterator[str]:
 def _gone(submissions: list[Submission], since: int, now: int) -> Iterator[str]:
     if now - since > RECORD_DAYS * DAY:
         yield f"Runs that ended more than {RECORD_DAYS} days ago may be missing: their records are deleted."
-    closed = Counter(each.about["team"] for each in submissions if each.noted("closed", 0))
+    closed = Counter(each.about.team for each in submissions if each.closing)
     for team in (team for team, count in closed.items() if count >= MOST_RECORDS):
         yield f"Older runs of {team or 'the stack'} may be missing: only the last {MOST_RECORDS:,} submits are kept."
 

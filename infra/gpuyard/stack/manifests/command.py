@@ -2,11 +2,9 @@
 
 import shlex
 from collections.abc import Sequence
-from pathlib import Path
 
-from gpuyard import agent
-from gpuyard.base.text import decode
 from gpuyard.stack.manifests import driver, fast_network
+from gpuyard.stack.manifests.agent import FOLDER
 from gpuyard.stack.model.plan import ClusterPlan, PodPlan
 from gpuyard.stack.resolve.arguments import place
 from gpuyard.stack.resolve.autopilot import downloads_to_memory
@@ -77,16 +75,9 @@ def time_limited(argv: list[str], seconds: int | None) -> list[str]:
     return ["timeout", "-k", "30", str(seconds), *argv] if seconds else argv
 
 
-def python(script: str, *args: str, interpreter: str = "python") -> str:
-    """Returns a shell line that runs one of `scripts/`.
-
-    It travels in the pod's spec, which an upgrade never touches.
-    """
-    return f"exec {interpreter} -c {shlex.join([script_text(script), *args])}"
-
-
-def script_text(name: str) -> str:
-    return decode((Path(agent.__file__).with_name(name)).read_bytes())
+def python(program: str, *args: str, interpreter: str = "python") -> str:
+    """Returns a shell line that runs one of gpuyard's programs. The pod needs `with_program` for it."""
+    return f"exec {interpreter} {shlex.join([FOLDER, program, *args])}"
 
 
 def literal(text: str) -> str:

@@ -1,9 +1,9 @@
-"""The small Job that looks after a namespace's submitted runs while there are any, and its rights."""
+"""The small Job that looks after a namespace's runs while there are any, and its rights."""
 
 from gpuyard.stack.manifests import Manifest, manifest
 from gpuyard.stack.manifests.access import account, granted, rule
-from gpuyard.stack.manifests.command import literal, script_text
-from gpuyard.stack.manifests.merge import pruned
+from gpuyard.stack.manifests.agent import FOLDER, with_program
+from gpuyard.stack.manifests.merge import merge, pruned
 from gpuyard.stack.model.names import KEEPER, ROLE_LABEL, STACK_LABEL
 from gpuyard.stack.model.plan import ClusterPlan, WorkloadPlan
 from gpuyard.stack.resolve.shared_nodes import system_placement
@@ -31,20 +31,13 @@ def keeper_access(cluster: ClusterPlan, ray: bool) -> list[Manifest]:
     return [identity, *granted(name, namespace, rules, [account(name, namespace)])]
 
 
-def keeper_command(*arguments: str) -> list[str]:
-    """Returns the keeper's argv. Its image has no gpuyard, so the module that it imports travels with it."""
-    module = f"runs = type(sys)('runs'); exec({script_text('submission.py')!r}, vars(runs))"
-    source = script_text("keeper.py").replace("from gpuyard.agent import submission as runs", module)
-    return ["python3", "-u", "-c", source, *arguments]
-
-
-def keeper_job(cluster: ClusterPlan, workload: WorkloadPlan, image: str) -> Manifest:
+def keeper_job(cluster: ClusterPlan, workload: WorkloadPlan) -> Manifest:
     """Returns the Job. Off GKE it tolerates what the workload does, since every node there may have a taint."""
     name, labels = cluster.object_name(KEEPER), {STACK_LABEL: cluster.names.prefix, ROLE_LABEL: KEEPER_ROLE}
     container = {
         "name": "main",
-        "image": image,
-        "command": [literal(word) for word in keeper_command(cluster.namespace, name, cluster.names.prefix)],
+        "image": cluster.pulled(cluster.spec.helper_image),
+        "command": ["python3", "-u", FOLDER, "keeper", cluster.namespace, name, cluster.names.prefix],
         "resources": {"requests": {"cpu": "20m", "memory": "128Mi"}},
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     }
@@ -58,7 +51,10 @@ def keeper_job(cluster: ClusterPlan, workload: WorkloadPlan, image: str) -> Mani
         **system_placement(cluster),
         "containers": [container],
     }
-    spec = {"backoffLimit": 1_000_000, "template": {"metadata": {"labels": labels}, "spec": pod}}
+    spec = {
+        "backoffLimit": 1_000_000,
+        "template": merge({"metadata": {"labels": labels}, "spec": pod}, with_program("keeper")),
+    }
     return dict(
         pruned(manifest("batch/v1", "Job", name, {"namespace": cluster.namespace, "labels": labels}, spec=spec))
     )

@@ -4,7 +4,7 @@ import posixpath
 import shlex
 
 from gpuyard.stack.manifests.access import account, granted, rule
-from gpuyard.stack.manifests.command import script_text
+from gpuyard.stack.manifests.agent import FOLDER
 from gpuyard.stack.manifests.objects import Objects
 from gpuyard.stack.model.plan import WorkloadPlan
 
@@ -83,10 +83,10 @@ def watch_for_idleness(objects: Objects, jupyter: bool) -> list[str]:
     ):
         objects.add(body, "idle")
     scale = f"/apis/apps/v1/namespaces/{cluster.namespace}/deployments/{workload.name}/scale"
-    arguments = shlex.join([script_text("idle.py"), scale, AWAKE_FILE, str(PORT if jupyter else 0)])
+    arguments = shlex.join([FOLDER, "idle", scale, AWAKE_FILE, str(PORT if jupyter else 0)])
     return [
         "gpuyard_python=$(command -v python3 || command -v python) ||"
         " { echo 'gpuyard: idleStop needs Python on PATH' >&2; exit 127; }",
         # It comes back after a `pkill python`.
-        f'while :; do "$gpuyard_python" -I -c {arguments} || true; sleep 5; done &',
+        f'while :; do "$gpuyard_python" -I {arguments} || true; sleep 5; done &',
     ]

@@ -34,11 +34,7 @@ SYSTEM_POOL = "gpuyard-system"
 CPU_POOL = "gpuyard-cpu"
 PUBLICATION = "gpuyard-stack"
 KEEPER = "gpuyard-runs"
-"""The Job that looks after a namespace's submitted runs, and its account."""
-RUN_NAME = re.compile(r"([a-z][-a-z0-9]*-\d{4}-[a-z][a-z0-9]{4})(?:-\d{1,4})?")
-"""A submitted run's name: its template, the month and day, five random characters, and in a sweep a number."""
-MOST_RUNS = 1000
-"""In one sweep."""
+"""The Job that looks after a namespace's runs, and its account."""
 RUN_VARIABLE = "GPUYARD_RUN"
 RUN_ID_VARIABLE = "GPUYARD_RUN_ID"
 END_RUNS_VARIABLE = "GPUYARD_END_RUNS"

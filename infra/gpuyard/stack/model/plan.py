@@ -450,6 +450,8 @@ class Draft:
     teams: dict[str, TeamPlan] = field(default_factory=dict)
     deleted_volumes: dict[str, VolumePlan] = field(default_factory=dict)
     """The volumes with `delete: true`. They are not in `volumes`, so nothing makes, mounts or prices them."""
+    reach: tuple[Any, str | None] | None = None
+    """The kubeconfig and context of its cluster, if the plan was made from what that has published."""
 
     def pull_secrets(self) -> tuple[str, ...]:
         return tuple(each.name for each in self.registries.values() if each.spec.kind == "private")

@@ -8,7 +8,8 @@ from gpuyard import __version__
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.versions import release_of
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 has words in `provides`."""
 KEY = "stack.json"
 """Its key in the ConfigMap."""
 

@@ -1,10 +1,10 @@
-"""What `pulumi up` prepares for submitted runs, and what one run uses of that. Each thing is named in plain words.
+"""What `pulumi up` prepares for submitted runs, and what one run uses of that.
 
-A run starts only if all that it uses is there, and an update may not take away what an unfinished run uses. Records
-hold these words, so they never change.
+A run starts only if all that it uses is there, and an update may not take away what an unfinished run uses. Each
+thing has a key: its sort, and then its names. Records and states hold these keys, so they never change.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from gpuyard.stack.model.accounts import workload_email
 from gpuyard.stack.model.names import digest
@@ -15,8 +15,21 @@ from gpuyard.stack.spec.workloads import Run
 Provisions = dict[str, str]
 """Each thing, with a hash that changes when an update can interrupt the runs that use it."""
 
+_WORDS = {
+    "account": "the Google account {0}",
+    "server": "the Ray cluster {0}",
+    "volume": "the volume {0} (as the claim {1})",
+    "read": "the right of {0} to read the bucket {1}",
+    "write": "the right of {0} to write to the bucket {1}",
+    "code": "a bucket for the large code of {0}",
+}
 _LIVE_POOL_KEYS = ("minNodes", "maxNodes", "labels")
 _NODE_KEYS = ("private_nodes", "image_streaming", "secure_boot", "kms_key", "node_account", "cpu_pool")
+
+
+def in_words(keys: Iterable[str]) -> list[str]:
+    parts = (key.split(" ") for key in keys)
+    return [_WORDS.get(sort, "the {sort} {0}").format(*names, "", "", sort=sort) for sort, *names in parts]
 
 
 def templates_of(plan: Draft) -> dict[str, WorkloadPlan]:
@@ -31,8 +44,8 @@ def used_by(plan: Draft, workload: WorkloadPlan) -> list[str]:
 
 def provided_by(plan: Draft) -> Provisions:
     """Returns what there is in a plan's namespace."""
-    found = [f"the secret {name}" for name in plan.spec.declared("secrets") if not plan.cluster.team]
-    found += [f"the queue {key}" for key, each in plan.queues.items() if plan.cluster.team or not each.team]
+    found = [f"secret {name}" for name in plan.spec.declared("secrets") if not plan.cluster.team]
+    found += [f"queue {key}" for key, each in plan.queues.items() if plan.cluster.team or not each.team]
     found += [
         _claim(key, each.claim)
         for key, each in plan.volumes.items()
@@ -41,15 +54,9 @@ def provided_by(plan: Draft) -> Provisions:
     for each in templates_of(plan).values():
         found += [*_used(plan, each), *(_access(each, name, False) for name in each.grants)]
         found += [_code_bucket(each)] if each.run_store and each.run_store.bucket else []
-    standing = {
-        f"the Ray cluster {key}": each.run for key, each in plan.workloads.items() if each.spec.kind == "ray-cluster"
-    }
-    standing |= {f"the service {key}": plan.workloads[key].run for key in _needed_services(plan)}
-    return (
-        dict.fromkeys(found, "")
-        | standing
-        | {f"the pool {key}": _nodes(plan, each) for key, each in plan.pools.items()}
-    )
+    standing = {f"server {key}": each.run for key, each in plan.workloads.items() if each.spec.kind == "ray-cluster"}
+    standing |= {f"service {key}": plan.workloads[key].run for key in _needed_services(plan)}
+    return dict.fromkeys(found, "") | standing | {f"pool {key}": _nodes(plan, each) for key, each in plan.pools.items()}
 
 
 def provisions(plan: Draft) -> dict[str, Provisions]:
@@ -60,22 +67,22 @@ def provisions(plan: Draft) -> dict[str, Provisions]:
 
 def _used(plan: Draft, workload: WorkloadPlan) -> Iterator[str]:
     cluster, spec = plan.cluster, workload.spec
-    yield f"the template {workload.key}"
+    yield f"template {workload.key}"
     if cluster.on_gke:
-        yield f"the Google account {workload_email(cluster, workload)}"
+        yield f"account {workload_email(cluster, workload)}"
     for pod in workload.pods:
         if cluster.kind == "standard" or not pod.pool.built_in:
-            yield f"the pool {pod.pool.key}"
+            yield f"pool {pod.pool.key}"
         yield from (_claim(mount.volume.key, mount.claim) for mount in pod.mounts)
-        yield from (f"the secret {name}" for name in pod.spec.secret_env.values())
+        yield from (f"secret {name}" for name in pod.spec.secret_env.values())
     yield from (_access(workload, name, writes) for name, writes in workload.grants.items())
     if workload.queue:
-        yield f"the queue {workload.queue.key}"
+        yield f"queue {workload.queue.key}"
     if workload.queue and isinstance(spec, Run) and spec.priority:
-        yield f"the priority {spec.priority}"
+        yield f"priority {spec.priority}"
     if workload.ray_cluster:
-        yield f"the Ray cluster {workload.ray_cluster}"
-    yield from (f"the service {key}" for key in workload.services)
+        yield f"server {workload.ray_cluster}"
+    yield from (f"service {key}" for key in workload.services)
     if workload.code_store and workload.code_store.bucket:
         yield _code_bucket(workload)
 
@@ -85,15 +92,15 @@ def _needed_services(plan: Draft) -> set[str]:
 
 
 def _claim(key: str, claim: str) -> str:
-    return f"the volume {key}" if claim == key else f"the volume {key} (as the claim {claim})"
+    return f"volume {key} {claim}"
 
 
 def _access(workload: WorkloadPlan, bucket: str, writes: bool) -> str:
-    return f"the right of {workload.key} to {'write to' if writes else 'read'} the bucket {bucket}"
+    return f"{'write' if writes else 'read'} {workload.key} {bucket}"
 
 
 def _code_bucket(workload: WorkloadPlan) -> str:
-    return f"a bucket for the large code of {workload.key}"
+    return f"code {workload.key}"
 
 
 def _nodes(plan: Draft, pool: PoolPlan) -> str:

@@ -105,7 +105,7 @@ class Cluster(Model):
     kubectl_image: Word = "registry.k8s.io/kubectl:v1.34.3"
     """The image of the small pod that makes a job wait for the jobs in its `after`."""
     helper_image: Word = "python:3.12-slim"
-    """The image of the small pods that copy files to and from a volume, and that look after submitted runs. Copying
+    """The image of the small pods that copy files to and from a volume, and that look after runs. Copying
     needs sh, find, stat, md5sum and tar; runs need Python 3.9 or later."""
     code_volume: Word | None = None
     """On an existing cluster: the volume in which to store `code` of more than 1 MB. Default: the only volume or

@@ -40,8 +40,6 @@ class StackConfig:
         """The name of the `gke.Cluster` that these sections describe, if a program made them."""
         self.address = stack
         """The stack as Pulumi is told it, which may be `org/project/stack`."""
-        self.reach: tuple[Any, str | None] | None = None
-        """The kubeconfig and context from `gpuyard connect`, if the sections came from the cluster."""
         self.has_passphrase = False
         self.sections: dict[str, Any] = sections or {}
         self.others: dict[str, Any] = {}

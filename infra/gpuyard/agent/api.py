@@ -1,0 +1,151 @@
+"""Kubernetes's API as a pod reaches it, and what the client and the pods both read from its objects."""
+
+from __future__ import annotations
+
+import calendar
+import json
+import os
+import re
+import ssl
+import urllib.error
+import urllib.parse
+import urllib.request
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from typing import Protocol
+
+    Object = dict[str, Any]
+
+    class Api(Protocol):
+        """The API server. A refusal is an exception that has a `status`."""
+
+        def call(self, method: str, path: str, body: Object | None = None, **query: str) -> Object: ...
+
+        def lines(self, path: str, **query: str) -> Iterator[bytes]: ...
+
+
+STACK, WORKLOAD, ROLE = "gpuyard.io/stack", "gpuyard.io/workload", "gpuyard.io/role"
+RANK = "batch.kubernetes.io/job-completion-index"
+JOB_KINDS = ("Job", "RayJob")
+API_ROOTS = {"Job": "/apis/batch/v1", "RayJob": "/apis/ray.io/v1", "Deployment": "/apis/apps/v1"}
+STOPPED_REASON = "Stopped"
+"""The reason in the status of a job that someone stopped, and that an update then made again without running it."""
+
+
+class Refused(OSError):
+    def __init__(self, status: int, text: str) -> None:
+        super().__init__(f"The cluster answered {status}: {text}")
+        self.status = status
+
+
+class InCluster:
+    """The API server, as a pod reaches it."""
+
+    def __init__(self) -> None:
+        self._folder = Path(os.environ.get("GPUYARD_ACCOUNT", "/var/run/secrets/kubernetes.io/serviceaccount"))
+        host, port = (os.environ[f"KUBERNETES_SERVICE_{part}"] for part in ("HOST", "PORT"))
+        self._root = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+        context = ssl.create_default_context(cafile=str(self._folder / "ca.crt"))
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Python 3.13 refuses the certificates of older clusters
+        handlers = urllib.request.HTTPSHandler(context=context), urllib.request.ProxyHandler({})
+        self._opener = urllib.request.build_opener(*handlers)
+
+    def call(self, method: str, path: str, body: Object | None = None, **query: str) -> Object:
+        return dict(json.loads(self._send(method, path, body, query)))
+
+    def lines(self, path: str, **query: str) -> Iterator[bytes]:
+        return filter(None, self._send("GET", path, None, query).split(b"\n"))
+
+    def _send(self, method: str, path: str, body: Object | None, query: dict[str, str]) -> bytes:
+        headers = {
+            "Authorization": f"Bearer {(self._folder / 'token').read_text()}",
+            "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
+        }
+        address, data = f"{self._root}{path}?{urllib.parse.urlencode(query)}", body and json.dumps(body).encode()
+        try:
+            with self._opener.open(
+                urllib.request.Request(address, data or None, headers, method=method), None, 30
+            ) as got:
+                return bytes(got.read())
+        except urllib.error.HTTPError as error:
+            text = error.read().decode("utf-8", "replace")
+            raise Refused(error.code, json.loads(text).get("message", text) if text[:1] == "{" else text) from None
+
+
+def unless(status: int, api: Api, method: str, path: str, body: Object | None = None, **query: str) -> Object:
+    """Makes a request, and returns an empty object if it is refused with this status."""
+    try:
+        return api.call(method, path, body, **query)
+    except Exception as error:
+        if getattr(error, "status", None) != status:
+            raise
+        return {}
+
+
+def path_of(kind: str, namespace: str, name: str = "") -> str:
+    return f"{API_ROOTS.get(kind, '/api/v1')}/namespaces/{namespace}/{kind.lower()}s/{name}".rstrip("/")
+
+
+def listed(api: Api, kind: str, namespace: str, selector: str) -> list[Object]:
+    found = unless(404, api, "GET", path_of(kind, namespace), labelSelector=selector)
+    return [each | {"kind": kind} for each in found.get("items") or []]
+
+
+def owned_by(*owners: Object) -> list[Object]:
+    """Returns the references by which Kubernetes deletes an object once all of its owners have gone."""
+    return [
+        {"apiVersion": each["apiVersion"], "kind": each["kind"], **{k: each["metadata"][k] for k in ("name", "uid")}}
+        for each in owners
+    ]
+
+
+def epoch(stamp: str) -> int:
+    return calendar.timegm((*map(int, re.findall(r"\d+", stamp)[:6]), 0, 0, 0))
+
+
+def created(item: Object) -> int:
+    return epoch(item["metadata"]["creationTimestamp"])
+
+
+def is_active(pod: Object) -> bool:
+    return pod["status"]["phase"] in ("Pending", "Running")
+
+
+def ending_of(job: Object) -> tuple[str, str] | None:
+    """Returns the phase in which a Job or a RayJob ended, with the reason, or None if it has not."""
+    status = job.get("status", {})
+    if job["kind"] == "Job":
+        ends = [each for each in status.get("conditions") or [] if each["type"] in ("Complete", "Failed")]
+        end: Object | None = next((each for each in ends if each["status"] == "True"), None)
+    else:
+        end = status if status.get("jobDeploymentStatus") in ("Complete", "Failed", "ValidationFailed") else None
+    if not end:
+        return None
+    if end.get("type") == "Complete" or end.get("jobStatus") == "SUCCEEDED":
+        return "succeeded", ""
+    if end.get("reason") == STOPPED_REASON:
+        return "stopped", end.get("message", "")
+    return "failed", end.get("reason") or end.get("jobStatus", "")
+
+
+def ended_earlier(job: Object) -> bool:
+    """Tells whether an update made a job again with the ending that it had. It then started before it was made."""
+    started = job.get("status", {}).get("startTime")
+    return bool(started and ending_of(job) and epoch(started) < created(job))
+
+
+def span_of(pod: Object) -> tuple[int, int | None]:
+    """Returns from when and until when a pod that has started held its node. The end is None while it still does."""
+    states = (each["state"].get("terminated", {}) for each in pod["status"].get("containerStatuses", []))
+    ends = [epoch(each["finishedAt"]) for each in states if each.get("finishedAt")]
+    start = epoch(pod["status"]["startTime"])
+    return start, None if is_active(pod) else max(ends, default=start)
+
+
+def is_done_or_ready(item: Object) -> bool:
+    if item["kind"] != "Deployment":
+        return ending_of(item) == ("succeeded", "")
+    return bool(item.get("status", {}).get("availableReplicas", 0) >= item["spec"]["replicas"])

@@ -1,0 +1,1 @@
+"""What is needed to read the states, records and publications of earlier releases."""

@@ -1,0 +1,65 @@
+"""Makes a run of a job that `pulumi up` has deployed.
+
+Pulumi makes such a job's objects, and replaces them for an edit. The record alone says how the run went, so Pulumi
+does not hold it. `stop` deletes the job and notes that in the record, which the next update asks before it starts one.
+"""
+
+import hashlib
+import time
+
+from gpuyard.agent.api import STOPPED_REASON, created, ended_earlier, owned_by, path_of, unless
+from gpuyard.agent.record import JOB, Made, stored
+from gpuyard.agent.submission import Submission, latest_of_jobs
+from gpuyard.clients.kube import Kube, Object
+from gpuyard.plan.publishing import awaited_by
+from gpuyard.runs.connections import user_of
+from gpuyard.runs.describing import describe, record_of, run_name
+from gpuyard.runs.keeper import accounts_in, wake_keeper
+from gpuyard.stack.model.plan import Draft, WorkloadPlan
+from gpuyard.stack.resolve.cost import workload_per_hour
+
+
+def record_job(kube: Kube, plan: Draft, workload: WorkloadPlan, kind: str) -> None:
+    """Gives a deployed job a record if it has none, and a keeper until that is closed."""
+    cluster = plan.cluster
+    if not (job := unless(404, kube, "GET", path_of(kind, cluster.namespace, workload.name))):
+        return
+    latest = latest_of_jobs(kube, cluster.namespace, cluster.names.prefix).get(workload.key)
+    is_known = latest and (latest.is_its(job) or ended_earlier(job))
+    if latest and is_known and latest.closing:
+        return
+    keeper = wake_keeper(kube, cluster, workload, accounts_in(kube, cluster.namespace))
+    if is_known:
+        return
+    uid, began = job["metadata"]["uid"], created(job)
+    about = describe(
+        plan,
+        workload,
+        workload_per_hour(plan, workload),
+        awaited_by(plan, workload),
+        name=run_name(workload.key, began, hashlib.sha256(uid.encode()).digest()),
+        kind=kind,
+        user=user_of(kube),
+        submitted=began,
+        job_name=workload.name,
+        job_uid=uid,
+    )
+    record = record_of(plan, about)
+    record["metadata"]["labels"][JOB] = workload.key
+    record["metadata"]["ownerReferences"] = owned_by(keeper)
+    record["data"]["made.0"] = stored(Made(began))
+    unless(409, kube, "POST", path_of("ConfigMap", cluster.namespace), record)
+
+
+def stopped_status(run: Submission | None) -> Object | None:
+    """Returns the status that says of a job that it was stopped, or None if nobody stopped this run."""
+    if not run or not (end := run.ends.get(0)) or not end.asked_for:
+        return None
+    began, ended = (time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(each)) for each in (run.about.submitted, end.at))
+    why = {"reason": STOPPED_REASON, "message": end.detail}
+    if run.about.kind != "Job":
+        return why | {"jobDeploymentStatus": "Failed", "jobStatus": "STOPPED", "startTime": began, "endTime": ended}
+    conditions = [
+        why | {"type": each, "status": "True", "lastTransitionTime": ended} for each in ("FailureTarget", "Failed")
+    ]
+    return {"startTime": began, "conditions": conditions}

@@ -1,0 +1,37 @@
+"""How the programs of `gpuyard.agent` get into a pod.
+
+Each file is an annotation of the pod, which Kubernetes mounts as a file. So a program needs no object of its own, and
+an upgrade of gpuyard never touches the copy that a job has.
+"""
+
+from functools import cache
+from importlib import resources
+
+from gpuyard.stack.manifests import Manifest
+
+FOLDER = "/gpuyard/programs"
+"""Python runs it as it would a script. The first argument names the program."""
+_IMPORTS = {"idle": ["api"], "tracking": ["same_origin"], "keeper": ["api", "record", "submission"]}
+
+
+def with_program(name: str) -> Manifest:
+    """Returns the patch that mounts a program, with the modules that it needs."""
+    modules = {f"gpuyard/agent/{each}.py": each for each in (name, *_IMPORTS.get(name, ()))}
+    modules |= {"__main__.py": "__main__", "gpuyard/__init__.py": "__init__", "gpuyard/agent/__init__.py": "__init__"}
+    keys = {module: f"agent.gpuyard.io/{module.strip('_')}" for module in modules.values()}
+    items = [
+        {"path": path, "fieldRef": {"fieldPath": f"metadata.annotations['{keys[module]}']"}}
+        for path, module in modules.items()
+    ]
+    return {
+        "metadata": {"annotations": {key: source_of(module) for module, key in keys.items()}},
+        "spec": {
+            "volumes": [{"name": "gpuyard-programs", "downwardAPI": {"items": items}}],
+            "containers": [{"name": "main", "volumeMounts": [{"name": "gpuyard-programs", "mountPath": FOLDER}]}],
+        },
+    }
+
+
+@cache
+def source_of(module: str) -> str:
+    return resources.files("gpuyard.agent").joinpath(f"{module}.py").read_text(encoding="utf-8")
