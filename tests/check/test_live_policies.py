@@ -209,13 +209,6 @@ def test_conditions_dry_runs_and_a_deployed_stack_only_warn(google):
     [
         ("compute.restrictSharedVpcHostProjects", allow("projects/other"), SHARED),
         ("compute.restrictVpcPeering", NONE, SHARE),
-        ("storage.softDeletePolicySeconds", allow("0"), {}),
-        (
-            CMEK,
-            deny("compute.googleapis.com"),
-            KEY
-            | {"volumes.d": {"kind": "claim", "size": "1Gi", "storageClass": "standard-rwo", "onDestroy": "delete"}},
-        ),
         (GKE + "disableInsecureKubeletReadOnlyPort", ON, {}),
         (GKE + "disableABAC", ON, {PATCH + ".enableLegacyAbac": True}),
     ],

@@ -43,9 +43,8 @@ class Bucket(Component):
         ignored += ["encryption"] if there and not takes_key(there, key) and not has_own_key(plan) else []
         ignored += [each for each in fixed_fields(plan) if each not in ignored]
         # The default is for a new bucket. One that exists keeps its soft delete until the stack file sets that.
-        ignored += (
-            ["softDeletePolicy"] if plan.spec.soft_delete is None and patched_soft_delete(plan.spec) is None else []
-        )
+        by_default = plan.spec.soft_delete is None and patched_soft_delete(plan.spec) is None
+        ignored += ["softDeletePolicy"] if by_default else []
         fixed = self.child(Agents.of(cluster, self).may_use_key("storage"), ignore_changes=ignored)
         arguments = patched(
             "bucket",
@@ -59,7 +58,7 @@ class Bucket(Component):
             encryption={"default_kms_key_name": key} if key else None,
             hierarchical_namespace={"enabled": True},
             public_access_prevention="enforced",
-            soft_delete_policy={"retention_duration_seconds": plan.soft_delete},
+            soft_delete_policy=None if by_default and there else {"retention_duration_seconds": plan.soft_delete},
             uniform_bucket_level_access=True,
         )
         kept = retention_options(cluster, plan.keep, found, [*_INPUTS, *patched_inputs(plan)])

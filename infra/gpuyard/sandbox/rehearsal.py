@@ -10,8 +10,11 @@ from dataclasses import dataclass, field
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.engine import Engine
 from gpuyard.clients.kube import name_of
+from gpuyard.model.assets import Asset
+from gpuyard.model.google_types import DISK
 from gpuyard.model.names import STACK_LABEL
 from gpuyard.model.plan import Plan
+from gpuyard.sandbox.google.store import Record
 from gpuyard.sandbox.placement import Placement, place_all, place_templates
 from gpuyard.sandbox.session import Sandbox
 from gpuyard.teardown.destroy_plan import plan_destroy
@@ -82,10 +85,16 @@ def _as_given(sandbox: Sandbox) -> dict[str, object]:
     return grants | {id_: copy.deepcopy(google.records.get(id_)) for id_ in google.given}
 
 
+def _is_kept_disk(plan: Plan, record: Record) -> bool:
+    """Tells whether this is the disk of a claim that is kept, or that was there before the stack."""
+    disk = Asset.from_disk(plan.cluster.project, record.body) if record.token == DISK else None
+    return bool(disk and any(each.keep and each.claim == disk.name for each in plan.volumes.values()))
+
+
 def _leftovers(plan: Plan, sandbox: Sandbox, retained: set[str]) -> list[str]:
     google = sandbox.google
     # A peering belongs to its network, and has another id in the state than at Google.
-    made = [id_ for id_ in google.records if id_ not in google.given]
+    made = [id_ for id_ in google.records if id_ not in google.given and not _is_kept_disk(plan, google.records[id_])]
     left = [id_ for id_ in made if id_.removeprefix("lustre/").partition("/peerings/")[0] not in retained]
     grants = (each for each in set(google.iam.grants()) - google.given_grants if "/".join(each) not in retained)
     left += [f"the role {role} of {member} on {holder}" for holder, role, member in grants]

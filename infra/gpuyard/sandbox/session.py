@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.clients.kube import Object
+from gpuyard.clients.kube import ClusterError, Object
 from gpuyard.model.names import OWNER_LABEL, SIMULATED_VARIABLE
 from gpuyard.model.plan import Draft
 from gpuyard.plan import check_file
@@ -122,6 +122,8 @@ class Sandbox:
             running.add_operator("kuberay")
 
     def delete_cluster(self, running: LocalCluster) -> None:
+        with contextlib.suppress(ClusterError):  # GKE takes minutes, in which its driver deletes what is released
+            self.google.disks.reclaim(running.kube)
         del self.gateway.routes[f"{running.plane.name}.{DOMAIN}"], self._contexts[running.plane.name]
         self._write_kubeconfig()
         running.stop()

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from gpuyard.base.units import GIB
 from gpuyard.catalog.disks import BALANCED, DISK_CLASSES, DYNAMIC, DYNAMIC_CLASS
-from gpuyard.clients.kube import Kube, Object, name_of
+from gpuyard.clients.kube import Kube, KubeError, Object, name_of
 from gpuyard.model import google_types as types
 from gpuyard.model.assets import Asset
 from gpuyard.model.names import digest
@@ -34,15 +34,19 @@ class Disks:
         `zone` gives the zone for a claim's name.
         """
         provision_claims(kube, lambda claim: self._make(kube, claim, project, zone(name_of(claim))))
-        for volume in kube.list("persistentvolumes"):
+        self.reclaim(kube)
+
+    def reclaim(self, kube: Kube) -> None:
+        """Deletes the disk of each claim that has gone, and its volume."""
+        volumes = [each for each in kube.list("persistentvolumes") if name_of(each).startswith("pvc-")]
+        claims = {None, *(each["metadata"]["uid"] for each in kube.list("persistentvolumeclaims") if volumes)}
+        for volume in volumes:
             spec = volume["spec"]
-            # Kubernetes gives a provisioner's volume this name, and leaves its deletion to that provisioner.
-            ours = name_of(volume).startswith("pvc-")
-            released = volume["status"]["phase"] in ("Released", "Failed")
-            if ours and released and spec["persistentVolumeReclaimPolicy"] == "Delete":
+            if spec.get("claimRef", {}).get("uid") not in claims and spec["persistentVolumeReclaimPolicy"] == "Delete":
                 with self._store.lock, suppress(Refusal):
                     self._store.remove(spec["csi"]["volumeHandle"])
-                kube.delete("persistentvolumes", volume)
+                with suppress(KubeError):
+                    kube.delete("persistentvolumes", volume)
 
     def _make(self, kube: Kube, claim: Object, project: str, zone: str) -> Object:
         metadata, class_name = claim["metadata"], claim["spec"].get("storageClassName")

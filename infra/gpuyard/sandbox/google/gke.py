@@ -141,7 +141,12 @@ class Gke:
         self._store.remove(
             request.path, [f"{request.path}/nodePools/{each['name']}" for each in self._pools.of(request.path)]
         )
-        self._clusters.delete_cluster(self.running.pop(request.path))
+        running = self.running.pop(request.path)
+        self._store.lock.release()  # its driver may be waiting to make or delete a disk
+        try:
+            self._clusters.delete_cluster(running)
+        finally:
+            self._store.lock.acquire()
         return finished(self._store)
 
 
