@@ -59,6 +59,7 @@ TOOLS = {".pulumi/stacks/dev.json": "{}", "gha-creds-0a1b.json": "{}"}
 LARGE = {"weights/model.bin": random.Random(0).randbytes(1_100_000)}
 EXISTING = {
     "cluster": {"kind": "existing", "context": "c"},
+    "pools.a100.nodeSelector": {"gpu": "a100"},
     "volumes.data": {"kind": "claim", "name": "x", "existing": True},
 }
 REGISTRY = {

@@ -86,6 +86,9 @@ def test_a_section_that_replaces_the_project_s_names_the_keys_that_are_lost(tmp_
     (finding,) = job(tmp_path, "command: x").findings
     assert (finding.rule, finding.severity, finding.line) == ("replaced-section", "warning", 3)
     assert finding.message.endswith("has no privateNodes")
+    shared["gpuyard:cluster"]["value"]["secureBoot"] = True
+    (tmp_path / "Pulumi.yaml").write_text(yaml.safe_dump(project.settings | {"config": shared}))
+    assert [each.severity for each in job(tmp_path, "command: x").findings] == ["error"]
 
 
 TEMPLATE = edited(BASE, {W + "enabled": False, W + "env": {"A": "1", "B": "1"}, W + "cpu": 4})

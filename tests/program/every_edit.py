@@ -159,6 +159,8 @@ VALUES = {
         "copyFrom": ["gs://source/a", "gs://source/b"],
         "copyAs": [With(copyFrom="gs://source/a", copyAs="copier@my-project.iam.gserviceaccount.com")],
         "onDestroy": ["delete"],
+        "softDelete": ["7d"],
+        "delete": [False],
         "patch": [{"versioning": {"enabled": True}}, {"description": "ours"}],
     },
     "registries": {

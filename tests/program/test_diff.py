@@ -47,8 +47,8 @@ def test_changed_code_and_added_and_removed_stacks(project):
 def test_the_files_that_differ_are_named(project):
     write_files(project.root, {"src/a.py": "2", "src/new `x`.py": "", "src/.env": "A=1"})
     output = gpuyard("diff", "--base", "HEAD", "--markdown", cwd=project.root).stdout
-    assert f"(added `.env`, changed `a.py`, added {code('new `x`.py')})" in output
-    assert "this sends .env (an environment file)" in output
+    assert f"(changed `a.py`, added {code('new `x`.py')})" in output
+    assert "gpuyard leaves out .env (an environment file)" in output
     (project.root / "src/a.py").unlink()
     assert "removed a.py" in gpuyard("diff", "--base", "HEAD", cwd=project.root).stdout
 

@@ -129,7 +129,7 @@ def test_a_sweep_s_values(text, values):
 HOUR = MANUAL | {W + "timeLimit": "1h"}
 READING = MANUAL | {W + "volumes": [{"name": "data", "readOnly": True}]}
 MIRROR = MANUAL | {"registries.copies": {"kind": "artifact-registry", "mirror": True}}
-CPU = HOUR | {W + "gpus": 0, W + "nodes": 1, "pools": None, "budget.maxPerHour": 1}
+CPU = {W + "timeLimit": "1h", W + "gpus": 0, W + "nodes": 1, "pools": None, "budget.maxPerHour": 1}
 
 
 @pytest.mark.parametrize(
@@ -159,7 +159,8 @@ CPU = HOUR | {W + "gpus": 0, W + "nodes": 1, "pools": None, "budget.maxPerHour":
         (MANUAL, {"sweep": ["nodes=1,2"]}, "a key of the workload"),
         (HOUR | {"budget.maxPerRun": 50}, {"keys": ["timeLimit=9h"]}, "the budget is $50.00"),
         (HOUR | {"budget.maxPerRun": 50}, {"keys": ["timeLimit=null"]}, "needs a timeLimit"),
-        (HOUR | {"budget.maxPerRun": 50}, {"sweep": ["X=1,2,3"]}, "Sweep at most 2 runs"),
+        (HOUR | {"budget.maxPerRun": 100}, {"sweep": ["X=1,2,3"]}, "Sweep at most 2 runs"),
+        (HOUR | {"budget.maxPerRun": 100, "pools.a100.capacity": "flex-start"}, {"sweep": ["X=1,2,3"]}, "at most 2"),
         (CPU, {"sweep": ["X=1,2,3,4,5,6"]}, "Pass --parallel"),
     ],
 )
@@ -171,7 +172,7 @@ def test_refused(edits, options, said):
 
 def test_the_cost_and_the_parallel_limit_of_a_sweep():
     made = proposed(HOUR | {W + "retries": 1}, ["nodes=1"], sweep=["A=1,2,3", "B=x,y"])
-    assert made.at_most.known == pytest.approx(made.per_hour.known * 2 * 6)
+    assert made.at_most.known == pytest.approx(made.per_hour.known * (1 + 1) * 2 * 6)  # with startTimeout
     assert made.parallel == 2  # the pool has two nodes, and no queue to wait in
     assert proposed(TEAM, ["nodes=1"], sweep=[f"A={','.join('x' * 30)}"]).parallel == 10
 

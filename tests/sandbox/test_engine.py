@@ -10,7 +10,7 @@ from pulumi.runtime.proto import provider_pb2
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.keys import dotted
-from gpuyard.model.google_types import CLUSTER
+from gpuyard.lifecycle.running_work import Work, ended_by
 from gpuyard.plan import check_file
 from gpuyard.review.steps import steps_between
 from gpuyard.sandbox.bridge.provider import Provider
@@ -71,10 +71,13 @@ def test_a_released_state_is_not_disturbed(sandboxed, folder):
     stack.pulumi("stack", "import", "--file", str(file))
     assert len(stack.resources()) > 50
     # The sandbox's chart lies in another folder each time.
-    changes = [each[:2] for each in stack.changes() if each[:2] != ("update", "Release")]
-    # A cluster without cost allocation gets it in place.
-    (cluster,) = (each for each in state["deployment"]["resources"] if each["type"] == CLUSTER)
-    assert changes == [("update", "Cluster")] * ("costManagementConfig" not in cluster["inputs"])
+    steps = [each for each in stack.engine.preview() if (each.op, each.token[-7:]) != ("update", "Release")]
+    changes = [(each.op, each.token.rpartition(":")[2]) for each in steps]
+    # The cluster gets cost allocation, a pool loses its surge node, and a bucket's mount its cache of metadata.
+    assert {op for op, _ in changes} == {"update"}
+    assert {kind for _, kind in changes} <= {"Cluster", "NodePool", "PersistentVolume", "ConfigMap"}
+    jobs = [Work(each, "", "", "", True, frozenset({each})) for each in ("a100", "gpuyard-cpu", "gpuyard-system")]
+    assert ended_by(steps, jobs) == []
 
 
 def test_everyday_edits_disturb_nothing_else_and_diff_foresees_them(sandboxed):
@@ -103,7 +106,7 @@ def test_everyday_edits_disturb_nothing_else_and_diff_foresees_them(sandboxed):
     assert ("replace", "Job", "train") in previewed({"cluster.name": "second"})
     with pytest.raises(GpuyardError, match="Run gpuyard down"):
         stack.up()
-    assert stack.gpuyard("down").returncode == 0
+    assert stack.gpuyard("down", "--yes").returncode == 0
     stack.up()
     assert len(stack.box.cluster.kube.list("jobs")) == 2
 

@@ -163,7 +163,7 @@ NOT_AT_GOOGLE = {
 WITH_OWN_TESTS = {
     Cluster: "existing patch secureBoot kmsKey grantKmsKey nodeAccount",
     Pool: "patch",
-    Volume: "patch copyAs",
+    Volume: "patch copyAs softDelete delete",
 }
 """Keys that need something at Google before the stack, or that can set any field."""
 

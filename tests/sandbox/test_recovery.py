@@ -62,7 +62,7 @@ def test_a_stack_that_two_people_share(sandboxed):
     assert ("Removing the lock" in succeed(stack, "repair"), held.exists()) == (True, False)
 
     (stack.copy.stack_dir / "Pulumi.dev.yaml").write_text("config: [")
-    succeed(stack, "down")
+    succeed(stack, "down", "--yes")
     assert stack.resources() == []
 
 
@@ -92,7 +92,7 @@ def test_a_job_is_restarted_only_with_consent_and_made_again_if_deleted_by_hand(
     delete_the_job()
     assert "mine: succeeded. Logs" in succeed(stack, "run", "--keep")
     (stack.copy.stack_dir / "Pulumi.dev.yaml").unlink()
-    succeed(stack, "down")
+    succeed(stack, "down", "--yes")
     assert stack.resources() == []
 
 
@@ -112,7 +112,7 @@ def test_a_cluster_that_was_deleted_by_hand_and_a_file_that_has_moved(sandboxed)
         stack.up()
     stack.box.google.delete(*stack.box.google.running)
     stack.pulumi("refresh", "--yes", "--skip-preview", check=False)
-    succeed(stack, "down")
+    succeed(stack, "down", "--yes")
     assert left(stack) == ["Bucket"]
 
 
@@ -126,7 +126,7 @@ def test_the_loss_of_one_cluster_leaves_the_other_as_it_is(sandboxed):
     changes = stack.changes()
     assert ("create", "Job", "train-europe") in changes
     assert [each for each in changes if "america" in each[2]] == []
-    succeed(stack, "down", "--cluster-gone")
+    succeed(stack, "down", "--yes", "--cluster-gone")
     assert left(stack) == []
 
 
@@ -166,7 +166,7 @@ def test_a_kill_while_google_creates_a_cluster_and_a_filestore(sandboxed):
     stack.up()
     pools = [each.rpartition("/")[2] for each in ids(stack, google_types.NODE_POOL)]
     assert (pools, len(withheld), stack.changes()) == (["a100", "gpuyard-cpu", "gpuyard-system"], 1, [])
-    succeed(stack, "down")
+    succeed(stack, "down", "--yes")
     assert left(stack) == ["Bucket"]
 
 
@@ -195,5 +195,5 @@ def test_google_s_provider_accepts_a_repaired_entry_of_every_type(sandboxed):
     for folder in stack.box.google.buckets.iterdir():
         (folder / "result").write_text("weights")
     repair_all()
-    succeed(stack, "down")
+    succeed(stack, "down", "--yes")
     assert left(stack) == ["Bucket"]

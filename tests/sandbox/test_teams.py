@@ -361,5 +361,5 @@ def test_teams_on_gke(sandboxed, tmp_path):
     hourly = stack.json("show")["cost"]["runs"]["train"]["perHour"]
     assert run["cost"] == pytest.approx(hourly * run["seconds"] / 3600, abs=0.0001)
     assert run["cost"] > 0
-    assert stack.gpuyard("down").returncode == 0
+    assert stack.gpuyard("down", "--yes").returncode == 0
     assert [role for _, role, member in google.iam.grants() if "ada@" in member] == []

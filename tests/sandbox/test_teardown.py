@@ -36,7 +36,7 @@ def test_kept_data_is_taken_back(sandboxed):
     assert stack.up().count("Taking back") >= 6
     assert result_file(stack).read_text() == "weights"
     assert stack.changes() == []
-    done = stack.gpuyard("down")
+    done = stack.gpuyard("down", "--yes")
     assert (done.returncode, done.stdout.count("per month")) == (0, 4)
     assert result_file(stack).exists()
 
@@ -82,7 +82,7 @@ def test_a_fault_at_each_google_resource_converges(sandboxed):
     # Node pools go with their cluster and bindings with their account, and are never deleted by themselves.
     vanishing = [id_ for id_ in ids if google.records[id_].token in (google_types.NODE_POOL, google_types.BINDING)]
     for operation, command in (
-        ("delete", lambda: stack.gpuyard("down").returncode),
+        ("delete", lambda: stack.gpuyard("down", "--yes").returncode),
         ("create", lambda: stack.pulumi("up", "--yes", "--skip-preview", check=False).returncode),
     ):
         google.faults = {(operation, id_) for id_ in ids if operation == "create" or id_ not in vanishing}
@@ -112,7 +112,7 @@ def test_an_engine_killed_while_creating_the_cluster_leaves_no_orphan(sandboxed,
         assert stack.gpuyard("repair").returncode == 0
         stack.up()
         assert left(stack).count("Cluster") == 1
-    done = stack.gpuyard("down")
+    done = stack.gpuyard("down", "--yes")
     assert done.returncode == 0, done.stderr
     assert left(stack) == ["Bucket"]
 
@@ -187,10 +187,11 @@ def test_down_goes_by_the_full_name_and_asks_for_the_passphrase(sandboxed):
     assert "Set PULUMI_CONFIG_PASSPHRASE" in gpuyard("down", cwd=stack.copy.root, env=env, input="").stderr
     assert stack.engine.state().is_up
     with at_a_terminal("down", "-s", "organization/tests/dev", cwd=stack.copy.root, env=env) as down:
-        down.expect_exact("No data is deleted.")
-        down.sendline("y")
         down.expect_exact("The passphrase of dev: ")
         down.sendline(stack.copy.env["PULUMI_CONFIG_PASSPHRASE"])
+        down.expect_exact("train is ")
+        down.expect_exact("[y/N]")
+        down.sendline("y")
         down.expect_exact("dev is down.")
     assert stack.resources() == []
 
@@ -210,7 +211,8 @@ def test_a_day_at_the_terminal(sandboxed):
         watch.expect("train +job +succeeded")
     for answer, stays in (("n", True), ("y", False)):
         with stack.at_a_terminal("down") as down:
-            down.expect_exact("deleting the claim disk?")
+            down.expect_exact("the claim disk would be DELETED")
+            down.expect_exact("[y/N]")
             down.sendline(answer)
             down.read()
         assert stack.engine.state().is_up == stays
@@ -243,5 +245,5 @@ def test_a_kept_claim_and_its_namespace_are_taken_back_by_import(sandboxed):
     assert ("update", "PersistentVolumeClaim", "disk") in stack.changes()
     stack.up()
     assert (claim()["metadata"]["uid"], claim()["metadata"]["labels"]["gpuyard-on-destroy"]) == (uid, "delete")
-    assert stack.gpuyard("down").returncode == 0
+    assert stack.gpuyard("down", "--yes").returncode == 0
     assert stack.box.cluster.kube.list("persistentvolumeclaims") == []

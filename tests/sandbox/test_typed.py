@@ -107,7 +107,7 @@ def test_the_example_makes_two_clusters_that_the_live_commands_reach(sandboxed):
     assert stack.changes() == [
         ("replace", kind, f"train-{name}") for kind in ("Job", "Service") for name in ("america", "europe")
     ]
-    done = stack.gpuyard("down")
+    done = stack.gpuyard("down", "--yes")
     assert (done.returncode, left(stack.box.google)) == (0, []), done.stderr
 
 
@@ -138,7 +138,7 @@ def test_every_volume_and_kind_is_placed_and_kept_data_is_taken_back(sandboxed):
     with pytest.raises(GpuyardError, match="Run gpuyard down") as refused:
         stack.up()
     assert "Traceback" not in str(refused.value)
-    assert "the bucket typed-data" in stack.gpuyard("down").stdout
+    assert "the bucket typed-data" in stack.gpuyard("down", "--yes").stdout
     kept = ["Bucket", "GlobalAddress", "Instance", "Network"]
     # The peering stays on a kept network. It is not imported, since creating it again updates it.
     assert left(stack.box.google) == sorted([*kept, "Connection"])
@@ -151,7 +151,7 @@ def test_an_existing_cluster_and_two_stacks_in_one_program(sandboxed):
     stack.write_program(EXISTING)
     assert "warning" not in stack.up()
     until(lambda: stack.json("status")["workloads"]["job"]["phase"] == "running")
-    assert "the claim disk" in stack.gpuyard("down").stdout
+    assert "the claim disk" in stack.gpuyard("down", "--yes").stdout
 
     stack.write_program(TWO_STACKS.replace("NAMES", '"ab"'))
     stack.up()

@@ -69,7 +69,8 @@ def mark_existing(sections, key):
 
 def swap_volumes(sections):
     """Renames the keys, and so moves each volume's mount path. The names are pinned first, as the docs say."""
-    volumes = checked(sections).plan().volumes
+    plan = checked(sections).plan()
+    volumes = plan.volumes | plan.deleted_volumes
     return sections | {
         "volumes": {
             "ab"[key == "a"]: each | {"name": volumes[key].name} for key, each in sections.get("volumes", {}).items()

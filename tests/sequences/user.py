@@ -27,6 +27,8 @@ class User:
         self._data = set()
         self._doomed = set()
         """The kinds and names of the storage that the user has said may be deleted."""
+        self._deleted = set()
+        """Those that the user has told an update to delete."""
         self._projects = set()
         self._accounted_for = set()
         self._interrupted = self._drifted = False
@@ -67,7 +69,6 @@ class User:
         self._check_jobs(jobs)
         self._deployed, self._drifted = self.sections, False
         assert self.stack.changes() == []
-        until(lambda: not world.unbound_claims(self.box), 60)
         self._refuse_twins()
 
     def finish_jobs(self):
@@ -113,7 +114,11 @@ class User:
             self._accepted.append(self.sections)
         self._deployed, self._interrupted = None, True
         until(lambda: all(each.body.get("status") != "PROVISIONING" for each in list(self.box.google.records.values())))
-        self._check_data(announced=lambda name: command == "destroy" or _says_deletes(said, name), said=said)
+        self._check_data(
+            announced=lambda name: command == "destroy" or _says_deletes(said, name),
+            said=said,
+            by_update=command == "up",
+        )
 
     def repair(self):
         self._note("repair")
@@ -179,7 +184,9 @@ class User:
         done = self.stack.pulumi(*_UP, *flags, check=False)
         said = done.stdout + done.stderr
         assert "Traceback" not in said, said
-        self._check_data(announced=lambda name: _says_deletes(said, name), said=said)
+        if not done.returncode:  # a claim holds data only once it is bound
+            until(lambda: not world.unbound_claims(self.box), 60)
+        self._check_data(announced=lambda name: _says_deletes(said, name), said=said, by_update=True)
         if not done.returncode:
             self._accepted.append(self.sections)
             self._interrupted = False
@@ -238,10 +245,11 @@ class User:
         differing = [each for each in expected ^ real if each[0] != "replace" or each[2].partition(".")[0] not in idle]
         assert [each for each in sorted(differing) if each[1] != "DestroyGuard"] == [], said
 
-    def _check_data(self, announced, said=""):
-        """Storage may go only if the user said `delete`, and was told."""
+    def _check_data(self, announced, said="", by_update=False):
+        """Storage may go only if the user was told, and said `delete: true`, or for a destroy `onDestroy: delete`."""
+        allowed = self._deleted if by_update else self._doomed | self._deleted
         for gone in self._data - world.data_in(self.box):
-            assert (gone.kind, gone.name) in self._doomed, f"{gone} was to be kept:\n{said}"
+            assert (gone.kind, gone.name) in allowed, f"{gone} was to be kept:\n{said}"
             assert announced(gone.name), f"{gone} went unannounced:\n{said}"
         self._data = world.data_in(self.box, fill=True)
 
@@ -257,12 +265,14 @@ class User:
 
     def _declared(self, policy):
         volumes = checked(self.sections).plan().volumes
-        found = {(each["kind"], volumes[key].name): each for key, each in self.sections.get("volumes", {}).items()}
+        found = {(each.spec.kind, each.name): self.sections["volumes"][key] for key, each in volumes.items()}
         found |= {("repository", key): each for key, each in self.sections.get("registries", {}).items()}
         return {place for place, each in found.items() if each.get("onDestroy", "keep") == policy}
 
     def _allow_deletions(self):
         self._doomed |= self._declared("delete")
+        deleted = {(each.spec.kind, each.name) for each in checked(self.sections).plan().deleted_volumes.values()}
+        self._deleted = deleted | (self._deleted if self._interrupted else set())
         self._projects |= {self.sections["gcp:project"] if "location" in self.sections["cluster"] else None}
 
     def _kept(self):

@@ -1,5 +1,6 @@
 """What exists in a sandbox, seen from Google and from the cluster, and never through gpuyard."""
 
+import json
 from dataclasses import dataclass
 
 from gpuyard.model import google_types as types
@@ -34,22 +35,39 @@ def data_in(box, *, fill=False):
             found |= {Data("bucket", id_, id_, file.read_text())} if file.exists() else set()
         elif record.token in _DATA:
             found.add(Data(_DATA[record.token], id_.rpartition("/")[2], record.body["name"], record.body["createTime"]))
+        elif record.token == types.DISK and record.body["labels"].get("gpuyard-on-destroy") == "keep":
+            name = json.loads(record.body["description"])["kubernetes.io/created-for/pvc/name"]
+            found.add(Data("claim", name, id_, id_))
+    return found | {data for data, _ in _claims(box)}
+
+
+def _claims(box):
+    """Yields each claim that holds data, and its id in a state. On GKE, the data is its disk."""
     for cluster in clusters(box):
+        sources = {
+            each["metadata"]["name"]: each["spec"].get("csi", {}) for each in cluster.kube.list("persistentvolumes")
+        }
         for claim in cluster.kube.list("persistentvolumeclaims"):
-            about = claim["metadata"]
-            if not claim["spec"].get("volumeName", "pvc-").startswith("pvc-") or "deletionTimestamp" in about:
-                continue
-            found.add(Data("claim", about["name"], f"{about['namespace']}/{about['name']}", about["uid"]))
-    return found
+            about, source = claim["metadata"], sources.get(claim["spec"].get("volumeName"), {})
+            id_, disk = (
+                f"{about['namespace']}/{about['name']}",
+                source.get("driver", "").startswith("pd.") and source["volumeHandle"],
+            )
+            if (
+                source
+                and claim["spec"].get("storageClassName") != "gpuyard-static"
+                and "deletionTimestamp" not in about
+            ):
+                yield Data("claim", about["name"], disk or id_, disk or about["uid"]), id_
 
 
 def billing(box):
     """Returns the ids of all that costs money."""
-    records = list(box.google.records.items())
+    records, in_use = list(box.google.records.items()), dict(_claims(box))
     at_google = {
         id_.removeprefix("lustre/") for id_, each in records if each.token in _BILLING and id_ not in box.google.given
     }
-    return at_google | {each.id for each in data_in(box) if each.kind == "claim"}
+    return at_google | {in_use.get(each, f"disks/{each.name}") for each in data_in(box) if each.kind == "claim"}
 
 
 def jobs_in(box):

@@ -1,10 +1,8 @@
 """Sees to the storage that leaves a program: refuses to lose any, and deletes what has `delete: true`."""
 
 import asyncio
-import sys
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import pulumi
 
@@ -27,6 +25,7 @@ from pulumi_gpuyard.assembly.deletions import Deletion, deletions
 from pulumi_gpuyard.base.component import as_message
 from pulumi_gpuyard.base.kept import report
 from pulumi_gpuyard.base.lookups import lookups, once
+from pulumi_gpuyard.base.program_end import at_the_end
 from pulumi_gpuyard.kube.existing import ExistingCluster
 
 _STACK = "gpuyard:index:GpuStack"
@@ -48,20 +47,6 @@ def live_claim_notices(plan: Plan, state: StackState, data: StackState) -> Itera
     for namespace in leaving_namespaces(plan, state):
         claims = map(Asset.from_claim, ExistingCluster(plan).claims(namespace))
         yield from namespace_notices(plan, namespace, claims, data)
-
-
-class _AtTheEnd(pulumi.Output[None]):
-    """A stack output that does some work once the program's own code has run, and then has no value.
-
-    Pulumi applies a function to each output at that moment, also while the program is failing, and deletes nothing
-    before all have their values. It drops one that is None. The work is given the error, if there is one.
-    """
-
-    def __init__(self, work: Callable[[BaseException | None], Awaitable[None]]) -> None:
-        self._work = work
-
-    def apply(self, func: Any, run_with_unknowns: bool = False) -> pulumi.Output[Any]:
-        return pulumi.Output.from_input(self._work(sys.exception()))
 
 
 class Departures:
@@ -98,7 +83,7 @@ class Departures:
             self._wait_for_the_end()
 
     def _wait_for_the_end(self) -> None:
-        pulumi.export("gpuyard:departures", _AtTheEnd(self._finish))
+        at_the_end("departures", self._finish)
 
     async def _finish(self, failure: BaseException | None) -> None:
         known = [(on, await each.future() if isinstance(each, pulumi.Output) else each) for on, each in self._volumes]

@@ -27,7 +27,7 @@ T = TypeVar("T")
 _CLUSTER_SCOPED = {
     *("Namespace", "PersistentVolume", "StorageClass", "ClusterRole", "ComputeClass", "Network", "GKENetworkParamSet"),
     *("ClusterQueue", "ResourceFlavor", "AdmissionCheck", "ProvisioningRequestConfig", "WorkloadPriorityClass"),
-    *("ClusterRoleBinding", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"),
+    *("ClusterRoleBinding", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "CapacityQuota"),
 }
 
 

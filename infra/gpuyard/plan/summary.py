@@ -126,7 +126,6 @@ def _code(workload: WorkloadPlan, code: Code) -> dict[str, Any]:
         "bytes": code.total,
         "archive": kept_in + store.address(code) if store else "ConfigMap",
         "paths": list(code.sizes),
-        "credentials": {name: what for name, what in code.credentials.items() if name in code.sizes},
         "leftOut": code.left_out,
     }
 

@@ -117,8 +117,6 @@ def risks(kind: str, patch: Patch) -> Iterator[tuple[str, str]]:
     )
     if "Delete" in actions:
         yield "lifecycleRules", "Google deletes the objects that a lifecycle rule matches, whatever onDestroy says"
-    if value_at(patch, "softDeletePolicy.retentionDurationSeconds") == 0:
-        yield "softDeletePolicy.retentionDurationSeconds", "an object that is deleted can no longer be restored"
     if "publicAccessPrevention" in patch and patch["publicAccessPrevention"] != "enforced":
         yield "publicAccessPrevention", "a grant can then make the bucket public"
     if value_at(patch, "retentionPolicy"):

@@ -17,6 +17,7 @@ from gpuyard.resolve.cost import Money, estimate
 from gpuyard.resolve.provisions import used_by
 from gpuyard.rules.budget import BUDGET
 from gpuyard.rules.credentials import credential_paths
+from gpuyard.rules.pool_size import MAX_NODES
 from gpuyard.runs.local_code import code_folder
 from gpuyard.runs.overrides import Overrides
 from gpuyard.runs.standing import Standing
@@ -57,7 +58,7 @@ def propose(stack: Standing, key: str, team: str | None, overrides: Overrides, p
     require_sound_values(plan, workload, overrides.sweep)
     cost, room = estimate(plan), _room_for(workload)
     limit = min(parallel or (DEFAULT_PARALLEL if workload.queue else min(DEFAULT_PARALLEL, room)), overrides.count)
-    at_most = cost.per_run[key].times(overrides.count) if key in cost.per_run else None
+    at_most = cost.per_slow_run[key].times(overrides.count) if key in cost.per_run else None
     proposal = Proposal(
         published, stack.reachable(plan), workload, overrides, limit, cost.per_run_hour[key], at_most, warnings
     )
@@ -104,6 +105,9 @@ def _checked(published: Publication, key: str, keys: dict[str, Any], root: Path)
     if any(each.path[:2] != ("workloads", key) for each in findings):
         others = {(each.rule, each.path, each.message) for each in findings_with({})[1]}
         findings = [each for each in findings if (each.rule, each.path, each.message) not in others]
+    if not published.takes_runs:  # these judge a template's endless runs, and this stack has no template
+        peak = (BUDGET.name, ("budget", "maxPerHour"))
+        findings = [each for each in findings if each.rule != MAX_NODES.name and (each.rule, each.path) != peak]
     if not plan or any(each.severity == "error" for each in findings):
         raise StackRefused(
             findings,
@@ -162,14 +166,16 @@ def _require_budget(proposal: Proposal, at_once: int) -> None:
     budget, count = proposal.plan.spec.budget, proposal.overrides.count
     if not budget or BUDGET.name in proposal.plan.spec.ignored:
         return
-    if budget.max_per_run and proposal.at_most and proposal.at_most.known > budget.max_per_run:
-        fitting = int(budget.max_per_run * count / proposal.at_most.known)
+    if budget.max_per_run and proposal.at_most and proposal.at_most.most > budget.max_per_run:
+        fitting = int(budget.max_per_run * count / proposal.at_most.most)
         raise GpuyardError(
-            f"{count} runs cost up to {proposal.at_most} in all, and budget.maxPerRun is ${budget.max_per_run:,.2f}.",
+            f"{count} runs cost up to ${proposal.at_most.most:,.2f} in all, "
+            f"and budget.maxPerRun is ${budget.max_per_run:,.2f}.",
             f"{_REFUSED} Sweep at most {fitting} runs, or shorten them with --set timeLimit=...",
         )
-    if budget.max_per_hour and (hourly := proposal.per_hour.times(at_once)).known > budget.max_per_hour:
+    if budget.max_per_hour and (hourly := proposal.per_hour.times(at_once)).most > budget.max_per_hour:
         raise GpuyardError(
-            f"{at_once} runs at once cost {hourly} an hour, and budget.maxPerHour is ${budget.max_per_hour:,.2f}.",
-            f"{_REFUSED} Pass --parallel {max(int(budget.max_per_hour / proposal.per_hour.known), 1)}.",
+            f"{at_once} runs at once cost {hourly.at_most()} an hour, "
+            f"and budget.maxPerHour is ${budget.max_per_hour:,.2f}.",
+            f"{_REFUSED} Pass --parallel {max(int(budget.max_per_hour / proposal.per_hour.most), 1)}.",
         )

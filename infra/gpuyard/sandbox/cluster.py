@@ -24,9 +24,10 @@ from gpuyard.sandbox.scratch import Scratch
 
 _NO_DISK = {"csi": {"driver": "sandbox", "volumeHandle": "none"}}
 _GKE_KINDS = {
-    "ComputeClass": "cloud.google.com",
-    "Network": "networking.gke.io",
-    "GKENetworkParamSet": "networking.gke.io",
+    "ComputeClass": ("cloud.google.com", "v1"),
+    "Network": ("networking.gke.io", "v1"),
+    "GKENetworkParamSet": ("networking.gke.io", "v1"),
+    "CapacityQuota": ("autoscaling.x-k8s.io", "v1beta1"),
 }
 
 
@@ -60,8 +61,8 @@ class LocalCluster:
     def add_gke_kinds(self, provisioning_requests: bool) -> None:
         """Installs GKE's default storage class, and its own kinds. Those have no public schema, so anything goes."""
         schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-        version = {"name": "v1", "served": True, "storage": True, "schema": schema}
-        for kind, group in _GKE_KINDS.items():
+        for kind, (group, name) in _GKE_KINDS.items():
+            version = {"name": name, "served": True, "storage": True, "schema": schema}
             plural = kind.lower() + ("es" if kind.endswith("s") else "s")
             spec = {
                 "group": group,

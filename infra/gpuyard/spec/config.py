@@ -27,6 +27,10 @@ REPLACED = Rule(
 
 PREFIX = "gpuyard:"
 MAX_DELIVERED_BYTES = 131_057
+_SAFEGUARDS = (
+    *("budget.maxPerHour", "budget.maxPerRun", "teardown.after", "teardown.whenFinished"),
+    *("cluster.kmsKey", "cluster.secureBoot", "cluster.nodeAccount", "cluster.network"),
+)
 
 
 class StackConfig:
@@ -177,11 +181,12 @@ def _foreign(key: str, value: Any) -> Finding | None:
 
 
 def _lost(section: str, shared: Any, own: Any) -> Iterator[Finding]:
-    """Warns of the keys in Pulumi.yaml's section that the stack's own section leaves out."""
+    """Names the keys in Pulumi.yaml's section that the stack's own leaves out. Losing a safeguard is an error."""
     if isinstance(shared, dict) and isinstance(own, dict) and (lost := [key for key in shared if key not in own]):
         message = f"this replaces all of {PREFIX}{section} in Pulumi.yaml, so the stack has no {listing(lost[:12])}"
         fix = f"copy what it needs here, or put {REPLACED.name} under checks.ignore"
-        yield REPLACED.warning((section,), message, fix)
+        report = REPLACED.error if any(f"{section}.{key}" in _SAFEGUARDS for key in lost) else REPLACED.warning
+        yield report((section,), message, fix)
 
 
 def _altered(section: str, document: Document, prefix: KeyPath) -> Iterator[Finding]:

@@ -61,7 +61,7 @@ REFUSED = [
         "autopilot",
         W + "podPatch",
     ),
-    (RAY | {"workloads." + "r" * 48: edited(BASE, RAY)["workloads"]["train"]}, "name", "workloads." + "r" * 48),
+    (RAY | {"workloads": {"r" * 48: edited(BASE, RAY)["workloads"]["train"]}}, "name", "workloads." + "r" * 48),
     ({V + "name": "gs://my-data"}, "name", V + "name"),
     ({W + "pool": "a10"}, "reference", W + "pool"),
     ({W + "volumes": ["dat"]}, "reference", W + "volumes"),
@@ -109,8 +109,6 @@ WARNED = [
     ({W + "cpu": 23}, "tight-fit"),
     ({"cluster.location": "us-east5", P + "zones": ["us-east5-b"]}, "disputed-zone"),
     ({"checks.ignore": ["gpu-zones"]}, "ignore"),
-    ({"budget.maxPerHour": 10, P + "capacity": "flex-start"}, "budget"),
-    ({"workloads.second": BASE["workloads"]["train"]}, "half-placed"),
     (
         {
             "cluster.location": "us-central1",

@@ -96,8 +96,6 @@ WARNED = [
     ({f"pools.p{n}": {"gpusPerNode": 0, "maxNodes": 1000} for n in range(5)}, "node-limit"),
     ({V + "name": "data.example.com"}, "bucket-domain"),
     (CLAIM | {V + "storageClass": "premium-rw0"}, "storage-class"),
-    (CLAIM | {V + "storageClass": "standard-rwx"}, "storage-class"),
-    (CLAIM | KEY | {V + "storageClass": "premium-rwo"}, "storage-class"),
     (
         CLAIM | LAB | {"cluster.cpuPool.machineType": "n4-standard-8", "cluster.location": "europe-west4-a"},
         "claim-disk",

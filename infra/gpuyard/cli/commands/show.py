@@ -101,8 +101,7 @@ def _code(workloads: dict[str, dict[str, Any]], everything: bool) -> None:
         users = [key for key, each in workloads.items() if each["hash"] == code["hash"]]
         print(paint(f"Code of {listing(users, 'and')}", "cyan"))
         print(f"  {code['files']:,} files, {amount(code['bytes'])}, hash {code['hash']}, kept in {code['archive']}")
-        lines = [f"SENT, though it is {what}: {name}" for name, what in code["credentials"].items()]
-        lines += [f"left out, as {what}: {name}" for name, what in code["leftOut"].items()]
+        lines = [f"left out, as {what}: {name}" for name, what in code["leftOut"].items()]
         names = code["paths"]
         if len(names) > _MOST_FILES and not everything:
             tops = Counter("".join(name.partition("/")[:2]) for name in names)
