@@ -91,7 +91,7 @@ def test_a_section_that_replaces_the_project_s_names_the_keys_that_are_lost(tmp_
     assert [each.severity for each in job(tmp_path, "command: x").findings] == ["error"]
 
 
-TEMPLATE = edited(BASE, {W + "enabled": False, W + "env": {"A": "1", "B": "1"}, W + "cpu": 4})
+TEMPLATE = edited(BASE, {W + "enabled": False, W + "env": {"A": "1", "B": "1"}, W + "cpu": 4, "pools.a100.maxNodes": 4})
 
 
 def test_extends_gives_the_run_of_the_keys_written_out():

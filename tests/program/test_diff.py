@@ -128,7 +128,8 @@ def test_a_credential_is_never_printed(project):
     ],
 )
 def test_an_edit_that_wipes_a_workspace_is_a_danger(tmp_path, edits, danger):
-    start = edited(BASE, {"workloads.lab": {"kind": "workspace", "image": "x", "gpus": 1}})
+    lab = {"kind": "workspace", "image": "x", "gpus": 1, "idleStop": "1h", "volumes": ["data"]}
+    start = edited(BASE, {"workloads.lab": lab})
     project = make_project(tmp_path, dev=start)
     commit_all(tmp_path)
     write_stack(tmp_path, edited(start, edits))
