@@ -47,8 +47,8 @@ def test_changed_code_and_added_and_removed_stacks(project):
 def test_the_files_that_differ_are_named(project):
     write_files(project.root, {"src/a.py": "2", "src/new `x`.py": "", "src/.env": "A=1"})
     output = gpuyard("diff", "--base", "HEAD", "--markdown", cwd=project.root).stdout
-    assert f"(added `.env`, changed `a.py`, added {code('new `x`.py')})" in output
-    assert "this sends .env (an environment file)" in output
+    assert f"(changed `a.py`, added {code('new `x`.py')})" in output
+    assert "gpuyard leaves out .env (an environment file)" in output
     (project.root / "src/a.py").unlink()
     assert "removed a.py" in gpuyard("diff", "--base", "HEAD", cwd=project.root).stdout
 
@@ -128,7 +128,8 @@ def test_a_credential_is_never_printed(project):
     ],
 )
 def test_an_edit_that_wipes_a_workspace_is_a_danger(tmp_path, edits, danger):
-    start = edited(BASE, {"workloads.lab": {"kind": "workspace", "image": "x", "gpus": 1}})
+    lab = {"kind": "workspace", "image": "x", "gpus": 1, "idleStop": "1h", "volumes": ["data"]}
+    start = edited(BASE, {"workloads.lab": lab})
     project = make_project(tmp_path, dev=start)
     commit_all(tmp_path)
     write_stack(tmp_path, edited(start, edits))
