@@ -7,8 +7,8 @@ import json
 
 FINDING = "rule severity path message fix edit file line"
 RUN = (
-    "name workload team user gpus commit uncommitted codeHash phase detail queuePosition submitted started ended "
-    "seconds cost lowerBound overrides sweep values"
+    "name workload team user gpus commit uncommitted codeHash fromUp phase detail queuePosition submitted started "
+    "ended seconds cost lowerBound overrides sweep values"
 )
 _RANKS = {"": "ok ranks", "ranks": "rank address exitCode output"}
 _PROBE = {"": "ok facts problems odd all_reduce"}

@@ -128,7 +128,7 @@ def test_ray_comes_from_pip_for_every_container_that_needs_it(cluster, deploy, t
     """The image has no Ray. The worker, the autoscaler, the submitter and the clean-up of Redis all need one."""
     pip = [f"ray[default]=={software.RAY}"]
     lookalikes.load(cluster, "python:3.12", pip)
-    shutil.copy(ROOT / "examples/verl/wait_for_gpus.py", tmp_path)
+    shutil.copy(ROOT / "tests/fixtures/names-0.2.0/examples/verl/wait_for_gpus.py", tmp_path)
     (tmp_path / "ask.py").write_text(
         "import ray.autoscaler.sdk as s, ray\nray.init()\ns.request_resources(bundles=[{'GPU': 1}])"
     )

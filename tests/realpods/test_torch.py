@@ -101,6 +101,19 @@ def test_the_starter_project_gives_two_results_for_two_learning_rates_and_keeps_
     assert (fast["resumed_at"], slow["resumed_at"], fast["last_loss"] < slow["last_loss"]) == (0, 0, True)
 
 
+def test_a_job_from_up_can_be_stopped_and_its_log_outlives_its_pods(deploy):
+    stack = deploy("stopping", workloads={"talk": JOB | {"command": "echo hello; trap exit TERM; sleep 600 & wait"}})
+    stack.up()
+    until(lambda: "hello" in stack.gpuyard("logs", "talk").stdout)
+    (run,) = stack.json("runs")["runs"]
+    assert (run["phase"], stack.json("stop", "talk")) == ("running", {"stopped": [run["name"]]})
+    stack.pulumi("up", "--refresh", "--yes", "--skip-preview")
+    until(lambda: not stack.pods(), 120)  # the keeper leaves too
+    assert stack.status_of("talk").phase == stack.json("runs")["runs"][0]["phase"] == "stopped"
+    assert ["hello" in stack.gpuyard("logs", name).stdout for name in ("talk", run["name"])] == [True, True]
+    assert stack.json("cost")["total"]["runs"] == 1
+
+
 def test_a_killed_rank_restarts_the_group_and_every_rank_can_be_reached(deploy):
     command = "torchrun with_torchrun.py --cpu --out /data/run --steps 400"
     command += " --pause $([ -e /data/fast ] && echo 0 || echo 0.3)"

@@ -3,6 +3,7 @@
 import pytest
 
 from gpuyard.agent.api import epoch
+from gpuyard.agent.record import Clock
 from gpuyard.agent.submission import advanced
 from gpuyard.cli.live_stack import load_draft
 from gpuyard.plan.guards.run_guard import Unfinished, has_changed, run_notices
@@ -25,7 +26,7 @@ def pod(start, end=None):
 
 
 def test_the_clock_counts_the_time_on_nodes_and_not_the_waits_between():
-    waiting, clock = {"status": {"phase": "Pending"}}, {}
+    waiting, clock = {"status": {"phase": "Pending"}}, Clock()
     for minute, pods in (
         (1, [waiting]),
         (5, [pod(2), pod(4)]),
@@ -37,9 +38,9 @@ def test_the_clock_counts_the_time_on_nodes_and_not_the_waits_between():
         (59, [pod(30, 35), pod(30, 34), pod(40, 50)]),
     ):
         clock = advanced(clock, pods, NOON + minute * 60)
-    assert (clock["started"], clock["seconds"], clock["since"]) == (NOON + 120, (8 + 5 + 10) * 60, None)
-    assert advanced({}, [pod(2, 3)], NOON + 3000, over=True)["seconds"] == 60
-    assert advanced({}, [pod(2)], NOON + 300, over=True)["seconds"] == 180
+    assert (clock.started, clock.seconds, clock.since) == (NOON + 120, (8 + 5 + 10) * 60, None)
+    assert advanced(Clock(), [pod(2, 3)], NOON + 3000, over=True).seconds == 60
+    assert advanced(Clock(), [pod(2)], NOON + 300, over=True).seconds == 180
 
 
 STANDING = edited(BASE, TEAM | {"secrets.token": Secure(), W + "secretEnv.TOKEN": "token"})

@@ -108,7 +108,7 @@ def test_everyday_edits_disturb_nothing_else_and_diff_foresees_them(sandboxed):
         stack.up()
     assert stack.gpuyard("down", "--yes").returncode == 0
     stack.up()
-    assert len(stack.box.cluster.kube.list("jobs")) == 2
+    assert len(stack.box.cluster.kube.list("jobs", labelSelector="gpuyard.io/workload")) == 2
 
 
 def test_the_first_release_s_components_example_runs_as_written(sandboxed):

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from gpuyard.agent.api import ending_of
+from gpuyard.agent.api import WORKLOAD, ending_of
 from gpuyard.clients.kube import name_of
 from tests.sandbox.editor import JOB, RAY_JOB, REGISTRY, Editor
 from tests.support import ROOT, edited, until, write_files
@@ -61,7 +61,9 @@ def test_a_running_job_restarts_only_for_what_it_runs_on_and_a_finished_one_neve
     assert editor.apply({"cluster.namespace": "other"}) == {"busy", "done", "failed", "lab"}
     assert "the workspace lab is awake, and would be restarted. Unsaved" in editor.said
     assert (phases(editor), stack.changes()) == (SETTLED, [])
-    assert {name_of(pod).split("-")[0] for pod in stack.box.cluster.kube.list("pods", "other")} == {"busy", "lab"}
+    assert {
+        name_of(pod).split("-")[0] for pod in stack.box.cluster.kube.list("pods", "other", labelSelector=WORKLOAD)
+    } == {"busy", "lab"}
 
     assert editor.apply({"workloads.done.runId": "2", "workloads.busy": None}) == {"done"}
     assert "ends work: busy is running, and would be deleted" in editor.said
@@ -84,6 +86,34 @@ def test_a_running_job_restarts_only_for_what_it_runs_on_and_a_finished_one_neve
     assert stack.gpuyard("stop", run, "--yes").returncode == 0
     stack.destroy()  # the stack's own running job does not hold it up
     assert stack.resources() == []
+
+
+def test_a_job_from_up_is_a_run_and_stays_stopped(sandboxed):
+    workloads = {"a": dict(JOB), "next": JOB | {"after": ["a"]}, "ray": RAY_JOB}
+    editor = Editor(stack := sandboxed(sections := STACK | {"workloads": workloads}), sections)
+
+    def runs():
+        return [(each["workload"], each["phase"], each["detail"]) for each in stack.json("runs", "a")["runs"]]
+
+    stack.up()
+    until(lambda: runs() == [("a", "running", "")])
+    (waiting,) = stack.json("runs", "next")["runs"]
+    assert (waiting["phase"], waiting["detail"], waiting["fromUp"]) == ("waiting", "after a", True)
+    assert editor.apply({"workloads.a.runId": "2"}) == {"a"}
+    until(lambda: [phase for _, phase, _ in runs()] == ["stopped", "running"])
+
+    assert stack.gpuyard("stop", "a", "ray").returncode == 0
+    until(lambda: not editor.running())
+    for update in ([], ["--refresh"]):
+        stack.pulumi("up", "--yes", "--skip-preview", *update)
+        found = {key: each["phase"] for key, each in stack.json("status")["workloads"].items()}
+        assert (found, editor.running()) == ({"a": "stopped", "next": "blocked", "ray": "stopped"}, set())
+    assert (stack.changes(), len(runs())) == ([], 2)
+
+    stack.box.cluster.kubelet.endings |= {"a": 0, "next": 0}
+    editor.apply({"workloads.a.runId": "3"})
+    until(lambda: stack.json("runs", "next")["runs"][0]["phase"] == "succeeded")
+    assert [phase for _, phase, _ in runs()] == ["stopped", "stopped", "succeeded"]
 
 
 @pytest.mark.long
@@ -136,6 +166,11 @@ def test_a_stack_that_release_0_2_0_brought_up_keeps_its_jobs(sandboxed, tmp_pat
         "done: with this version of gpuyard, the files that are sent differ (no longer .DS_Store and .env)"
         in editor.said
     )
+    assert sorted(each["phase"] for each in stack.json("runs")["runs"] if each["workload"] != "busy") == [
+        "failed",
+        "succeeded",
+    ]
+    assert [each["fromUp"] for each in stack.json("runs", "busy")["runs"]] == [True]
     assert (len(before), archives()) == (1, [] if with_the_upgrade else before)
     (stack.copy.root / "src/.env").unlink()
     assert (stack.changes(), phases(editor)) == ([], SETTLED)

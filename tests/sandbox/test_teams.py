@@ -8,6 +8,7 @@ import pytest
 
 from gpuyard.agent.api import owned_by
 from gpuyard.agent.keeper import Keeper
+from gpuyard.agent.record import Closing
 from gpuyard.clients.kube import Kube, holds, label, name_of
 from gpuyard.plan import check_file
 from gpuyard.runs.records import Records
@@ -262,8 +263,8 @@ def tidying(world):
     kube, prefix = world.kube, world.plan.cluster.names.prefix
     until(lambda: not kube.list("configmaps", world.a, labelSelector="gpuyard.io/state=open"))
     old, wordy, *rest = Records("dev", kube, prefix, {"a": world.a}).all()
-    old.note({"closed.0": {"at": time.time() - 31 * 86400, "logBytes": 0}})
-    wordy.note({"closed.0": {"at": time.time(), "logBytes": 260_000_000}})
+    old.note({"closed.0": Closing(time.time() - 31 * 86400, 0)})
+    wordy.note({"closed.0": Closing(time.time(), 260_000_000)})
     for each in (old, wordy, rest[0]):
         labels = {"gpuyard.io/submission": each.name, "gpuyard.io/part": "log"}
         metadata = {"name": each.name, "namespace": world.a, "labels": labels, "ownerReferences": owned_by(each.record)}

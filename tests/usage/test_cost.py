@@ -67,7 +67,7 @@ class Cluster:
         data = {f"{key}.{index}": json.dumps(note) for index, run in enumerate(runs) for key, note in run.items()}
         metadata = {"name": record_name(name), "namespace": self.records.namespaces[team or ""]}
         self.server.objects["configmaps"].append(
-            {"metadata": metadata, "data": data | {"about": json.dumps(about | more)}}
+            {"metadata": metadata, "data": data | {"format": "1", "about": json.dumps(about | more)}}
         )
 
     def job(self, key, *spans, status=None):
@@ -82,7 +82,7 @@ class Cluster:
 
     def cost(self, *args):
         done = CliRunner().invoke(cost.app, args, catch_exceptions=False)
-        return json.loads(done.output) if "--json" in args else done.output
+        return json.loads(done.stdout) if "--json" in args else done.output
 
     def sums(self, by, *args):
         rows = self.cost("--json", "--by", by, *args)["groups"]
@@ -154,7 +154,7 @@ def test_an_unknown_price_is_never_zero(known):
 def test_it_says_which_records_may_have_gone(known, monkeypatch):
     assert ("more than 30 days ago" in known.cost(), "more than 30 days ago" in known.cost("--since", "31d")) == (0, 1)
     monkeypatch.setattr(spend, "MOST_RECORDS", 1)
-    known.submitted("old-0101-ggggg", "ml", "ada", 1, 1, ended(9, 8) | {"closed": {"at": ago(8)}})
+    known.submitted("old-0101-ggggg", "ml", "ada", 1, 1, ended(9, 8) | {"closed": {"at": ago(8), "logBytes": 0}})
     assert "Older runs of ml may be missing" in known.cost()
 
 

@@ -3,8 +3,8 @@
 Pulumi's state names `_Guard` by its module and class, so the old path must keep working if either moves.
 """
 
-import logging
 import os
+import sys
 from typing import Any
 
 import pulumi
@@ -41,7 +41,7 @@ class _Guard(dynamic.ResourceProvider):
         except Exception:
             return
         if runs:
-            logging.disable()  # gRPC would print a traceback beside the message
+            sys.tracebacklimit = 0  # Pulumi prints the exception, and only its message is of use
             stack = _props["stack"].rpartition("/")[2]
             raise pulumi.RunError(
                 f"Nothing was destroyed, since that would end {listing(runs, 'and')}. "

@@ -4,6 +4,7 @@ Pulumi replaces an object when one of its two hashes changes. So a workload that
 that it has, whatever today's plan says.
 """
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +18,14 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.stack.manifests import Manifest
 from gpuyard.stack.manifests.objects import Objects
 from gpuyard.stack.manifests.queues import QUEUE_LABEL
-from gpuyard.stack.model.names import ROLE_LABEL, RUN_LABEL, STACK_LABEL, SURROUNDINGS_ANNOTATION, WORKLOAD_LABEL
+from gpuyard.stack.model.names import (
+    ROLE_LABEL,
+    RUN_LABEL,
+    STACK_LABEL,
+    SURROUNDINGS_ANNOTATION,
+    WORKLOAD_LABEL,
+    digest,
+)
 from gpuyard.stack.model.plan import Plan, WorkloadPlan
 from gpuyard.stack.model.restarts import Activity, restarts
 from gpuyard.stack.model.state import Step
@@ -58,15 +66,15 @@ class Restart:
         surroundings = with_stand_ins(objects.surroundings(), list(stand_ins.values()))
         new = Note(workload.run, surroundings, workload.fingerprint)
         is_noted = old and deployed and (old.run, old.surroundings) == (deployed.run, deployed.surroundings)
+        is_same = workload.ends and old and old.fingerprint.own == new.fingerprint.own
         # An update that was killed may have left a job that had ended deleted, or made again without its ending.
-        is_moving = old and old.ending and old.fingerprint.own == new.fingerprint.own
-        if old and is_moving and not (is_noted and (job := self._live) and ending_of(job)):
+        if old and is_same and old.ending and not (is_noted and (job := self._live) and ending_of(job)):
             return Outcome(replace(new, ending=old.ending))
-        if not deployed:  # a refresh drops a job that `stop` has deleted
-            is_same = old and old.fingerprint.own == new.fingerprint.own
-            return Outcome(replace(new, ending=self._stopped(workload, objects.cluster.namespace) if is_same else None))
-        if (deployed.run, deployed.surroundings) == (new.run, new.surroundings):
-            return Outcome(new, kept=True)
+        if is_same and (stopped := self._stopped(workload.key, objects.cluster.namespace)):
+            # With another hash it is made again, whether or not a refresh has dropped it from the state.
+            return Outcome(replace(new, surroundings=digest(surroundings, stopped, length=16), ending=stopped))
+        if not deployed or (deployed.run, deployed.surroundings) == (new.run, new.surroundings):
+            return Outcome(new, kept=bool(deployed))
         if not is_noted:
             old = once(("earlier plans", id(stack)), lambda: EarlierPlans(stack)).note_for(workload.key, deployed)
         claims = {stand_ins.get(each, each) for each in claims_in([part.body for part in objects.parts])}
@@ -79,8 +87,6 @@ class Restart:
         if was == new.fingerprint:
             return Outcome(replace(old, ending=None), kept=True)
         activity = self._activity(workload, must_know=was.place != new.fingerprint.place)
-        if not activity and (stopped := self._stopped(workload, deployed.main.metadata["namespace"])):
-            return Outcome(replace(new, ending=stopped))
         if not activity or restarts(was, new.fingerprint, activity, workload.ends):
             return self._replacing(deployed, new)
         if elsewhere and self._live:  # it has ended. Its pods would keep their claims, or go with their namespace
@@ -125,15 +131,16 @@ class Restart:
         EndedWork.of_program().announce([Step("replace", deployed.main, deployed.main)])
         return Outcome(new)
 
-    def _stopped(self, workload: WorkloadPlan, namespace: str) -> Manifest | None:
-        """Returns the status for a job that the cluster no longer has, if that is because someone stopped it."""
-        from gpuyard.runs.from_up import stopped_status  # loads the Kubernetes client
+    def _stopped(self, key: str, namespace: str) -> Manifest | None:
+        """Returns the status for a job that `stop` has deleted. A preview does not ask, which keeps it quick."""
+        if lookups().deploying:
+            from gpuyard.runs.from_up import stopped_status  # loads the Kubernetes client
 
-        try:
-            return stopped_status(latest_of_jobs(self._kube, namespace, self._prefix).get(workload.key))
-        except GpuyardError as error:
-            _refuse_to_guess(workload, error)
-            return None
+            with contextlib.suppress(GpuyardError):  # a cluster that does not answer takes no new job either
+                if not self._deployed or not self._live:
+                    where = self._deployed.main.metadata["namespace"] if self._deployed else namespace
+                    return stopped_status(latest_of_jobs(self._kube, where, self._prefix).get(key))
+        return None
 
     def _activity(self, workload: WorkloadPlan, must_know: bool) -> Activity | None:
         """Returns what the workload is doing, or None if the cluster no longer has it."""
@@ -142,8 +149,10 @@ class Restart:
                 return None
             pods = self._kube.list("pods", main["metadata"]["namespace"], labelSelector=self._selector)
         except GpuyardError as error:
-            if must_know:
-                _refuse_to_guess(workload, error)
+            if must_know and workload.ends and lookups().deploying:
+                cause = f"Cannot tell whether {workload.key} has finished, and this edit must not run it again."
+                with as_message():
+                    raise GpuyardError(f"{cause} {error}", "Try again when the cluster answers.") from None
             return Activity()
         own = [pod["status"] for pod in pods if pod["metadata"]["labels"].get(ROLE_LABEL) != "after"]
         states = (
@@ -170,10 +179,3 @@ class Restart:
         provider = self._provider
         assert provider
         return once(("kube", provider.urn), lambda: kube_of(provider))
-
-
-def _refuse_to_guess(workload: WorkloadPlan, error: GpuyardError) -> None:
-    if workload.ends and lookups().deploying:
-        cause = f"Cannot tell whether {workload.key} has ended, and this update must not run it again."
-        with as_message():
-            raise GpuyardError(f"{cause} {error}", "Try again when the cluster answers.")

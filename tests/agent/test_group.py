@@ -8,9 +8,8 @@ import sys
 
 import pytest
 
-from tests.support import ROOT, until
+from tests.support import until
 
-SCRIPT = ROOT / "infra/gpuyard/agent/group.py"
 STAY = "until [ -e finish ]; do sleep 0.1; done"
 
 
@@ -24,7 +23,17 @@ class Job:
 
     def start(self, rank, command=STAY, retries=0, start_timeout=60, time_limit=0):
         limits = map(str, (2, retries, start_timeout, time_limit))
-        argv = [sys.executable, SCRIPT, "127.0.0.1", *limits, "sh", "-c", f"echo >> {rank}; {command}"]
+        argv = [
+            sys.executable,
+            "-m",
+            "gpuyard.agent",
+            "group",
+            "127.0.0.1",
+            *limits,
+            "sh",
+            "-c",
+            f"echo >> {rank}; {command}",
+        ]
         env = os.environ | {"GPUYARD_RANK": str(rank), "GPUYARD_GROUP_PORT": str(self._port)}
         process = self._exit_stack.enter_context(subprocess.Popen(argv, cwd=self.folder, env=env))
         self._exit_stack.callback(process.terminate)
