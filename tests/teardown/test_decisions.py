@@ -7,11 +7,11 @@ import pytest
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.plan import check_file
+from gpuyard.plan.cost import estimate
 from gpuyard.plan.guards.destroy_plan import plan_destroy
 from gpuyard.plan.guards.schedule import Activity, deployment_time, judge, refuse_moved
 from gpuyard.stack.model import google_types
 from gpuyard.stack.model.state import Resource, StackState
-from gpuyard.stack.resolve.cost import estimate
 from gpuyard.stack.spec.policies import Teardown
 from gpuyard.stack.spec.project import Project
 from pulumi_gpuyard.program.inventory import inventory

@@ -8,10 +8,12 @@ from gpuyard.access.phases import Namespace
 from gpuyard.access.snapshot import Snapshot
 from gpuyard.agent.submission import is_active
 from gpuyard.clients.kube import Object, holds, label
+from gpuyard.plan.cost import estimate
 from gpuyard.platforms.gke.catalog.hardware import find_machine
+from gpuyard.platforms.gke.pools import GKE
+from gpuyard.platforms.gke.rates import node_per_hour
+from gpuyard.stack.model.money import Money, total
 from gpuyard.stack.model.plan import Draft, PoolPlan
-from gpuyard.stack.resolve.cost import Money, estimate, node_per_hour, total
-from gpuyard.stack.resolve.pools import GKE
 
 
 def gpus_of(plan: Draft, pod: Object) -> int:

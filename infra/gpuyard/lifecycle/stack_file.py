@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from gpuyard.access.stacks import engine_of, find_stack
 from gpuyard.base.errors import GpuyardError
 from gpuyard.plan import check
-from gpuyard.plan.guards.moves import found_address, moves
+from gpuyard.plan.guards.moves import moves
+from gpuyard.platforms.gke.guards.moves import found_address
 from gpuyard.stack.model.google_types import CLUSTER
 from gpuyard.stack.model.names import STACK_LABEL
 from gpuyard.stack.model.plan import Draft

@@ -9,13 +9,13 @@ from gpuyard.plan.guards.guards import storage_notices
 from gpuyard.plan.guards.moves import moves
 from gpuyard.plan.guards.storage_edits import deleted_by
 from gpuyard.plan.guards.workspaces import LOSS, is_workspace
+from gpuyard.platforms.gke.rules.patch import patch_risks
 from gpuyard.stack.model.assets import Asset
 from gpuyard.stack.model.google_types import CLUSTER, NODE_POOL
 from gpuyard.stack.model.names import ROLE_LABEL, TEAM_LABEL, WORKLOAD_LABEL
 from gpuyard.stack.model.plan import Draft
 from gpuyard.stack.model.retention import stored_data
 from gpuyard.stack.model.state import StackState, Step
-from gpuyard.stack.rules.patch import patch_risks
 
 _UNSEEN_MOVES = ("cluster.context", "cluster.existing", "cluster.nodeAccount")
 _CHART = "gpuyard:index:Chart"

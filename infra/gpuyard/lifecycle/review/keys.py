@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpuyard.plan.guards.key_edits import has_own_key, takes_key
+from gpuyard.platforms.gke.guards.key_edits import has_own_key, takes_key
 from gpuyard.stack.model.assets import stored_assets
 from gpuyard.stack.model.plan import Draft
 from gpuyard.stack.model.retention import Storage, declared_data

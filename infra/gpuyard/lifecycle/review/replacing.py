@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gpuyard.platforms.gke.catalog.fields import RESOURCES, Field
+from gpuyard.platforms.gke.patch import RESOURCES
 from gpuyard.stack.model import google_types as types
+from gpuyard.stack.model.fields import Field
 
 PRIVATE_NODES = "privateClusterConfig.enablePrivateNodes"
 _PATCHED = {

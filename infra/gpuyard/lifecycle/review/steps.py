@@ -12,12 +12,12 @@ from typing import Any, NotRequired, TypedDict
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import decode
 from gpuyard.lifecycle.review.replacing import PRIVATE_NODES, changed_paths, replaces, replaces_once_set
+from gpuyard.platforms.gke.patch import value_at
 from gpuyard.stack.model.google_types import ADDRESS, CLUSTER, FIREWALL, NETWORK, NODE_POOL, PEERING, SERVICE
 from gpuyard.stack.model.names import RUN_LABEL, SURROUNDINGS_ANNOTATION
 from gpuyard.stack.model.plan import Plan
 from gpuyard.stack.model.restarts import Activity, Fingerprint, restarts
 from gpuyard.stack.model.state import Operation, Resource, StackState, Step
-from gpuyard.stack.resolve.google_patch import value_at
 
 
 class Registered(TypedDict):

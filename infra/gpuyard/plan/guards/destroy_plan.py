@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 from gpuyard.base.errors import GpuyardError
+from gpuyard.platforms.gke.claims import disk_of
+from gpuyard.platforms.gke.rates import volume_per_month
+from gpuyard.stack.model.money import Money
 from gpuyard.stack.model.plan import Draft
 from gpuyard.stack.model.retention import Declared, Storage, Stored, declared_data, stored_data
 from gpuyard.stack.model.state import StackState
-from gpuyard.stack.resolve.claims import disk_of
-from gpuyard.stack.resolve.cost import Money, volume_per_month
 
 
 @dataclass(frozen=True)
