@@ -14,6 +14,7 @@ from gpuyard.access.snapshot import Snapshot
 from gpuyard.access.status import cost_now
 from gpuyard.agent.api import ended_earlier
 from gpuyard.stack.resolve.cost import Money, total
+from gpuyard.stack.model.money import Money, total
 
 _POLL_SECONDS = 2
 _STALL_SECONDS = 20

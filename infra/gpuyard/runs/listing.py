@@ -11,7 +11,7 @@ from gpuyard.agent.api import WORKLOAD, listed
 from gpuyard.agent.record import Clock
 from gpuyard.agent.submission import Submission, advanced, of_runs
 from gpuyard.clients.kube import Kube, Object, label, name_of
-from gpuyard.stack.resolve.money import Money
+from gpuyard.stack.model.money import Money
 
 WAITING = "waiting"
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from gpuyard.base.text import listing, printable
 from gpuyard.plan.guards.notice import Notice, refusal
 from gpuyard.stack.resolve.provisions import Provisions, in_words
+from gpuyard.stack.model.notices import Notice, refusal
+from gpuyard.stack.resolve.provisions import Provisions
 
 
 @dataclass(frozen=True)
