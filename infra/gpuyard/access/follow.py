@@ -13,7 +13,6 @@ from gpuyard.access.pods import PodMember, members_of
 from gpuyard.access.snapshot import Snapshot
 from gpuyard.access.status import cost_now
 from gpuyard.agent.api import ended_earlier
-from gpuyard.stack.resolve.cost import Money, total
 from gpuyard.stack.model.money import Money, total
 
 _POLL_SECONDS = 2

@@ -10,9 +10,9 @@ from gpuyard.agent.submission import record_name
 from gpuyard.clients.kube import Object
 from gpuyard.runs.local_code import commit_of
 from gpuyard.stack.manifests import manifest
+from gpuyard.stack.model.money import Money
 from gpuyard.stack.model.names import STACK_LABEL
 from gpuyard.stack.model.plan import Draft, PodPlan, WorkloadPlan
-from gpuyard.stack.resolve.money import Money
 from gpuyard.stack.resolve.provisions import used_by
 
 _LONGEST_KEY = 30

@@ -11,12 +11,12 @@ from gpuyard.agent.api import STOPPED_REASON, created, ended_earlier, owned_by, 
 from gpuyard.agent.record import JOB, Made, stored
 from gpuyard.agent.submission import Submission, latest_of_jobs
 from gpuyard.clients.kube import Kube, Object
+from gpuyard.plan.cost import workload_per_hour
 from gpuyard.plan.publishing import awaited_by
 from gpuyard.runs.connections import user_of
 from gpuyard.runs.describing import describe, record_of, run_name
 from gpuyard.runs.keeper import accounts_in, wake_keeper
 from gpuyard.stack.model.plan import Draft, WorkloadPlan
-from gpuyard.stack.resolve.cost import workload_per_hour
 
 
 def record_job(kube: Kube, plan: Draft, workload: WorkloadPlan, kind: str) -> None:

@@ -12,6 +12,7 @@ from gpuyard.kinds import KINDS
 from gpuyard.plan.budget import BUDGET
 from gpuyard.plan.cost import estimate
 from gpuyard.plan.publishing import checked_from
+from gpuyard.platforms.gke.rules.sizes import MAX_NODES
 from gpuyard.runs.local_code import code_folder
 from gpuyard.runs.overrides import Overrides
 from gpuyard.runs.standing import Standing
@@ -20,12 +21,8 @@ from gpuyard.stack.model.money import Money
 from gpuyard.stack.model.names import RUN_ID_VARIABLE, RUN_VARIABLE
 from gpuyard.stack.model.plan import Draft, WorkloadPlan
 from gpuyard.stack.model.publication import Publication
-from gpuyard.stack.resolve.cost import Money, estimate
 from gpuyard.stack.resolve.provisions import in_words, used_by
-from gpuyard.stack.rules.budget import BUDGET
-from gpuyard.stack.resolve.provisions import used_by
 from gpuyard.stack.rules.credentials import credential_paths
-from gpuyard.stack.rules.pool_size import MAX_NODES
 from gpuyard.stack.spec.config import CREDENTIAL
 from gpuyard.stack.spec.workloads import Run
 

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.platforms.gke.claims import disk_of
-from gpuyard.platforms.gke.rates import volume_per_month
+from gpuyard.platforms import platform_of
 from gpuyard.stack.model.money import Money
 from gpuyard.stack.model.plan import Draft
 from gpuyard.stack.model.retention import Declared, Storage, Stored, declared_data, stored_data
@@ -64,7 +63,7 @@ def plan_destroy(state: StackState, draft: Draft | None = None) -> DestroyPlan:
         if not stored.kept:
             deleted.append(stored.storage)
         elif draft and wish and wish.volume:
-            per_month = volume_per_month(draft.cluster, wish.volume, disk_of(draft, wish.volume))
+            per_month = platform_of(draft.cluster).volume_per_month(draft, wish.volume)
             kept.append(Kept(stored.storage, per_month))
         else:
             kept.append(Kept(stored.storage, Money.of(None, f"what {stored.storage.name} holds")))

@@ -4,10 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from gpuyard.base.text import listing, printable
-from gpuyard.plan.guards.notice import Notice, refusal
-from gpuyard.stack.resolve.provisions import Provisions, in_words
 from gpuyard.stack.model.notices import Notice, refusal
-from gpuyard.stack.resolve.provisions import Provisions
+from gpuyard.stack.resolve.provisions import Provisions, in_words
 
 
 @dataclass(frozen=True)

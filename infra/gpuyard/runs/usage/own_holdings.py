@@ -9,8 +9,8 @@ from gpuyard.access.snapshot import Snapshot
 from gpuyard.agent.api import ended_earlier, ending_of, epoch, span_of
 from gpuyard.agent.record import SUBMISSION
 from gpuyard.clients.kube import Kube, Object, condition, label
-from gpuyard.runs.describing import whole_gpus
 from gpuyard.plan.cost import pods_per_hour, workload_per_hour
+from gpuyard.runs.describing import whole_gpus
 from gpuyard.runs.gpu_share import whole_gpus
 from gpuyard.runs.usage.holding import Holding
 from gpuyard.stack.model.money import Money, total

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Sequence
 
-from gpuyard.stack.manifests import driver, fast_network
+from gpuyard.stack.manifests import driver
 from gpuyard.stack.manifests.agent import FOLDER
 from gpuyard.stack.model.plan import ClusterPlan, PodPlan
 from gpuyard.stack.resolve.arguments import place
@@ -25,7 +25,7 @@ def preamble(cluster: ClusterPlan, pod: PodPlan) -> list[str]:
     # `setup` may assign the search paths afresh, so the driver is looked for after it too.
     setup = [*named_step("setup", pod.spec.setup), *find] if pod.spec.setup else []
     pip = named_step("pip", pip_install(pod.pip, downloads_to_memory(cluster, pod)))
-    return [*find, *fast_network.setup(pod), *setup, *pip]
+    return [*find, *(pod.pool.network.setup if pod.on_fast_network else ()), *setup, *pip]
 
 
 def named_step(name: str, lines: Sequence[str]) -> list[str]:

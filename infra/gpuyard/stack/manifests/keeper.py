@@ -47,7 +47,7 @@ def keeper_job(cluster: ClusterPlan, workload: WorkloadPlan) -> Manifest:
         "terminationGracePeriodSeconds": 1,
         "securityContext": {"runAsNonRoot": True, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
         "imagePullSecrets": [{"name": each} for each in workload.pull_secrets],
-        "tolerations": [] if cluster.on_gke else list(workload.pods[0].pool.tolerations),
+        "tolerations": [] if cluster.makes_nodes else list(workload.pods[0].pool.tolerations),
         **system_placement(cluster),
         "containers": [container],
     }

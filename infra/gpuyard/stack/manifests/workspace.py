@@ -69,7 +69,7 @@ def home_of(workload: WorkloadPlan) -> str | None:
     """Returns a workspace's home: `env.HOME`, or else a folder on its first writable volume. A bucket comes last."""
     pod = workload.pods[0]
     writable = sorted(
-        (each for each in pod.mounts if not each.read_only), key=lambda each: each.volume.spec.kind == "bucket"
+        (each for each in pod.mounts if not each.read_only), key=lambda each: each.volume.traits.object_store
     )
     return pod.env.get("HOME") or (posixpath.join(writable[0].path, "home", workload.key) if writable else None)
 

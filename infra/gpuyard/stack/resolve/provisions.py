@@ -54,7 +54,7 @@ def provided_by(plan: Draft) -> Provisions:
     for each in templates_of(plan).values():
         found += [*_used(plan, each), *(_access(each, name, False) for name in each.grants)]
         found += [_code_bucket(each)] if each.run_store and each.run_store.bucket else []
-    standing = {f"server {key}": each.run for key, each in plan.workloads.items() if each.spec.kind == "ray-cluster"}
+    standing = {f"server {key}": each.run for key, each in plan.workloads.items() if each.spec.takes_guests}
     standing |= {f"service {key}": plan.workloads[key].run for key in _needed_services(plan)}
     return dict.fromkeys(found, "") | standing | {f"pool {key}": _nodes(plan, each) for key, each in plan.pools.items()}
 
@@ -68,10 +68,10 @@ def provisions(plan: Draft) -> dict[str, Provisions]:
 def _used(plan: Draft, workload: WorkloadPlan) -> Iterator[str]:
     cluster, spec = plan.cluster, workload.spec
     yield f"template {workload.key}"
-    if cluster.on_gke:
+    if cluster.has_cloud:
         yield f"account {workload_email(cluster, workload)}"
     for pod in workload.pods:
-        if cluster.kind == "standard" or not pod.pool.built_in:
+        if cluster.makes_pools or not pod.pool.built_in:
             yield f"pool {pod.pool.key}"
         yield from (_claim(mount.volume.key, mount.claim) for mount in pod.mounts)
         yield from (f"secret {name}" for name in pod.spec.secret_env.values())
@@ -104,7 +104,7 @@ def _code_bucket(workload: WorkloadPlan) -> str:
 
 
 def _nodes(plan: Draft, pool: PoolPlan) -> str:
-    if plan.cluster.kind != "standard":
+    if not plan.cluster.makes_pools:
         return ""
     own = {key: value for key, value in pool.spec.written().items() if key not in _LIVE_POOL_KEYS}
     return digest(own, plan.cluster.spec.written(*_NODE_KEYS), plan.cluster.location)
