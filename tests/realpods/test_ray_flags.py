@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from gpuyard.stack.rules.ray_start import BOOLEANS, NUMBERS, SWITCHES, TEXTS
+from gpuyard.kinds.ray.start_rules import BOOLEANS, NUMBERS, SWITCHES, TEXTS
 from tests.realpods import software
 
 pytestmark = pytest.mark.long

@@ -10,9 +10,9 @@ from typing import Any
 from kubernetes.utils import parse_quantity
 
 from gpuyard.base.keys import walk
+from gpuyard.kinds.ray.installing import SETUP_VARIABLE
 from gpuyard.stack.manifests import Manifest
 from gpuyard.stack.manifests.objects import Objects
-from gpuyard.stack.manifests.ray_install import SETUP_VARIABLE
 from gpuyard.stack.model.restarts import Fingerprint
 from gpuyard.stack.model.state import Resource
 from pulumi_gpuyard.base.deployed import is_main

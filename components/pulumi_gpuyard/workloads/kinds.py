@@ -5,8 +5,8 @@ from dataclasses import replace
 import pulumi
 
 from gpuyard.kinds.mlflow import MLFLOW_PORT
+from gpuyard.kinds.ray.pods import CLIENT_PORT
 from gpuyard.stack.model.plan import Plan
-from gpuyard.stack.resolve.ray import CLIENT_PORT
 from pulumi_gpuyard.assembly.arguments import with_placeholders
 from pulumi_gpuyard.assembly.site import after_all
 from pulumi_gpuyard.base.component import After, as_message

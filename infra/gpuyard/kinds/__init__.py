@@ -5,8 +5,8 @@ from typing import Any
 from gpuyard.kinds.descriptor import Kind
 from gpuyard.kinds.job import JOB
 from gpuyard.kinds.mlflow import MLFLOW
-from gpuyard.kinds.ray_cluster import RAY_CLUSTER
-from gpuyard.kinds.ray_job import RAY_JOB
+from gpuyard.kinds.ray.cluster import RAY_CLUSTER
+from gpuyard.kinds.ray.job import RAY_JOB
 from gpuyard.kinds.service import SERVICE
 from gpuyard.kinds.torch_job import TORCH_JOB
 from gpuyard.kinds.workspace import WORKSPACE

@@ -7,11 +7,12 @@ from typing import Annotated, Literal
 
 from gpuyard.base.findings import Finding, Rule
 from gpuyard.kinds.descriptor import Kind
+from gpuyard.kinds.ray.manifests import TOKEN_KEY
+from gpuyard.kinds.ray.pods import CLIENT_PORT, DASHBOARD_PORT, is_standing_cluster
 from gpuyard.stack.manifests import Manifest
 from gpuyard.stack.manifests.command import preamble, shell
 from gpuyard.stack.manifests.objects import Objects
 from gpuyard.stack.manifests.pod import from_secret, pod_template
-from gpuyard.stack.manifests.ray import TOKEN_KEY
 from gpuyard.stack.manifests.service import add_server
 from gpuyard.stack.manifests.workspace import (
     IDLE_VARIABLE,
@@ -24,7 +25,6 @@ from gpuyard.stack.manifests.workspace import (
 )
 from gpuyard.stack.model.kind import Page
 from gpuyard.stack.model.plan import ClusterPlan, Draft, PodPlan, WorkloadPlan
-from gpuyard.stack.resolve.ray import CLIENT_PORT, DASHBOARD_PORT, is_standing_cluster
 from gpuyard.stack.spec.base import AnyCase, Duration, Word
 from gpuyard.stack.spec.entries import BAD_VALUE
 from gpuyard.stack.spec.workloads import Queued, Service

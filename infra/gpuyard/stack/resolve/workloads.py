@@ -11,6 +11,7 @@ from packaging.version import Version
 
 from gpuyard.base.keys import KeyPath
 from gpuyard.base.versions import release_of
+from gpuyard.kinds.ray.pods import ray_version
 from gpuyard.stack.model.kind import READY
 from gpuyard.stack.model.names import RESERVED_PREFIX, digest
 from gpuyard.stack.model.plan import ClusterPlan, Draft, PodPlan, PoolPlan, VolumePlan, WorkloadPlan
@@ -20,7 +21,6 @@ from gpuyard.stack.resolve.kind import Kinds
 from gpuyard.stack.resolve.operators import operator_version
 from gpuyard.stack.resolve.pods import PodResolver
 from gpuyard.stack.resolve.queues import queue_of
-from gpuyard.stack.resolve.ray import ray_version
 from gpuyard.stack.resolve.surroundings import Surroundings, fingerprint
 from gpuyard.stack.source.code import Code
 from gpuyard.stack.source.readers import Readers

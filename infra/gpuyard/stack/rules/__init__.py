@@ -1,5 +1,6 @@
 """The rules that judge a draft. Each module declares its `Rule`s and a `check(plan)`, and is listed in `CHECKS`."""
 
+from gpuyard.kinds.ray import rules as ray_rules
 from gpuyard.stack.rules import (
     autopilot_pods,
     background,
@@ -27,7 +28,6 @@ from gpuyard.stack.rules import (
     pod_size,
     pool_size,
     queues,
-    ray,
     references,
     registries,
     services,
@@ -67,7 +67,7 @@ CHECKS = (
     pod_size.check,
     pool_size.check,
     queues.check,
-    ray.check,
+    ray_rules.check,
     references.check,
     registries.check,
     services.check,

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from gpuyard.base.findings import Finding, Rule
 from gpuyard.base.keys import KeyPath
 from gpuyard.base.text import listing, nearest
+from gpuyard.kinds.ray.pods import is_standing_cluster
 from gpuyard.stack.model.plan import Draft, PodPlan, WorkloadPlan
-from gpuyard.stack.resolve.ray import is_standing_cluster
 from gpuyard.stack.spec.entries import MISSING_KEY
 from gpuyard.stack.spec.stack import NAMED
 from gpuyard.stack.spec.workloads import Queued, Ray, Run

@@ -11,20 +11,20 @@ from packaging.version import Version
 from gpuyard.base.findings import Finding
 from gpuyard.base.keys import KeyPath
 from gpuyard.kinds.descriptor import Kind
+from gpuyard.kinds.ray.installing import SETUP_VARIABLE, get_ray
+from gpuyard.kinds.ray.manifests import auth_off, cluster_spec
+from gpuyard.kinds.ray.pods import cluster_pods, dashboard, ray_version
+from gpuyard.kinds.ray.rules import KEYS
+from gpuyard.kinds.ray.versions import ray_alone, with_folder
 from gpuyard.stack.manifests import Manifest, manifest, ordering
 from gpuyard.stack.manifests.command import named_step, python, shell, time_limited, user_argv
 from gpuyard.stack.manifests.objects import Objects
 from gpuyard.stack.manifests.pod import pod_template
-from gpuyard.stack.manifests.ray import auth_off, cluster_spec
-from gpuyard.stack.manifests.ray_install import SETUP_VARIABLE, get_ray
 from gpuyard.stack.model.kind import Ending, Page
 from gpuyard.stack.model.names import RUN_ID_VARIABLE, RUN_VARIABLE
 from gpuyard.stack.model.plan import Draft, PodPlan, WorkloadPlan
 from gpuyard.stack.resolve.images import with_references
 from gpuyard.stack.resolve.pods import SIZE_KEYS, PodResolver, inherit
-from gpuyard.stack.resolve.ray import cluster_pods, dashboard, ray_version
-from gpuyard.stack.resolve.ray_install import ray_alone, with_folder
-from gpuyard.stack.rules.ray import KEYS
 from gpuyard.stack.spec.base import Number, Word
 from gpuyard.stack.spec.workloads import Ray, Run, Workload
 

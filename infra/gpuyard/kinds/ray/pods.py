@@ -6,10 +6,10 @@ from pydantic.alias_generators import to_camel
 
 from gpuyard.base.keys import KeyPath
 from gpuyard.base.units import MIB, Resources
+from gpuyard.kinds.ray.versions import installed_version, version_in_tag
 from gpuyard.stack.model.kind import Page
 from gpuyard.stack.model.plan import PodPlan, WorkloadPlan
 from gpuyard.stack.resolve.pods import SIZE_KEYS, PodResolver, inherit, login_sidecar
-from gpuyard.stack.resolve.ray_install import installed_version, version_in_tag
 from gpuyard.stack.spec.workloads import Ray, RayGroup, Run, Workload
 
 DASHBOARD_PORT = 8265

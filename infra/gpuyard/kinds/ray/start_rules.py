@@ -12,8 +12,8 @@ from gpuyard.base.keys import KeyPath
 from gpuyard.base.text import nearest
 from gpuyard.base.units import MIB, size
 from gpuyard.base.versions import release_of
+from gpuyard.kinds.ray.pods import DEFAULT_PORTS, port_of, written_at
 from gpuyard.stack.model.plan import PodPlan, WorkloadPlan
-from gpuyard.stack.resolve.ray import DEFAULT_PORTS, port_of, written_at
 
 FLAG = Rule("ray-start", "`startParams` must be flags of `ray start`, with valid values.")
 PORT = Rule("ray-port", "The ports of a Ray pod must differ from each other, and the head's must be reachable.")

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from gpuyard.base.findings import Finding
 from gpuyard.base.keys import KeyPath
 from gpuyard.kinds.descriptor import Kind
+from gpuyard.kinds.ray.manifests import cluster_spec
+from gpuyard.kinds.ray.pods import cluster_pods, dashboard
 from gpuyard.stack.manifests import Manifest, manifest
 from gpuyard.stack.manifests.objects import Objects
 from gpuyard.stack.manifests.pod import from_secret, pod_template
-from gpuyard.stack.manifests.ray import cluster_spec
 from gpuyard.stack.manifests.service import add_server
 from gpuyard.stack.model.kind import Page
 from gpuyard.stack.model.plan import Draft, PodPlan, WorkloadPlan
 from gpuyard.stack.resolve.pods import PodResolver
-from gpuyard.stack.resolve.ray import cluster_pods, dashboard
 from gpuyard.stack.spec.entries import MISSING_KEY
 from gpuyard.stack.spec.workloads import FaultTolerance, Ray
 

@@ -8,10 +8,10 @@ bash script with our variables and mounts, and bash first runs the file that BAS
 import shlex
 from collections.abc import Sequence
 
+from gpuyard.kinds.ray.versions import ray_alone, requirements_in_pip
 from gpuyard.stack.manifests import Manifest, code
 from gpuyard.stack.manifests.command import literal, pip_install
 from gpuyard.stack.model.plan import PodPlan, WorkloadPlan
-from gpuyard.stack.resolve.ray_install import ray_alone, requirements_in_pip
 
 SETUP_VARIABLE = "GPUYARD_SETUP"
 """Holds, in a job's submitter, the `setup` of the head."""

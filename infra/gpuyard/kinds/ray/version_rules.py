@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 from gpuyard.base.findings import Finding, Rule
 from gpuyard.base.text import listing
 from gpuyard.base.versions import release_of
-from gpuyard.stack.model.plan import PodPlan, WorkloadPlan
-from gpuyard.stack.resolve.ray_install import (
+from gpuyard.kinds.ray.versions import (
     pinned_version,
     python_in_tag,
     ray_requirement,
@@ -16,6 +15,7 @@ from gpuyard.stack.resolve.ray_install import (
     requirements_in_setup,
     version_in_tag,
 )
+from gpuyard.stack.model.plan import PodPlan, WorkloadPlan
 from gpuyard.stack.spec.entries import MISSING_KEY
 from gpuyard.stack.spec.workloads import Ray
 

@@ -1,4 +1,4 @@
-"""What KubeRay validates. The API server takes an object that breaks these, and KubeRay then starts no pod for it."""
+"""What Ray and KubeRay demand. docs/limits-ray.md lists each constraint with its source."""
 
 import re
 from collections.abc import Iterator
@@ -8,20 +8,47 @@ from packaging.version import Version
 from gpuyard.base.findings import Edit, Finding, Rule
 from gpuyard.base.keys import KeyPath
 from gpuyard.base.versions import release_of
+from gpuyard.kinds.ray import start_rules, version_rules
+from gpuyard.kinds.ray.pods import written_at
 from gpuyard.stack.model.plan import Draft, WorkloadPlan
 from gpuyard.stack.resolve.operators import VERSIONS, written_operator
 from gpuyard.stack.resolve.pod_patch import containers, part
-from gpuyard.stack.resolve.ray import written_at
 from gpuyard.stack.spec.entries import BAD_VALUE
 from gpuyard.stack.spec.workloads import Ray
 
+KEYS = Rule("ray-keys", "A Ray workload's keys must agree with each other.", fatal=True)
 RESERVED = Rule("kuberay", "A Ray pod must not set the variables, flags and containers that KubeRay manages.")
 TOO_OLD = Rule("kuberay-version", "KubeRay must be new enough for the keys of a Ray workload.")
 
 _REDIS_ADDRESS = re.compile(r"(rediss?://)?[^/,]+:[0-9]{1,5}(,.+)?")
 
 
-def of_cluster(plan: Draft, workload: WorkloadPlan, spec: Ray, runs_jobs: bool) -> Iterator[Finding]:
+def check(plan: Draft) -> Iterator[Finding]:
+    with_jobs = {each.ray_cluster or each.key for each in plan.workloads.values() if each.ends}
+    for workload in plan.workloads.values():
+        if isinstance(workload.spec, Ray) and not workload.ray_cluster:
+            runs_jobs = workload.key in with_jobs
+            yield from _groups(workload, workload.spec)
+            yield from version_rules.of_cluster(workload, workload.spec)
+            yield from start_rules.of_cluster(workload, runs_jobs)
+            yield from _kuberay(plan, workload, workload.spec, runs_jobs)
+        elif cluster := plan.workloads.get(workload.ray_cluster or ""):
+            yield from version_rules.of_guest(workload, cluster)
+
+
+def _groups(workload: WorkloadPlan, spec: Ray) -> Iterator[Finding]:
+    for key in ("nodes", "minNodes"):
+        if spec.worker_groups and key in spec.written():
+            at = (*workload.path, key)
+            yield KEYS.error(at, "with workerGroups, each group has its own size", edit={at: None})
+    for pod in workload.pods:
+        if pod.min_replicas > pod.replicas:
+            message = f"{pod.min_replicas} is more than nodes, {pod.replicas}"
+            yield KEYS.error((*pod.path, "minNodes"), message, edit={(*pod.path, "nodes"): pod.min_replicas})
+
+
+def _kuberay(plan: Draft, workload: WorkloadPlan, spec: Ray, runs_jobs: bool) -> Iterator[Finding]:
+    """Judges what KubeRay validates. The API server takes such an object, and KubeRay then starts no pod for it."""
     scales = any(pod.min_replicas < pod.replicas for pod in workload.pods)
     yield from _operator(plan, workload, spec)
     yield from _redis(workload, spec)

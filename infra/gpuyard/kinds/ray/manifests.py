@@ -6,7 +6,9 @@ from dataclasses import replace
 from packaging.version import Version
 
 from gpuyard.base.versions import release_of
-from gpuyard.stack.manifests import Manifest, ray_install
+from gpuyard.kinds.ray import installing
+from gpuyard.kinds.ray.pods import DEFAULT_PORTS, port_of
+from gpuyard.stack.manifests import Manifest
 from gpuyard.stack.manifests.command import literal, preamble, shell
 from gpuyard.stack.manifests.login import login_patch
 from gpuyard.stack.manifests.merge import merge
@@ -14,7 +16,6 @@ from gpuyard.stack.manifests.objects import Objects
 from gpuyard.stack.manifests.pod import pod_template
 from gpuyard.stack.manifests.service import add_balancer
 from gpuyard.stack.model.plan import PodPlan, WorkloadPlan
-from gpuyard.stack.resolve.ray import DEFAULT_PORTS, port_of
 from gpuyard.stack.spec.workloads import Ray, Run
 
 TOKEN_KEY = "auth_token"
@@ -84,15 +85,15 @@ def _group(objects: Objects, spec: Ray, pod: PodPlan, login: Manifest | None = N
     gcs_port = str(port_of(workload.pods[0], "port"))
     start = [
         *preamble(objects.cluster, pod),
-        *(ray_install.await_head(gcs_port) if _installs(pod) and not is_head else []),
+        *(installing.await_head(gcs_port) if _installs(pod) and not is_head else []),
         'ulimit -n 65536 2>/dev/null || ulimit -n "$(ulimit -Hn)"',
         'eval "exec $KUBERAY_GEN_RAY_START_CMD"',
     ]
     env = auth_off(workload) | (_patience(spec) if is_head else {}) | {"GPUYARD_DOLLAR": "$"}  # see submit.py
     patch: Manifest = {"metadata": {"annotations": {"ray.io/overwrite-container-cmd": "true"}}, **(login or {})}
     if _installs(pod):
-        patch = merge(patch, ray_install.hook_patch(workload, pod))
-        pod = replace(pod, env=pod.env | {ray_install.HOOK_VARIABLE: ray_install.HOOK})
+        patch = merge(patch, installing.hook_patch(workload, pod))
+        pod = replace(pod, env=pod.env | {installing.HOOK_VARIABLE: installing.HOOK})
     probes = _probes(workload, pod)
     template = pod_template(objects.cluster, workload, pod, shell(*start), env=env, main=probes, patch=patch)
     return {
