@@ -11,6 +11,7 @@ from gpuyard.base.units import GIB
 from gpuyard.stack.model.names import OWNER_LABEL
 from gpuyard.stack.model.retention import DataKind, stored_data
 from gpuyard.stack.model.state import Properties, Resource, StackState
+from gpuyard.stack.model.volume_kinds import VOLUME_KINDS, VolumeKind
 
 AssetKind = DataKind | Literal["network", "range"]
 FILE_SYSTEMS: tuple[DataKind, ...] = ("filestore", "lustre")
@@ -85,6 +86,11 @@ class Asset:
             return cls.from_claim(fields)
         place = plain(fields.get("location")), plain(fields.get("project"))
         return cls.from_google(stored.storage.kind, stored.storage.name, *place, fields)
+
+    @property
+    def traits(self) -> VolumeKind:
+        """Nothing is true here of what is not a volume."""
+        return VOLUME_KINDS.get(self.kind, VolumeKind())
 
     @property
     def owner(self) -> str:

@@ -15,6 +15,7 @@ from gpuyard.stack.model.google_paths import host_of, repository_of
 from gpuyard.stack.model.kind import Ending, KindInfo, Page
 from gpuyard.stack.model.names import ON_DESTROY_LABEL, SANDBOX_VARIABLE, Names
 from gpuyard.stack.model.restarts import Fingerprint
+from gpuyard.stack.model.volume_kinds import VOLUME_KINDS, VolumeKind
 from gpuyard.stack.source.code import Code
 from gpuyard.stack.spec.cluster import Cluster, ClusterKind
 from gpuyard.stack.spec.config import StackConfig
@@ -93,6 +94,21 @@ class ClusterPlan:
     secrets_key: str = "gpuyard-secrets"
     team: str | None = None
     """The team whose part of the stack this plan is. `namespace` is then the team's."""
+    # What its platform says of it. The defaults are true of any cluster that a kubeconfig reaches.
+    owned: bool = False
+    """The stack creates it. Any other cluster outlives the stack, and may hold other people's work."""
+    borrowed: bool = False
+    """It is someone else's, and the stack adds nodes and storage to it. Only the cloud knows how it is set up."""
+    uses_context: bool = True
+    """It is reached through a context of the user's kubeconfig, and not with a cloud's login."""
+    has_cloud: bool = False
+    """The stack makes accounts, storage and repositories for it, in `project`."""
+    makes_nodes: bool = False
+    """Nodes are made as the stack's pools describe them, so their labels, taints and zones are known."""
+    makes_pools: bool = False
+    """The stack makes the node pools, among them those for pods without a GPU, and chooses their machines."""
+    sizes_nodes: bool = False
+    """The cluster chooses each pod's machine by its requests, which it may raise, and gives it no more than those."""
 
     @property
     def kind(self) -> ClusterKind:
@@ -101,11 +117,6 @@ class ClusterPlan:
     @property
     def on_gke(self) -> bool:
         return self.spec.kind != "existing"
-
-    @property
-    def owned(self) -> bool:
-        """Whether the stack creates it. Any other cluster outlives the stack, and may hold other people's work."""
-        return self.on_gke and not self.spec.existing
 
     @property
     def found(self) -> bool:
@@ -229,6 +240,10 @@ class VolumePlan:
     soft_delete: int | None = None
     """For how many seconds a new bucket keeps what is deleted or overwritten; 0 is off. Only the stack's own buckets
     have it."""
+
+    @property
+    def traits(self) -> VolumeKind:
+        return VOLUME_KINDS[self.spec.kind]
 
     def namespace_in(self, cluster: ClusterPlan) -> str:
         return self.team_namespace or cluster.namespace

@@ -66,6 +66,13 @@ def _cluster(spec: StackSpec, config: StackConfig, known: Availability) -> Clust
         namespace=cluster.namespace or names.prefix,
         labels={**cluster.labels, OWNER_LABEL: names.owner},
         node_account=names.google("nodes", "nodes", limit=30),
+        owned=cluster.kind != "existing" and not cluster.existing,
+        borrowed=cluster.kind != "existing" and cluster.existing,
+        uses_context=cluster.kind == "existing",
+        has_cloud=cluster.kind != "existing",
+        makes_nodes=cluster.kind != "existing",
+        makes_pools=cluster.kind == "standard",
+        sizes_nodes=cluster.kind == "autopilot",
     )
 
 
