@@ -7,6 +7,7 @@ from functools import cached_property
 
 from gpuyard.agent.submission import ending_of, is_active
 from gpuyard.clients.kube import Kube, KubeError, Object, holds, label, name_of
+from gpuyard.kinds.controllers import CONTROLLERS
 from gpuyard.stack.model.names import ROLE_LABEL
 
 SUCCEEDED, FAILED, BLOCKED, RUNNING, ABSENT = "succeeded", "failed", "blocked", "running", "not created"
@@ -21,7 +22,7 @@ class WorkloadStatus:
     phase: str
     detail: str = ""
     owner: Object | None = None
-    """Its Job, RayJob, RayCluster or Deployment."""
+    """The object that runs its pods: one of `CONTROLLERS`."""
     pods: list[Object] = field(default_factory=list)
     """Of the current run, oldest first; failed attempts too."""
     kueue_workload: Object | None = None
@@ -89,16 +90,14 @@ class Namespace:
         ready = [pod for pod in active if holds(pod, "Ready")]
         reasons = {each["state"].get("waiting", {}).get("reason") for pod in active for each in container_states(pod)}
         if unplaced := [pod for pod in active if not pod["spec"].get("nodeName")]:
-            # An autoscaled Ray cluster that is growing already runs.
-            if not (ready and owner["kind"] == "RayCluster" and owner["spec"].get("enableInTreeAutoscaling")):
+            if not (ready and CONTROLLERS[owner["kind"]].grows(owner)):
                 return replace(current, phase="waiting for nodes", detail=f"{len(unplaced)} of {len(active)} pods")
         elif len(ready) < len(active) or not active:
             pulling = reasons & {"ErrImagePull", "ImagePullBackOff"} or any(map(self._is_pulling, active))
             return replace(
                 current, phase="pulling" if pulling else "starting", detail=f"{len(ready)} of {len(active)} pods ready"
             )
-        submitted = owner["kind"] != "RayJob" or owner.get("status", {}).get("jobStatus")
-        return replace(current, phase=RUNNING if submitted else "starting")
+        return replace(current, phase=RUNNING if CONTROLLERS[owner["kind"]].has_begun(owner) else "starting")
 
     def _is_pulling(self, pod: Object) -> bool:
         reasons = [each["reason"] for each in self.events_of(pod)] if pod["status"]["phase"] == "Pending" else []

@@ -19,10 +19,10 @@ from gpuyard.access.phases import (
 )
 from gpuyard.agent.submission import ending_of
 from gpuyard.clients.kube import Object, label, name_of
+from gpuyard.kinds.controllers import CONTROLLERS
 from gpuyard.stack.model.names import ROLE_LABEL, RUN_LABEL, STACK_LABEL, TEMPLATE_LABEL, WORKLOAD_LABEL
 
-_KINDS = {"jobs": "Job", "rayjobs": "RayJob", "rayclusters": "RayCluster", "deployments": "Deployment"}
-_STANDING = {"ray-cluster": "rayclusters"}
+_SERVING = {each.serves: each.plural for each in CONTROLLERS.values()}
 
 
 class Snapshot(Namespace):
@@ -33,7 +33,7 @@ class Snapshot(Namespace):
     def needed(self, plural: str) -> bool:
         """Tells whether a workload would seem not to exist without this kind."""
         made = {
-            each.kind.ending.resource.partition(".")[0] if each.ends else _STANDING.get(each.spec.kind, "deployments")
+            each.kind.ending.resource.partition(".")[0] if each.ends else _SERVING.get(each.spec.kind, "deployments")
             for each in self.live.plan.workloads.values()
         }
         return plural in made or super().needed(plural)
@@ -46,8 +46,8 @@ class Snapshot(Namespace):
         """The status of each workload in the file, and of each that is in the cluster though no longer in the file."""
         owners: dict[str, Object] = {
             label(each, WORKLOAD_LABEL) or "": each | {"kind": kind}
-            for plural, kind in _KINDS.items()
-            for each in self.ours(plural)
+            for kind, controller in CONTROLLERS.items()
+            for each in self.ours(controller.plural)
             if self._counts(each | {"kind": kind})
         }
         pods = defaultdict(list)

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from gpuyard.base.text import decode
-from gpuyard.lifecycle.running_work import JOB_TOKENS
+from gpuyard.kinds.controllers import JOB_TOKENS
 from gpuyard.plan.guards.schedule import deployment_time
 from gpuyard.stack.model.state import StackState
 from gpuyard.stack.spec.config import StackConfig

@@ -12,6 +12,7 @@ from gpuyard.access.phases import RUNNING
 from gpuyard.agent.submission import ending_of, is_active
 from gpuyard.base.text import printable
 from gpuyard.clients.kube import Kube, KubeError, Object, label, name_of
+from gpuyard.kinds.controllers import BY_TOKEN, CONTROLLERS, JOB_TOKENS
 from gpuyard.lifecycle.lost_clusters import is_on_gke
 from gpuyard.plan.guards.workspaces import LOSS, is_workspace
 from gpuyard.runs.unfinished import ACCOUNT, unfinished_on
@@ -19,11 +20,8 @@ from gpuyard.stack.model.google_types import CLUSTER, NODE_POOL
 from gpuyard.stack.model.names import ROLE_LABEL, WORKLOAD_LABEL
 from gpuyard.stack.model.state import Resource, StackState, Step
 
-JOB_TOKENS = {"jobs": "kubernetes:batch/v1:Job", "rayjobs": "kubernetes:ray.io/v1:RayJob"}
 _DEPLOYMENT = "kubernetes:apps/v1:Deployment"
 _NAMESPACE = "kubernetes:core/v1:Namespace"
-_RAY_CLUSTER = "kubernetes:ray.io/v1:RayCluster"
-_RAY_LABEL = "ray.io/cluster"
 _SYSTEM_NAMESPACES = ("kube-", "gke-", "gmp-")
 
 
@@ -38,8 +36,8 @@ class Work:
     started: bool
     pools: frozenset[str] = frozenset()
     """The GKE node pools that its pods are on."""
-    ray_cluster: str | None = None
-    """The id of the standing Ray cluster that it runs on."""
+    host: str | None = None
+    """The id of the standing cluster that it runs on."""
     account: str | None = None
     """For a submitted run: the id of its template's account, with which it is deleted."""
 
@@ -122,8 +120,9 @@ def _effect(step: Step, job: Work) -> str | None:
     if (old.token, old.id) == (job.token, job.id):
         again = "would be restarted" if job.is_workspace else "would start again from the beginning"
         return "would be deleted" if step.op == "delete" else again
+    if (host := BY_TOKEN[job.token].runs_on) and job.host and (old.token, old.id) == (host.token, job.host):
+        return f"its {host.noun} would be {step.op}d"
     holders = {
-        "Ray cluster": (old.token, old.id) == (_RAY_CLUSTER, job.ray_cluster),
         "template": (old.token, old.id) == (ACCOUNT, job.account),
         "pool": on_pool,
         "namespace": (old.token, old.id) == (_NAMESPACE, job.id.partition("/")[0]),
@@ -148,15 +147,14 @@ def _node_settings(resource: Resource) -> list[object]:
 def _jobs_in(kube: Kube, namespace: str | None, pools: dict[str, str], objects: Collection[Resource]) -> Iterator[Work]:
     pods: dict[tuple[str, str | None], list[Object]] = defaultdict(list)
     for pod in filter(is_active, kube.list("pods", namespace)):
-        pods[pod["metadata"]["namespace"], label(pod, _RAY_LABEL) or label(pod, "batch.kubernetes.io/job-name")] += [
-            pod
-        ]
+        for owner in filter(None, (label(pod, each.pod_label) for each in CONTROLLERS.values())):
+            pods[pod["metadata"]["namespace"], owner].append(pod)
     for plural, token in JOB_TOKENS.items():
         for job in _listed(kube, plural, namespace, needed=any(each.token == token for each in objects)):
             if not _is_work(job) or ending_of(job | {"kind": token.rpartition(":")[2]}):
                 continue
-            home, standing = job["metadata"]["namespace"], job["spec"].get("clusterSelector", {}).get(_RAY_LABEL)
-            its_pods = pods[home, job.get("status", {}).get("rayClusterName") or name_of(job)]
+            home, standing = job["metadata"]["namespace"], BY_TOKEN[token].host(job)
+            its_pods = pods[home, BY_TOKEN[token].own(job) or name_of(job)]
             yield Work(
                 label(job, WORKLOAD_LABEL) or f"{home}/{name_of(job)}",
                 job["metadata"]["uid"],
@@ -180,6 +178,8 @@ def _listed(kube: Kube, plural: str, namespace: str | None, needed: bool) -> lis
 def _is_work(job: Object) -> bool:
     """Tells whether a job is someone's work, unlike GKE's own, one being deleted, or one that serves another."""
     metadata = job["metadata"]
-    submits = any(each["kind"] in ("RayJob", "RayCluster") for each in metadata.get("ownerReferences", []))
+    submits = any(
+        each["kind"] in CONTROLLERS.keys() - {"Job", "Deployment"} for each in metadata.get("ownerReferences", [])
+    )
     left_out = submits or metadata.get("deletionTimestamp") or metadata["namespace"].startswith(_SYSTEM_NAMESPACES)
     return not left_out and label(job, ROLE_LABEL) in (None, "main")

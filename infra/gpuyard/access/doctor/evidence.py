@@ -18,6 +18,7 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import decode
 from gpuyard.base.units import duration
 from gpuyard.clients.kube import Object, condition, holds, label, name_of, url
+from gpuyard.kinds.controllers import CONTROLLERS
 from gpuyard.kinds.service import Server
 from gpuyard.stack.manifests.command import NEVER_WHOLE, OUT_OF_TIME
 from gpuyard.stack.model.names import ROLE_LABEL
@@ -109,7 +110,9 @@ def _owner(snapshot: Snapshot, current: WorkloadStatus) -> Iterator[Evidence]:
     # A job that has its quota, and waits only for Google's nodes, is explained by its provisioning request.
     fact = "awaiting-nodes" if current.phase == "queued" and not current.queue_position else current.phase
     yield _fact(fact, current.key, origin, f"is {current.phase}: {current.detail}", detail=current.detail)
-    cluster = [each for each in snapshot.all("rayclusters") if name_of(each) == status.get("rayClusterName")]
+    controller = CONTROLLERS[owner["kind"]]
+    clusters = snapshot.all(controller.runs_on.plural) if controller.runs_on else []
+    cluster = [each for each in clusters if name_of(each) == controller.own(owner)]
     for item in (owner, *cluster) if not any(map(is_active, current.pods)) or cluster else ():
         yield from _events(snapshot, current.key, item, origin)
 
@@ -175,7 +178,7 @@ def _too_large(snapshot: Snapshot, key: str, pod: Object, origin: str) -> Iterat
     reasons = {each["reason"] for each in snapshot.events_of(pod)} if "Insufficient" in said else None
     if reasons is None or reasons & {"TriggeredScaleUp", "Nominated"}:
         return
-    if snapshot.live.plan.cluster.on_gke and "NotTriggerScaleUp" not in reasons:  # a larger node may yet be made
+    if snapshot.live.plan.cluster.makes_nodes and "NotTriggerScaleUp" not in reasons:  # a larger node may yet be made
         return
     selector = pod["spec"].get("nodeSelector", {}).items()
     nodes = [each for each in snapshot.all("nodes") if selector <= each["metadata"].get("labels", {}).items()]

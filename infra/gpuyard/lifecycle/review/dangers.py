@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from gpuyard.base.keys import dotted
+from gpuyard.kinds.controllers import BY_TOKEN
 from gpuyard.lifecycle.review.keys import key_dangers
 from gpuyard.lifecycle.review.replacing import PRIVATE_NODES, changed_paths, recreates_nodes
 from gpuyard.plan.guards.guards import storage_notices
@@ -19,12 +20,6 @@ from gpuyard.stack.rules.patch import patch_risks
 
 _UNSEEN_MOVES = ("cluster.context", "cluster.existing", "cluster.nodeAccount")
 _CHART = "gpuyard:index:Chart"
-_WORKLOADS = {
-    "kubernetes:batch/v1:Job": "job",
-    "kubernetes:ray.io/v1:RayJob": "job",
-    "kubernetes:ray.io/v1:RayCluster": "Ray cluster",
-    "kubernetes:apps/v1:Deployment": "service",
-}
 
 
 def dangers(steps: list[Step], plan: Draft | None = None) -> list[str]:
@@ -132,8 +127,8 @@ def _teams(steps: list[Step]) -> Iterator[str]:
 
 
 def _workloads(steps: list[Step]) -> Iterator[str]:
-    for step in (each for each in steps if each.token in _WORKLOADS and each.op in ("replace", "delete")):
-        labels, kind = step.old.labels, _WORKLOADS[step.token]
+    for step in (each for each in steps if each.token in BY_TOKEN and each.op in ("replace", "delete")):
+        labels, kind = step.old.labels, BY_TOKEN[step.token].noun
         if labels.get(ROLE_LABEL, "main") != "main":
             continue
         thing = f"the {kind} `{labels.get(WORKLOAD_LABEL, step.name)}`"
