@@ -13,7 +13,7 @@ import pytest
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.engine import PulumiFailed, StackLocked
 from gpuyard.lifecycle import reap, repair
-from gpuyard.lifecycle.destroy import preview_destroy
+from gpuyard.lifecycle.destroy_plan import preview_destroy
 from gpuyard.lifecycle.locks import StillLocked, unlocking
 from gpuyard.lifecycle.lost_clusters import lost_on_gke, without_objects
 from gpuyard.lifecycle.stack_file import StackFile

@@ -6,8 +6,9 @@ import json
 import pytest
 
 from gpuyard.base.errors import GpuyardError
+from gpuyard.lifecycle.destroy_plan import plan_destroy, preview_destroy
+from gpuyard.lifecycle.stack_file import StackFile
 from gpuyard.plan import check_file
-from gpuyard.plan.guards.destroy_plan import plan_destroy
 from gpuyard.plan.guards.schedule import Activity, deployment_time, judge, refuse_moved
 from gpuyard.stack.model import google_types
 from gpuyard.stack.model.state import Resource, StackState
@@ -81,8 +82,9 @@ def test_the_state_that_the_first_release_saved():
     ],
 )
 def test_an_edit_that_is_not_applied_stops_a_destroy(state, edits, words):
-    with pytest.raises(GpuyardError, match=f"Nothing was destroyed.*{words}"):
-        plan_destroy(state, plan(edits)).refuse_conflicts("dev")
+    draft = plan(edits)
+    with pytest.raises(GpuyardError, match=f"(?s)Nothing was destroyed.*{words}.*pulumi up -s dev first"):
+        preview_destroy(StackFile(draft.config, draft), state)
 
 
 def test_a_program_s_own_bucket_counts_as_data_and_the_code_s_does_not():

@@ -7,10 +7,10 @@ from functools import cache
 import pytest
 
 from gpuyard.base.units import GIB
+from gpuyard.lifecycle.destroy_plan import plan_destroy
 from gpuyard.lifecycle.review.dangers import dangers, new_risks, refusals
 from gpuyard.lifecycle.review.steps import state_of, steps_between
 from gpuyard.lifecycle.stack_file import has_moved
-from gpuyard.plan.guards.destroy_plan import plan_destroy
 from gpuyard.plan.guards.disk_edits import disk_notices
 from gpuyard.plan.guards.guards import stack_notices
 from gpuyard.stack.model import google_types

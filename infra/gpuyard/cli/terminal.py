@@ -11,7 +11,7 @@ from gpuyard.access.fanout.member import LogLine
 from gpuyard.base.errors import GpuyardError
 from gpuyard.cli.printing import progress
 from gpuyard.cli.ranks import print_line
-from gpuyard.plan.guards.destroy_plan import DestroyPlan
+from gpuyard.lifecycle.destroy_plan import DestroyPlan
 
 _PASSPHRASE = "PULUMI_CONFIG_PASSPHRASE"
 

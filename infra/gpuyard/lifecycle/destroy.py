@@ -11,15 +11,13 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
 from gpuyard.clients.engine import PulumiFailed
 from gpuyard.lifecycle.console import Console
-from gpuyard.lifecycle.diagnosing import diagnosing
+from gpuyard.lifecycle.destroy_plan import DestroyPlan, preview_destroy
 from gpuyard.lifecycle.lost_clusters import forget_objects, is_on_gke, why_unreachable
+from gpuyard.lifecycle.operations import diagnosing, through_outage
 from gpuyard.lifecycle.ownership import Ownership
 from gpuyard.lifecycle.repair import open_for_update
-from gpuyard.lifecycle.retrying import through_outage
 from gpuyard.lifecycle.running_work import ended_by_destroy, running_work
-from gpuyard.lifecycle.stack_file import StackFile, has_moved, where_deployed
-from gpuyard.plan import check
-from gpuyard.plan.guards.destroy_plan import DestroyPlan, plan_destroy
+from gpuyard.lifecycle.stack_file import StackFile
 from gpuyard.stack.model.cluster_facts import ClusterAddress
 from gpuyard.stack.model.state import Resource, StackState
 from gpuyard.stack.spec.config import StackConfig
@@ -39,29 +37,6 @@ class DestroyOptions:
 
 class DestroyUnfinished(GpuyardError):
     """Pulumi began to destroy the stack, and failed."""
-
-
-def preview_destroy(file: StackFile, state: StackState, as_deployed: bool = False) -> DestroyPlan:
-    """Returns what a destroy would do. Raises GpuyardError if that could go against what the stack file says."""
-    draft, name = file.draft, file.config.address
-    moved = bool(draft and has_moved(draft, state))
-    planned = plan_destroy(state, where_deployed(draft, state) if draft and moved else draft)
-    if as_deployed:
-        return planned
-    if not file.readable and planned.deleted:
-        cause = f"Destroy would delete {listing(planned.deleted, 'and')}, and the stack file cannot be read."
-        raise _refusal(cause, f"Fix the file (see gpuyard check -s {name})", name)
-    if not planned.conflicts:
-        return planned
-    accepted = check(file.config).ok
-    if accepted and not moved:
-        raise _refusal(" ".join(map(str, planned.conflicts)), f"Run pulumi up -s {name} first, or undo the edit", name)
-    # No update can apply this file, so only a loss of data is worth stopping for. Storage that a sound file for
-    # another cluster does not name is no such loss: it was declared with onDestroy: delete.
-    if losses := [each for each in planned.conflicts if not each.stored.kept and (each.declared or not accepted)]:
-        other = "Undo the change of project or cluster" if moved else f"Fix the file (see gpuyard check -s {name})"
-        raise _refusal(" ".join(map(str, losses)), f"{other}, and run pulumi up -s {name} first", name)
-    return planned
 
 
 def destroy(file: StackFile, console: Console, options: DestroyOptions) -> DestroyPlan:
@@ -106,13 +81,6 @@ def _obtain_consent(
     if answer is False or (answer is None and losses):
         fix = f"To go ahead all the same: gpuyard down -s {name} --yes" if answer is None else ""
         raise GpuyardError("Nothing was destroyed.", fix)
-
-
-def _refusal(cause: str, to_follow_the_file: str, name: str) -> GpuyardError:
-    return GpuyardError(
-        f"Nothing was destroyed. {cause}",
-        f"{to_follow_the_file}. To destroy it as of the last update instead: gpuyard down -s {name} --as-deployed",
-    )
 
 
 def _gone_elsewhere(state: StackState, console: Console, options: DestroyOptions) -> list[Resource]:

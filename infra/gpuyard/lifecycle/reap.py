@@ -17,10 +17,10 @@ from gpuyard.base.text import nearest
 from gpuyard.clients.engine import NoSuchStack
 from gpuyard.lifecycle.console import Console
 from gpuyard.lifecycle.destroy import DestroyOptions, destroy
+from gpuyard.lifecycle.destroy_plan import DestroyPlan
 from gpuyard.lifecycle.running_work import ended_by_destroy, running_work
 from gpuyard.lifecycle.stack_file import StackFile
 from gpuyard.plan import check_file
-from gpuyard.plan.guards.destroy_plan import DestroyPlan
 from gpuyard.plan.guards.schedule import Activity, Verdict, judge, refuse_moved, teardown_policy
 from gpuyard.runs.records import Records
 from gpuyard.stack.model.plan import Draft

@@ -19,14 +19,13 @@ from gpuyard.base.text import listing
 from gpuyard.clients.engine import Engine, PulumiFailed
 from gpuyard.lifecycle.console import Console
 from gpuyard.lifecycle.destroy import DestroyOptions, DestroyUnfinished, destroy
-from gpuyard.lifecycle.diagnosing import diagnosing
+from gpuyard.lifecycle.destroy_plan import DestroyPlan, plan_destroy
 from gpuyard.lifecycle.locks import unlocking
+from gpuyard.lifecycle.operations import diagnosing, through_outage
 from gpuyard.lifecycle.ownership import Ownership, Unreported, logs_folder
 from gpuyard.lifecycle.repair import await_creations, open_for_update
-from gpuyard.lifecycle.retrying import through_outage
 from gpuyard.lifecycle.stack_file import StackFile, read_stack_file
 from gpuyard.lifecycle.work_guard import WorkGuard
-from gpuyard.plan.guards.destroy_plan import DestroyPlan, plan_destroy
 from gpuyard.plan.guards.workspaces import is_workspace
 from gpuyard.stack.model.plan import Plan
 from gpuyard.stack.model.state import StackState

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.engine import Engine
 from gpuyard.clients.kube import name_of
-from gpuyard.plan.guards.destroy_plan import plan_destroy
 from gpuyard.sandbox.placement import Placement, place_all, place_templates
 from gpuyard.sandbox.session import Sandbox
 from gpuyard.stack.model.names import STACK_LABEL
 from gpuyard.stack.model.plan import Plan
+from gpuyard.stack.model.retention import stored_data
 
 
 @dataclass
@@ -72,7 +72,8 @@ def _rehearse(plan: Plan, sandbox: Sandbox, report: Rehearsal, progress: Callabl
         raise GpuyardError(f"Destroy left behind: {', '.join(left)}")
     if changed := [id_ for id_, body in _as_given(sandbox).items() if body != before[id_]]:
         raise GpuyardError(f"The stack changed what is not its own: {', '.join(changed)}")
-    report.kept = [f"{each.storage.kind} {each.storage.name}" for each in plan_destroy(state).kept]
+    stored = filter(None, map(stored_data, state.resources))
+    report.kept = [f"{each.storage.kind} {each.storage.name}" for each in stored if each.kept]
 
 
 def _as_given(sandbox: Sandbox) -> dict[str, object]:

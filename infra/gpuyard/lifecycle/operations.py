@@ -1,6 +1,7 @@
-"""Runs an update or a destroy again if it failed only because a cluster did not answer."""
+"""Runs an update or a destroy: again if only a cluster's silence made it fail, and otherwise with a diagnosis."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 
 from gpuyard.access.connection import providers_in
 from gpuyard.access.doctor import diagnose_output
@@ -8,6 +9,7 @@ from gpuyard.clients.engine import Engine, PulumiFailed
 from gpuyard.lifecycle.console import Console
 from gpuyard.lifecycle.locks import unlocking
 from gpuyard.lifecycle.lost_clusters import why_unreachable
+from gpuyard.stack.model.plan import Draft
 
 _RETRIES = 2
 
@@ -26,3 +28,14 @@ def through_outage(engine: Engine, console: Console, operation: Callable[[], Non
                 raise
         console.progress("A request to the cluster had failed. Running Pulumi again.")
     return unlocking(engine, console, operation)
+
+
+@contextlib.contextmanager
+def diagnosing(stack: str, plan: Draft | None, console: Console) -> Iterator[None]:
+    """Reports the known errors in what a failed command printed, and lets the failure pass on."""
+    try:
+        yield
+    except PulumiFailed as failure:
+        for problem in diagnose_output(stack, failure.output, plan):
+            console.problem(problem)
+        raise

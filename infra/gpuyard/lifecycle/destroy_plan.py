@@ -1,8 +1,11 @@
-"""What a destroy deletes and keeps."""
+"""Decides what a destroy deletes and keeps, and whether it may go ahead. `destroy` carries that out."""
 
 from dataclasses import dataclass
 
 from gpuyard.base.errors import GpuyardError
+from gpuyard.base.text import listing
+from gpuyard.lifecycle.stack_file import StackFile, has_moved, where_deployed
+from gpuyard.plan import check
 from gpuyard.stack.model.plan import Draft
 from gpuyard.stack.model.retention import Declared, Storage, Stored, declared_data, stored_data
 from gpuyard.stack.model.state import StackState
@@ -42,11 +45,28 @@ class DestroyPlan:
     kept: tuple[Kept, ...] = ()
     conflicts: tuple[Conflict, ...] = ()
 
-    def refuse_conflicts(self, stack: str) -> None:
-        """Raises GpuyardError if the destroy would not do what the stack file says."""
-        if self.conflicts:
-            causes = " ".join(map(str, self.conflicts))
-            raise GpuyardError(f"Nothing was destroyed. {causes} Run pulumi up -s {stack} first, or undo the edit.")
+
+def preview_destroy(file: StackFile, state: StackState, as_deployed: bool = False) -> DestroyPlan:
+    """Returns what a destroy would do. Raises GpuyardError if that could go against what the stack file says."""
+    draft, name = file.draft, file.config.address
+    moved = bool(draft and has_moved(draft, state))
+    planned = plan_destroy(state, where_deployed(draft, state) if draft and moved else draft)
+    if as_deployed:
+        return planned
+    if not file.readable and planned.deleted:
+        cause = f"Destroy would delete {listing(planned.deleted, 'and')}, and the stack file cannot be read."
+        raise _refusal(cause, f"Fix the file (see gpuyard check -s {name})", name)
+    if not planned.conflicts:
+        return planned
+    accepted = check(file.config).ok
+    if accepted and not moved:
+        raise _refusal(" ".join(map(str, planned.conflicts)), f"Run pulumi up -s {name} first, or undo the edit", name)
+    # No update can apply this file, so only a loss of data is worth stopping for. Storage that a sound file for
+    # another cluster does not name is no such loss: it was declared with onDestroy: delete.
+    if losses := [each for each in planned.conflicts if not each.stored.kept and (each.declared or not accepted)]:
+        other = "Undo the change of project or cluster" if moved else f"Fix the file (see gpuyard check -s {name})"
+        raise _refusal(" ".join(map(str, losses)), f"{other}, and run pulumi up -s {name} first", name)
+    return planned
 
 
 def plan_destroy(state: StackState, draft: Draft | None = None) -> DestroyPlan:
@@ -68,6 +88,13 @@ def plan_destroy(state: StackState, draft: Draft | None = None) -> DestroyPlan:
         else:
             kept.append(Kept(stored.storage, Money.of(None, f"what {stored.storage.name} holds")))
     return DestroyPlan(tuple(deleted), tuple(kept), tuple(conflicts))
+
+
+def _refusal(cause: str, to_follow_the_file: str, name: str) -> GpuyardError:
+    return GpuyardError(
+        f"Nothing was destroyed. {cause}",
+        f"{to_follow_the_file}. To destroy it as of the last update instead: gpuyard down -s {name} --as-deployed",
+    )
 
 
 def _verb(kept: bool) -> str:
