@@ -5,7 +5,7 @@ import json
 import pytest
 
 from gpuyard.base.keys import dotted
-from gpuyard.platforms.gke.preflight.check import check_live
+from gpuyard.lifecycle.stack_file import check_live
 from tests.check.live_google import google as google
 from tests.support import BASE, checked, edited, gpuyard, write_stack
 

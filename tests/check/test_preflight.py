@@ -6,9 +6,9 @@ from collections import Counter
 import pytest
 
 from gpuyard.clients.google_apis import GoogleApis
+from gpuyard.lifecycle.stack_file import check_live
 from gpuyard.plan import check_file
 from gpuyard.platforms.gke.catalog.zones import REFRESHED_FILE
-from gpuyard.platforms.gke.preflight.check import check_live
 from gpuyard.platforms.gke.preflight.limits import ACCOUNTS, Quotas
 from gpuyard.platforms.gke.preflight.needs import needs_of
 from gpuyard.stack.model.state import Resource

@@ -8,8 +8,9 @@ import pytest
 from pulumi import _types as sdk_types
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.lifecycle.review.replacing import changed_paths, replaces
+from gpuyard.base.keys import changed_paths
 from gpuyard.plan import check_file
+from gpuyard.platforms.gke.live.replacing import replaces
 from gpuyard.sandbox.bridge.terraform import State
 from gpuyard.sandbox.bridge.tokens import DATA_SOURCES, RESOURCES
 from gpuyard.stack.model import google_types as types

@@ -15,7 +15,7 @@ from gpuyard.clients.engine import PulumiFailed, StackLocked
 from gpuyard.lifecycle import reap, repair
 from gpuyard.lifecycle.destroy_plan import preview_destroy
 from gpuyard.lifecycle.locks import StillLocked, unlocking
-from gpuyard.lifecycle.lost_clusters import lost_on_gke, without_objects
+from gpuyard.lifecycle.lost_clusters import find_lost, without_objects
 from gpuyard.lifecycle.stack_file import StackFile
 from gpuyard.stack.model.google_types import BUCKET, CLUSTER, FILESTORE
 from gpuyard.stack.model.state import Resource, StackState
@@ -91,7 +91,7 @@ def test_a_gke_cluster_is_lost_only_if_it_is_silent_and_google_lacks_it(api, con
     provider, api.fault = api.provider(dependencies=(cluster.urn,)), lambda _: fault
     state = StackState((other, provider) if at_google == "refreshed away" else (other, cluster, provider))
     engine = SimpleNamespace(has_gone=lambda urn: urn == other.urn or at_google == "gone")
-    assert lost_on_gke(engine, state, console) == [provider] * lost
+    assert find_lost(engine, state, console) == [(provider, [cluster.urn] * (at_google == "gone"))] * lost
 
 
 class Backend:

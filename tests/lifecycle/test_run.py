@@ -279,7 +279,7 @@ def test_on_its_own_cluster_every_namespace_s_work_counts(api):
         job("lab", "submitter", ownerReferences=[{"kind": "RayJob"}]),
     ]
     found = running_work(StackState((api.provider(),)))
-    assert [(each.name, each.started, set(each.pools), each.ray_cluster) for each in found] == [
+    assert [(each.name, each.started, set(each.pools), each.host) for each in found] == [
         ("theirs", True, {"a100"}, None),
         ("lab/by-hand", False, set(), None),
         ("lab/ray", False, set(), "lab/big"),

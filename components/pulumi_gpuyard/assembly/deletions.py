@@ -42,12 +42,12 @@ def deletions(plan: Plan, state: StackState, parent: pulumi.Resource) -> Iterato
 
 def _left(plan: Plan, volume: VolumePlan, parent: pulumi.Resource) -> Iterator[tuple[Asset, Callable[[], None]]]:
     """Yields the stack's own storage of a volume's kind, each with what deletes it."""
-    cluster, kind = plan.cluster, volume.spec.kind
-    if kind == "claim" and (kube := lookups().existing_cluster(plan) or own_kube(cluster)):
+    cluster, is_claim = plan.cluster, volume.traits.in_cluster
+    if is_claim and (kube := lookups().existing_cluster(plan) or own_kube(cluster)):
         for claim in ExistingCluster(plan).claims():
             same = {"uid": claim["metadata"]["uid"]}
             yield Asset.from_claim(claim), partial(kube.delete, "persistentvolumeclaims", claim, preconditions=same)
-    if cluster.owned if kind == "claim" else cluster.on_gke:
+    if cluster.owned if is_claim else cluster.has_cloud:
         survey = Survey.of(cluster, parent)
-        for asset in free_disks(plan, volume, parent) if kind == "claim" else survey.own(kind):
+        for asset in free_disks(plan, volume, parent) if is_claim else survey.own(volume.spec.kind):
             yield asset, partial(survey.delete, asset)

@@ -152,7 +152,7 @@ def _names(volume: VolumePlan, asset: Asset) -> bool:
 
 def _may_own(cluster: ClusterPlan, asset: Asset | None) -> bool:
     """Tells whether storage can be this cluster's. Two clusters may each have a claim of one name."""
-    return not asset or asset.kind != "claim" or asset.owner in ("", cluster.names.owner)
+    return not asset or not asset.traits.in_cluster or asset.owner in ("", cluster.names.owner)
 
 
 def _carry_out(deletion: Deletion) -> None:

@@ -16,9 +16,9 @@ def require_fit(plan: Plan, parent: pulumi.Resource, state: StackState) -> None:
 
     `state` is the plan's own part of a state.
     """
-    if not (facts := lookups().found_cluster(plan.cluster, parent) if plan.cluster.found else None):
+    if not (facts := lookups().found_cluster(plan.cluster, parent) if plan.cluster.borrowed else None):
         return
-    from gpuyard.access.cluster_fit import fit_findings  # loads the Kubernetes client
+    from gpuyard.platforms.gke.preflight.cluster_fit import fit_findings  # loads the Kubernetes client
 
     findings = reported(plan, fit_findings(plan, facts))
     notices = [refusal(str(each)) if each.severity == "error" else Notice(str(each)) for each in findings]

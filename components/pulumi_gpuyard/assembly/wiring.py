@@ -50,7 +50,7 @@ class Wiring:
         self.operators: dict[str, Operator] = {}
         self.charts: dict[str, pulumi.Resource] = {}
         self._values = secrets
-        self._small_pods = SYSTEM_POOL if SYSTEM_POOL in plan.pools or not plan.cluster.found else CPU_POOL
+        self._small_pods = SYSTEM_POOL if SYSTEM_POOL in plan.pools or not plan.cluster.borrowed else CPU_POOL
         """The pool that operators and gates may run on."""
         for pool in plan.pools.values():
             self.add_pool(pool, parent)

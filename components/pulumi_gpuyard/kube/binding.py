@@ -54,7 +54,7 @@ def bind(
     def source_for(claim: Any) -> Manifest:
         # The driver ignores the suffix; the kubelet would take two volumes with one handle for the same.
         handle = {"volumeHandle": pulumi.Output.concat(source["volumeHandle"], ":", claim)}
-        return source | handle if volume.spec.kind == "bucket" else source
+        return source | handle if volume.traits.object_store else source
 
     def pair(urn_name: str, claim: Any, metadata: Manifest) -> tuple[KubeObject, KubeObject]:
         options = list(mount_options(volume, cache_gib))

@@ -28,7 +28,7 @@ def refuse_claim_edits(plan: Plan, volume: VolumePlan) -> None:
 
     A smaller size is refused with that of any other storage, in `gpuyard.plan.guards.storage_edits`.
     """
-    if volume.spec.kind != "claim" or volume.spec.existing:
+    if not volume.traits.in_cluster or volume.spec.existing:
         return
     kube = lookups().existing_cluster(plan)
     if claim := _deployed(plan, volume, kube):
@@ -56,7 +56,7 @@ def settled_class(plan: Plan, volume: VolumePlan) -> str | None:
 def _refuse_machines(plan: Plan, volume: VolumePlan, claim: Manifest) -> None:
     """Refuses a pool that cannot attach the claim's disk. Its node would start, and bill, for a pod that never does."""
     disk = (DISK_CLASSES | own_disks(plan.cluster)).get(claim["spec"].get("storageClassName") or "")
-    for _, pod in users_of(plan, volume) if disk and plan.cluster.on_gke else ():
+    for _, pod in users_of(plan, volume) if disk and plan.cluster.makes_nodes else ():
         if disk and not attaches(pod.pool.machine, disk):
             cause = f"The claim {volume.name} has a {disk} disk, which {pod.pool.machine_type} cannot attach."
             raise GpuyardError(cause, f"Mount a second volume on that machine instead. {_COPY}")

@@ -76,7 +76,7 @@ class ExistingCluster:
     def claim_notices(self, volumes: Iterable[VolumePlan]) -> Iterator[Notice]:
         """Compares volumes with the claims that a destroy kept, in any namespace that the user may look into."""
         cluster, held = self._cluster, {asset.id for asset, _ in stored_assets(lookups().state)}
-        own = [each for each in volumes if each.spec.kind == "claim" and not each.spec.existing]
+        own = [each for each in volumes if each.traits.in_cluster and not each.spec.existing]
         own = [each for each in own if each.namespace_in(cluster) == cluster.namespace]
         if not (new := [each for each in own if f"{cluster.namespace}/{each.name}" not in held]):
             return

@@ -64,7 +64,7 @@ class KubeTarget(Component):
         keep_namespace: bool = False,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        if plan.cluster.on_gke and not cluster:
+        if plan.cluster.has_cloud and not cluster:
             raise GpuyardError(f"The KubeTarget {name} has a plan for GKE, and got no `cluster`. Pass its GkeCluster.")
         super().__init__(name, opts)
         home = self.plan = plan.cluster
@@ -75,7 +75,7 @@ class KubeTarget(Component):
         self.existing = ExistingCluster(plan)
         self._forgotten = ForgottenObjects(home.name, plan.config.address) if home.owned else None
         kubeconfig: pulumi.Input[str]
-        if cluster and home.found:
+        if cluster and home.borrowed:
             found = cast("FoundCluster", cluster)
             kubeconfig, context, identifier = found.kubeconfig, None, pulumi.Output.from_input(str(found.address))
             self.connect = found.connect

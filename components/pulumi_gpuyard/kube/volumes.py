@@ -49,7 +49,7 @@ class Claim(Component):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         volume = self._volume = plan.volumes[key]
-        if volume.spec.kind in ("filestore", "lustre") and not isinstance(source, dict):
+        if volume.traits.file_server and not isinstance(source, dict):
             raise GpuyardError(f"The volume {key} is a {volume.spec.kind}, so its Claim needs a FileSystem's `source`.")
         refuse_claim_edits(plan, volume)
         super().__init__(name, opts)
@@ -57,7 +57,7 @@ class Claim(Component):
         self._source = source if isinstance(source, dict) else bucket_source(source or volume.name)
         self.resources: list[pulumi.Resource] = []
         self._bound: dict[int, Binding] = {}
-        if volume.spec.kind != "claim":
+        if not volume.traits.in_cluster:
             mounts = (mount for _, pod in plan.pods() for mount in pod.mounts if mount.volume.key == key)
             for cache_gib in (0, *(mount.cache_gib for mount in mounts)):
                 self.with_cache(cache_gib)

@@ -16,9 +16,10 @@ from typing import Any
 
 import pulumi
 
-from gpuyard.lifecycle.review.replacing import changed_paths, replaces
+from gpuyard.base.keys import changed_paths
 from gpuyard.lifecycle.review.steps import Inventory, Registered
 from gpuyard.plan import Plan, check_file
+from gpuyard.platforms.gke.live.replacing import replaces
 from gpuyard.stack.model import google_types
 from gpuyard.stack.model.ids import id_of
 from gpuyard.stack.model.names import RUN_LABEL, WORKLOAD_LABEL, digest

@@ -74,7 +74,7 @@ class GpuStack(Component):
         report(submitted_notices(plan, state, before, prepared))
         EndedWork.of_program().announce_pools(edited_pools(plan, state, before, prepared))
         self.cloud: Cloud | None = None
-        if plan.cluster.on_gke:
+        if plan.cluster.has_cloud:
             from pulumi_gpuyard.gcp import cloud  # Google's SDK is slow to load
 
             self.cloud = cloud.Cloud(plan, parent, keep_network=keeps_network(plan.volumes.values()))
@@ -135,7 +135,7 @@ class GpuStack(Component):
         outputs = {
             "connect": self.target.connect,
             "namespace": plan.cluster.namespace,
-            "buckets": {key: f"gs://{each.name}" for key, each in plan.volumes.items() if each.spec.kind == "bucket"},
+            "buckets": {key: f"gs://{each.name}" for key, each in plan.volumes.items() if each.traits.object_store},
             "registries": {key: each.url for key, each in plan.registries.items() if each.spec.kind != "private"},
             "accounts": accounts_of(plan),
             "jobs": {key: each.name for key, each in plan.workloads.items() if each.ends and not each.spec.is_manual},
@@ -150,9 +150,6 @@ class GpuStack(Component):
 def _connect(plan: Plan) -> str:
     """Returns the command with which a member starts."""
     cluster = plan.cluster
-    where = (
-        [f"{cluster.project}/{cluster.location}/{cluster.name}"]
-        if cluster.on_gke
-        else ["--context", str(cluster.spec.context)]
-    )
+    address = f"{cluster.project}/{cluster.location}/{cluster.name}"
+    where = ["--context", str(cluster.spec.context)] if cluster.uses_context else [address]
     return shlex.join(["gpuyard", "connect", *where, "-s", plan.config.stack])

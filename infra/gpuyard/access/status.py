@@ -1,17 +1,16 @@
 """Nodes, GPUs in use, each workload's phase, and what it all costs now."""
 
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from gpuyard.access.pages import outside_addresses
 from gpuyard.access.phases import Namespace
 from gpuyard.access.snapshot import Snapshot
 from gpuyard.agent.submission import is_active
-from gpuyard.clients.kube import Object, holds, label
-from gpuyard.platforms.gke.catalog.hardware import find_machine
+from gpuyard.clients.kube import Object, holds
+from gpuyard.platforms.live import platform_of
 from gpuyard.stack.model.plan import Draft, PoolPlan
-from gpuyard.stack.resolve.cost import Money, estimate, node_per_hour, total
-from gpuyard.stack.resolve.pools import GKE
+from gpuyard.stack.resolve.cost import Money, estimate, total
 
 
 def gpus_of(plan: Draft, pod: Object) -> int:
@@ -24,7 +23,7 @@ def gpus_of(plan: Draft, pod: Object) -> int:
 
 def nodes_of(snapshot: Snapshot, pool: PoolPlan) -> list[Object]:
     nodes = snapshot.all("nodes")
-    if pool.gpus and not snapshot.live.plan.cluster.on_gke:  # such a pool may have no selector
+    if pool.gpus and not snapshot.live.plan.cluster.makes_nodes:  # such a pool may have no selector
         nodes = [node for node in nodes if pool.spec.gpu_resource in node["status"]["allocatable"]]
     return [node for node in nodes if pool.node_selector.items() <= node["metadata"].get("labels", {}).items()]
 
@@ -33,17 +32,7 @@ def cost_now(snapshot: Snapshot) -> Money:
     """Returns the cost per hour of the nodes that exist now."""
     plan = snapshot.live.plan
     parts = [line.idle for line in estimate(plan).lines if not line.item.startswith("pool ")]
-    if plan.cluster.kind == "autopilot":
-        parts.append(Money.of(None, "Autopilot's premium, and its pods without a GPU"))
-    if plan.cluster.spec.existing and any(pod.pool.key not in plan.pools for _, pod in plan.pods()):
-        parts.append(Money.of(None, "the cluster's own nodes, which hold some of the stack's pods"))
-    for pool in plan.pools.values() if plan.cluster.on_gke else ():
-        for node in nodes_of(snapshot, pool) if pool.node_selector else ():
-            machine = find_machine(label(node, "node.kubernetes.io/instance-type") or "")
-            temporary = [way for way in ("spot", "flex-start") if label(node, f"{GKE}gke-{way}")]
-            spec = pool.spec.model_copy(update={"capacity": [*temporary, "on-demand"][0], "fallback": []})
-            parts.append(node_per_hour(plan.cluster, replace(pool, spec=spec), machine))
-    return total(parts)
+    return total([*parts, *platform_of(plan.cluster).nodes_per_hour(plan, partial(nodes_of, snapshot))])
 
 
 def overview(snapshot: Snapshot) -> dict[str, Any]:

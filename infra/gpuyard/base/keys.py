@@ -30,3 +30,13 @@ def as_yaml(value: Any) -> str:
         return str(value)
     # JSON would write a character such as an emoji as two escapes, which YAML refuses.
     return json.dumps(value, default=str, ensure_ascii=not str(value).isprintable())
+
+
+def changed_paths(old: Any, new: Any, prefix: str = "") -> Iterator[str]:
+    """Yields the dotted path of each value that differs. A list counts as one value."""
+    if isinstance(old, dict) or isinstance(new, dict):
+        before, after = (side if isinstance(side, dict) else {} for side in (old, new))
+        for key in sorted(before.keys() | after.keys()):
+            yield from changed_paths(before.get(key), after.get(key), f"{prefix}.{key}" if prefix else key)
+    elif old != new:
+        yield prefix

@@ -18,6 +18,8 @@ class Controller:
     """The label with which its pods name it."""
     serves: str = ""
     """The workload kind that it is made for, if it keeps running. Any other that does has a Deployment."""
+    makes_jobs: bool = False
+    """Its operator makes Jobs for it, which are nobody's work."""
     own: Callable[[Object], str | None] = lambda item: None
     """Returns the name of the cluster that it has made to run on."""
     host: Callable[[Object], str | None] = lambda item: None
@@ -40,6 +42,7 @@ _RAY_CLUSTER = Controller(
     "Ray cluster",
     pod_label="ray.io/cluster",
     serves="ray-cluster",
+    makes_jobs=True,
     grows=lambda item: item["spec"].get("enableInTreeAutoscaling"),
 )
 CONTROLLERS = {
@@ -48,6 +51,7 @@ CONTROLLERS = {
         "rayjobs",
         "kubernetes:ray.io/v1:RayJob",
         "job",
+        makes_jobs=True,
         own=lambda item: item.get("status", {}).get("rayClusterName"),
         host=lambda item: item["spec"].get("clusterSelector", {}).get(_RAY_CLUSTER.pod_label),
         runs_on=_RAY_CLUSTER,

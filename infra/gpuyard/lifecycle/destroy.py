@@ -12,13 +12,13 @@ from gpuyard.base.text import listing
 from gpuyard.clients.engine import PulumiFailed
 from gpuyard.lifecycle.console import Console
 from gpuyard.lifecycle.destroy_plan import DestroyPlan, preview_destroy
-from gpuyard.lifecycle.lost_clusters import forget_objects, is_on_gke, why_unreachable
+from gpuyard.lifecycle.lost_clusters import forget_objects, uses_context, why_unreachable
 from gpuyard.lifecycle.operations import diagnosing, through_outage
 from gpuyard.lifecycle.ownership import Ownership
 from gpuyard.lifecycle.repair import open_for_update
 from gpuyard.lifecycle.running_work import ended_by_destroy, running_work
 from gpuyard.lifecycle.stack_file import StackFile
-from gpuyard.stack.model.cluster_facts import ClusterAddress
+from gpuyard.platforms.live import platform_in
 from gpuyard.stack.model.state import Resource, StackState
 from gpuyard.stack.spec.config import StackConfig
 
@@ -86,15 +86,16 @@ def _obtain_consent(
 def _gone_elsewhere(state: StackState, console: Console, options: DestroyOptions) -> list[Resource]:
     """Returns the providers whose cluster has gone by the user's word. Refuses an existing cluster that is silent."""
     providers, gone = providers_in(state), []
-    # The user's word is about those that do not answer. Among several, Google answers for its own.
+    # The user's word is about those that do not answer. Among several, a cloud answers for those that the stack made.
     for provider in providers:
-        found = ClusterAddress.in_state(provider)
-        if is_on_gke(provider) and not found and not (options.cluster_gone and len(providers) == 1):
+        owned = platform_in(provider).owns_cluster(provider)
+        if owned and not (options.cluster_gone and len(providers) == 1):
             continue
         if trouble := why_unreachable(provider, console, options.outage_seconds):
             if not options.cluster_gone:
                 fix = "Nothing was destroyed. If that cluster no longer exists, pass --cluster-gone."
-                fix += " If its endpoint or certificate has changed, run pulumi up first." if found else ""
+                if not owned and not uses_context(provider):
+                    fix += " If its endpoint or certificate has changed, run pulumi up first."
                 raise GpuyardError(str(trouble), fix)
             gone.append(provider)
     return gone

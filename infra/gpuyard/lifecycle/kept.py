@@ -1,10 +1,7 @@
 """Finds what a stack has left behind: what carries its owner's label, and is not in its state."""
 
-import contextlib
-import json
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -12,17 +9,9 @@ from gpuyard.access.connection import kube_of, providers_in
 from gpuyard.access.stacks import FoundStack, engine_of, find_stack
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
-from gpuyard.base.units import GIB
-from gpuyard.clients.gke import read_cluster
-from gpuyard.clients.google_login import GoogleLogin
-from gpuyard.clients.google_project import GoogleProject
-from gpuyard.clients.google_rest import GoogleError, GoogleRest
 from gpuyard.clients.kube import Kube, KubeError
-from gpuyard.platforms.gke.catalog import prices
-from gpuyard.platforms.gke.catalog.zones import region_of
-from gpuyard.stack.model.assets import FILE_SYSTEMS, Asset, AssetKind
-from gpuyard.stack.model.cluster_facts import ClusterAddress
-from gpuyard.stack.model.google_types import NETWORK
+from gpuyard.platforms.gke.live import storage
+from gpuyard.stack.model.assets import Asset
 from gpuyard.stack.model.names import OWNER_LABEL, is_owner
 from gpuyard.stack.model.plan import Draft
 from gpuyard.stack.model.state import StackState
@@ -30,7 +19,6 @@ from gpuyard.stack.resolve.cost import Money
 from gpuyard.stack.spec.config import StackConfig
 from gpuyard.stack.spec.project import Project
 
-_AT_GOOGLE: tuple[AssetKind, ...] = ("bucket", *FILE_SYSTEMS, "repository", "network", "claim")
 _CLAIMS = "persistentvolumeclaims"
 
 
@@ -61,14 +49,7 @@ class KeptItem:
 
     @property
     def per_month(self) -> Money:
-        asset = self.asset
-        if asset.kind == "network":
-            return Money()
-        item = asset.tier if asset.disk else "-".join(filter(None, (asset.kind, asset.tier)))
-        rate = prices.gib_per_month(item, region_of(asset.location))
-        if rate is None or asset.size is None:
-            return Money.of(None, str(asset))
-        return Money(rate * asset.size / GIB, frozenset() if self.counted_whole else frozenset({str(asset)}))
+        return storage.per_month(self.asset, self.counted_whole)
 
 
 @dataclass
@@ -111,14 +92,14 @@ def find_leftovers(project: Project, address: str | None, places: Places, measur
     if places.project or places.context:
         projects, clusters = {places.project}, {(None, places.context)} if places.context else set()
     else:
-        projects = {each.cluster.project for each in drafts if each.cluster.on_gke}
-        clusters = {each.cluster.access(project.root) for each in drafts if not each.cluster.on_gke}
+        projects = {each.cluster.project for each in drafts if each.cluster.has_cloud}
+        clusters = {each.cluster.access(project.root) for each in drafts if each.cluster.uses_context}
     for name in sorted(filter(None, projects)):
-        search.at_google(GoogleProject(name, GoogleRest(GoogleLogin().token)), measure)
+        search.in_project(name, measure)
     for kubeconfig, context in clusters:
         search.on_cluster(Kube(kubeconfig, context), context)
-    for cluster in (each.cluster for each in drafts if each.cluster.found and each.cluster.project in projects):
-        search.on_found_cluster(ClusterAddress.of(cluster))
+    for draft in (each for each in drafts if each.cluster.borrowed and each.cluster.project in projects):
+        search.on_borrowed_cluster(draft)
     if not search.found.searched:
         raise GpuyardError(
             f"{config.stack} names no Google project or cluster to look in.", "Pass --project, or --context."
@@ -152,54 +133,38 @@ class _Search:
     drafts: list[Draft]
     scopes: set[str]
 
-    def at_google(self, google: GoogleProject, measure: bool) -> None:
-        self.found.searched.append(f"the project {google.project}")
-        with ThreadPoolExecutor(len(_AT_GOOGLE)) as threads:
-            lists = {kind: threads.submit(google.everywhere, kind) for kind in _AT_GOOGLE}
-            everything: list[Asset] = []
-            failed: dict[str, GpuyardError] = {}
-            for kind, answer in lists.items():
-                try:
-                    everything += answer.result()
-                except GpuyardError as error:
-                    failed[kind] = error
-            if len(failed) == len(lists):
-                raise failed["bucket"]
-            if _is_forbidden(failed.get("claim")) and self.drafts and not self._names_a_claim():
-                del failed["claim"]  # with no right to list disks, no update could have kept one
-            self.found.problems += [f"Cannot look for a kept {kind}: {error}" for kind, error in failed.items()]
-            items = [
-                KeptItem(
-                    each, partial(self._delete, google, each), why_it_stays=self._in_use(each, everything, set(failed))
-                )
-                for each in self._left(everything, google.project)
-            ]
-            self.found.items += threads.map(partial(_measured, google), items) if measure else items
+    def in_project(self, project: str, measure: bool) -> None:
+        self.found.searched.append(f"the project {project}")
+        cloud = storage.ProjectStorage(project, needs_disks=not self.drafts or self._names_a_claim())
+        self.found.problems += cloud.problems
+        left = list(self._left(cloud.assets, project))
+        for asset, whole in cloud.measured(left) if measure else ((each, True) for each in left):
+            stays = cloud.why_it_stays(asset) or self._in_use(asset)
+            self.found.items.append(KeptItem(asset, partial(self._delete, cloud, asset), whole, stays))
 
     def _names_a_claim(self) -> bool:
-        return any(each.spec.kind == "claim" and each.keep for draft in self.drafts for each in draft.volumes.values())
+        return any(each.traits.in_cluster and each.keep for draft in self.drafts for each in draft.volumes.values())
 
-    def _delete(self, google: GoogleProject, asset: Asset) -> None:
-        """Deletes something at Google. A disk whose claim is still on the stack's cluster goes with that claim."""
+    def _delete(self, cloud: storage.ProjectStorage, asset: Asset) -> None:
+        """Deletes something in a project. A disk whose claim is still on the stack's cluster goes with that claim."""
         for provider in providers_in(self.state) if asset.disk else ():
             kube = kube_of(provider)
             for claim in kube.list(_CLAIMS, labelSelector=f"{OWNER_LABEL}={asset.owner}"):
                 if claim["spec"].get("volumeName") == asset.disk:
                     kube.delete(_CLAIMS, claim, preconditions={"uid": claim["metadata"]["uid"]})
                     return
-        google.delete(asset)
+        cloud.delete(asset)
 
-    def on_found_cluster(self, address: ClusterAddress) -> None:
-        """Looks for claims on a GKE cluster with `existing`. One that has gone holds none."""
+    def on_borrowed_cluster(self, draft: Draft) -> None:
         try:
-            if (facts := read_cluster(GoogleRest(GoogleLogin().token), address)).body:
-                self.on_cluster(Kube(json.loads(facts.kubeconfig)), address.name)
+            if kube := storage.borrowed_cluster(draft):
+                self.on_cluster(kube, draft.cluster.name)
         except GpuyardError as error:
-            self.found.problems.append(f"Cannot look for a kept claim on {address.name}: {error}")
+            self.found.problems.append(f"Cannot look for a kept claim on {draft.cluster.name}: {error}")
 
     def on_cluster(self, kube: Kube, context: str | None) -> None:
         claims = []
-        projects = {"", *(each.cluster.project for each in self.drafts if each.cluster.found)}
+        projects = {"", *(each.cluster.project for each in self.drafts if each.cluster.borrowed)}
         self.found.searched.append(f"the cluster {context}")
         try:
             claims = kube.list(_CLAIMS, labelSelector=OWNER_LABEL)
@@ -213,44 +178,26 @@ class _Search:
         for claim in claims:
             for asset in (each for project in projects for each in self._left([Asset.from_claim(claim)], project)):
                 delete = partial(kube.delete, _CLAIMS, claim, preconditions={"uid": claim["metadata"]["uid"]})
-                self.found.items.append(KeptItem(asset, delete, why_it_stays=self._in_use(asset, [], set())))
+                self.found.items.append(KeptItem(asset, delete, why_it_stays=self._in_use(asset)))
 
     def _left(self, assets: list[Asset], project: str) -> Iterator[Asset]:
         held = list(filter(None, map(Asset.from_state, self.state.resources)))
-        held += [Asset("network", each.physical_name) for each in self.state.of_type(NETWORK)]
+        held += storage.networks_in(self.state)
         for asset in assets:
             ours = is_owner(asset.owner, project, self.config.project.name, self.config.stack, self.scopes)
             if ours and not any(_may_be(each, asset) for each in held):
                 yield asset
 
-    def _in_use(self, asset: Asset, everything: list[Asset], unknown: set[str]) -> str | None:
-        if asset.kind == "network":
-            if attached := [each for each in everything if each.network == asset.name]:
-                return f"{asset} still has {listing(attached, 'and')}. Delete that first."
-            if unsure := unknown.intersection(FILE_SYSTEMS):
-                return f"a {min(unsure)} may still be on {asset}. {' '.join(self.found.problems)}"
+    def _in_use(self, asset: Asset) -> str | None:
         for key, volume in (item for draft in self.drafts for item in draft.volumes.items()):
             if volume.spec.existing and (volume.spec.kind, volume.name) == (asset.kind, asset.name):
                 return f"volumes.{key} uses {asset} as `existing`. Remove that volume first."
         return None
 
 
-def _is_forbidden(error: GpuyardError | None) -> bool:
-    return isinstance(error, GoogleError) and error.status == 403
-
-
 def _may_be(held: Asset, live: Asset) -> bool:
     """Tells whether a state's entry is this asset. When in doubt it is, so that it cannot be deleted."""
     if live.disk:
         return (held.kind, held.name) == (live.kind, live.name) and held.owner in ("", live.owner)
-    same_place = held.kind == "bucket" or (held.location in ("", live.location) and held.project in ("", live.project))
-    return (held.kind, held.name) == (live.kind, live.name) and same_place
-
-
-def _measured(google: GoogleProject, item: KeptItem) -> KeptItem:
-    """Adds a bucket's size. It stays unknown if the user may not list its objects."""
-    if item.asset.kind == "bucket":
-        with contextlib.suppress(GpuyardError):
-            size, whole = google.measure(item.asset.name)
-            return replace(item, asset=replace(item.asset, size=size), counted_whole=whole)
-    return item
+    same_place = held.location in ("", live.location) and held.project in ("", live.project)
+    return (held.kind, held.name) == (live.kind, live.name) and (same_place or held.traits.object_store)

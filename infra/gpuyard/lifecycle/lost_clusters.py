@@ -8,14 +8,10 @@ from gpuyard.access.outage import patiently
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
 from gpuyard.clients.engine import Engine
-from gpuyard.clients.gke import has_gone
-from gpuyard.clients.google_login import GoogleLogin
-from gpuyard.clients.google_rest import GoogleRest
 from gpuyard.clients.kube import KubeError
 from gpuyard.lifecycle.console import Console
 from gpuyard.lifecycle.locks import unlocking
-from gpuyard.stack.model.cluster_facts import ClusterAddress
-from gpuyard.stack.model.google_types import CLUSTER, NODE_POOL
+from gpuyard.platforms.live import platform_in
 from gpuyard.stack.model.retention import stored_data
 from gpuyard.stack.model.state import Resource, StackState
 
@@ -23,14 +19,9 @@ Entry = dict[str, Any]
 """A resource as `pulumi stack export` writes it."""
 
 
-def is_on_gke(provider: Resource) -> bool:
-    """Tells whether a provider points at a GKE cluster. One of `kind: existing` is named by its context."""
-    return not provider.inputs.get("context")
-
-
-def endpoint_of(cluster: Resource) -> str | None:
-    config = cluster.outputs.get("controlPlaneEndpointsConfig") or {}
-    return (config.get("dnsEndpointConfig") or {}).get("endpoint")
+def uses_context(provider: Resource) -> bool:
+    """Tells whether a provider names a context of the user's kubeconfig. Any other holds its cluster's address."""
+    return bool(provider.inputs.get("context"))
 
 
 def why_unreachable(provider: Resource, console: Console | None = None, seconds: float = 0) -> GpuyardError | None:
@@ -43,35 +34,30 @@ def why_unreachable(provider: Resource, console: Console | None = None, seconds:
     return None
 
 
-def lost_on_gke(engine: Engine, state: StackState, console: Console) -> list[Resource]:
-    """Returns the providers whose GKE cluster Google no longer has. One that is merely silent may still be billing."""
+def find_lost(engine: Engine, state: StackState, console: Console) -> list[tuple[Resource, list[str]]]:
+    """Returns each provider whose cluster its cloud no longer has, with the URNs of that cluster and its pools.
 
-    def is_lost(provider: Resource) -> bool:
-        trouble = why_unreachable(provider)
-        if not trouble or isinstance(trouble, KubeError):
-            return False
-        if address := ClusterAddress.in_state(provider):
-            return _found_has_gone(address, console)
-        cluster = _cluster_of(provider, state)  # none, if a refresh has already found it gone
-        return not cluster or unlocking(engine, console, lambda: engine.has_gone(cluster.urn))
+    One that is merely silent may still be billing.
+    """
 
-    return [each for each in providers_in(state) if is_on_gke(each) and is_lost(each)]
+    def has_gone(urn: str) -> bool:
+        return unlocking(engine, console, lambda: engine.has_gone(urn))
+
+    lost = []
+    for provider in (each for each in providers_in(state) if not uses_context(each)):
+        if (trouble := why_unreachable(provider)) and not isinstance(trouble, KubeError):
+            urns = platform_in(provider).lost_with(provider, state, has_gone, console.progress)
+            lost += [] if urns is None else [(provider, urns)]
+    return lost
 
 
-def forget_lost_on_gke(engine: Engine, state: StackState, console: Console) -> StackState:
-    """Drops each GKE cluster that has gone, with its pools and objects, so that the next update makes them again."""
-    if not (lost := lost_on_gke(engine, state, console)):
+def forget_lost(engine: Engine, state: StackState, console: Console) -> StackState:
+    """Drops each cluster that has gone, with its pools and objects, so that the next update makes them again."""
+    if not (lost := find_lost(engine, state, console)):
         return state
-    clusters = {cluster.urn for each in lost if (cluster := _cluster_of(each, state))}
-    found = [each for each in map(ClusterAddress.in_state, lost) if each]
-    pools = [
-        pool.urn
-        for pool in state.of_type(NODE_POOL)
-        if clusters & set(pool.dependencies) or any((pool.id or "").startswith(f"{each.path}/") for each in found)
-    ]
-    if clusters or pools:
-        unlocking(engine, console, lambda: engine.refresh([*clusters, *pools]))
-    return forget_objects(engine, lost, console)
+    if urns := [urn for _, each in lost for urn in each]:
+        unlocking(engine, console, lambda: engine.refresh(urns))
+    return forget_objects(engine, [provider for provider, _ in lost], console)
 
 
 def forget_objects(engine: Engine, providers: Sequence[Resource], console: Console) -> StackState:
@@ -82,11 +68,8 @@ def forget_objects(engine: Engine, providers: Sequence[Resource], console: Conso
         f"The cluster no longer exists. Dropping its {sum(each.is_real for each in dropped)} objects from the state."
     )
     claims = [stored.storage for stored in map(stored_data, dropped) if stored]
-    if claims and any(map(is_on_gke, providers)):
-        console.progress(
-            f"GKE leaves the disk behind {listing(claims, 'and')} when a cluster is deleted, and it goes on billing. "
-            "Look for it with: gcloud compute disks list --filter=-users:*"
-        )
+    if claims and (advice := platform_in(*providers).left_behind(listing(claims, "and"))):
+        console.progress(advice)
     unlocking(engine, console, lambda: engine.restore(deployment | {"resources": kept}))
     return StackState.from_export({"resources": kept})
 
@@ -95,9 +78,9 @@ def without_objects(entries: Sequence[Entry], providers: Sequence[Resource]) -> 
     """Returns the entries that stay, and the resources that go with these providers' clusters.
 
     A provider goes by its id too, since one that replaces it has the same URN. A user's own provider goes along if
-    it was given the same GKE cluster's kubeconfig.
+    it was given the same kubeconfig, which holds only that cluster.
     """
-    kubeconfigs = [each.inputs.get("kubeconfig") for each in providers if is_on_gke(each)]
+    kubeconfigs = [each.inputs.get("kubeconfig") for each in providers if not uses_context(each)]
     gone = {f"{each.urn}::{each.id}" for each in providers}
     parents = {each["urn"]: each.get("parent") for each in entries}
     kept: list[Entry] = []
@@ -128,21 +111,3 @@ def _referring_only_to(urns: set[str], entry: Entry, parents: Mapping[str, str |
         "propertyDependencies": {key: [urn for urn in each or () if urn in urns] for key, each in by_property.items()},
     }
     return {key: value for key, value in (entry | references).items() if value or key not in references}
-
-
-def _found_has_gone(address: ClusterAddress, console: Console) -> bool:
-    """Asks Google about a cluster that no entry of the state stands for. Without an answer, it is still there."""
-    try:
-        return has_gone(GoogleRest(GoogleLogin().token), address)
-    except GpuyardError as error:
-        console.progress(f"Cannot tell whether the cluster {address.name} still exists. {error}")
-        return False
-
-
-def _cluster_of(provider: Resource, state: StackState) -> Resource | None:
-    """Returns the cluster whose endpoint a provider has. One that was made again has the same URN, and another."""
-    for cluster in state.of_type(CLUSTER):
-        endpoint = endpoint_of(cluster)
-        if endpoint == provider.inputs.get("clusterIdentifier") if endpoint else cluster.urn in provider.dependencies:
-            return cluster
-    return None

@@ -12,9 +12,9 @@ from gpuyard.base.text import listing
 from gpuyard.clients.engine import Engine
 from gpuyard.lifecycle.console import Console
 from gpuyard.lifecycle.locks import free_lock, unlocking
-from gpuyard.lifecycle.lost_clusters import Entry, endpoint_of, forget_lost_on_gke, why_unreachable
+from gpuyard.lifecycle.lost_clusters import Entry, forget_lost, why_unreachable
 from gpuyard.lifecycle.stack_file import StackFile
-from gpuyard.stack.model.google_types import CLUSTER, FILESTORE, LUSTRE
+from gpuyard.platforms.live import platform_in
 from gpuyard.stack.model.ids import id_of
 from gpuyard.stack.model.state import Resource, StackState
 
@@ -50,7 +50,7 @@ def open_for_update(
         deployment = _enter_pending(deployment, changing, console)
         unlocking(engine, console, lambda: engine.restore(deployment))
     marked = _marked(deployment)
-    state = forget_lost_on_gke(engine, StackState.from_export(deployment), console)
+    state = forget_lost(engine, StackState.from_export(deployment), console)
     if unsure := [each.urn for each in state.resources if each.urn in marked]:
         _refresh(engine, unsure, console)
         state = engine.state()
@@ -60,7 +60,7 @@ def open_for_update(
 def await_creations(engine: Engine, state: StackState, console: Console) -> StackState:
     """Waits for what Google was still creating when the state took it in, since an update needs its address."""
     deadline, first = time.monotonic() + _CREATION_SECONDS, True
-    while unready := [each for each in state.resources if each.is_ours and _lacks_address(each)]:
+    while unready := [each for each in state.resources if each.is_ours and platform_in(each).is_being_created(each)]:
         names = listing((each.physical_name for each in unready), "and")
         if time.monotonic() > deadline:
             fix = f"Look at it in Google's console. Then run this again, or gpuyard down -s {engine.stack}."
@@ -80,24 +80,8 @@ def unconfirmed(entry: Entry, id_: str) -> Entry:
     The inputs stand in for its outputs, which keeps the settings that only Pulumi knows, such as `forceDestroy`.
     """
     resource = Resource.from_export(entry)
-    outputs = dict(resource.inputs)
-    if resource.token == FILESTORE:
-        # Its provider takes outputs that it did not write for those of an old version, and blanks the location.
-        # With none, it imports the instance.
-        outputs = {}
-    elif resource.token == CLUSTER:
-        # The provider removes the default pool as the last step of a creation, or when this setting is turned on.
-        outputs.pop("removeDefaultNodePool", None)
+    outputs = platform_in(resource).assumed_outputs(resource)
     return entry | {"id": id_, "outputs": outputs, "initErrors": [_UNCONFIRMED]}
-
-
-def _lacks_address(resource: Resource) -> bool:
-    if resource.token == FILESTORE:
-        networks = resource.outputs.get("networks") or []  # a mapping, if it is encrypted
-        return isinstance(networks, list) and not any(each.get("ipAddresses") for each in networks)
-    if resource.token == LUSTRE:
-        return not resource.outputs.get("mountPoint")
-    return resource.token == CLUSTER and not endpoint_of(resource)
 
 
 def _refresh(engine: Engine, urns: Sequence[str], console: Console) -> None:

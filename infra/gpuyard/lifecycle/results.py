@@ -28,7 +28,7 @@ def result_folders(plan: Plan, destroyed: bool) -> Iterator[ResultFolder]:
     for mount in {
         (each.volume.key, each.sub_path): each for each in mounts if each.volume.keep or not destroyed
     }.values():
-        volume, is_bucket = mount.volume, mount.volume.spec.kind == "bucket"
+        volume, is_bucket = mount.volume, mount.volume.traits.object_store
         place = f"gs://{volume.name}" if is_bucket else f"the {volume.spec.kind} {volume.name}"
         place += f"/{mount.sub_path}" if mount.sub_path else ""
         source = _path_in_volume(plan, mount) or (place if is_bucket else None)

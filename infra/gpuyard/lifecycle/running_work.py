@@ -13,10 +13,9 @@ from gpuyard.agent.submission import ending_of, is_active
 from gpuyard.base.text import printable
 from gpuyard.clients.kube import Kube, KubeError, Object, label, name_of
 from gpuyard.kinds.controllers import BY_TOKEN, CONTROLLERS, JOB_TOKENS
-from gpuyard.lifecycle.lost_clusters import is_on_gke
 from gpuyard.plan.guards.workspaces import LOSS, is_workspace
+from gpuyard.platforms.live import platform_in
 from gpuyard.runs.unfinished import ACCOUNT, unfinished_on
-from gpuyard.stack.model.google_types import CLUSTER, NODE_POOL
 from gpuyard.stack.model.names import ROLE_LABEL, WORKLOAD_LABEL
 from gpuyard.stack.model.state import Resource, StackState, Step
 
@@ -35,7 +34,7 @@ class Work:
     """Its id in a state."""
     started: bool
     pools: frozenset[str] = frozenset()
-    """The GKE node pools that its pods are on."""
+    """The node pools that its pods are on."""
     host: str | None = None
     """The id of the standing cluster that it runs on."""
     account: str | None = None
@@ -82,8 +81,7 @@ def running_work(state: StackState) -> list[Work]:
 
 def _work_on(provider: Resource, state: StackState) -> list[Work]:
     kube, objects = kube_of(provider), [each for each in state.resources if each.provider == provider.urn]
-    if is_on_gke(provider):
-        pools = {name_of(node): label(node, "cloud.google.com/gke-nodepool") or "" for node in kube.list("nodes")}
+    if (pools := platform_in(provider).node_pools(kube)) is not None:
         return [*_jobs_in(kube, None, pools, objects), *_awake(kube, objects, pools)]
     namespaces = {each.metadata["namespace"] for each in objects if each.token in JOB_TOKENS.values()}
     namespaces |= {each.physical_name for each in objects if each.token == _NAMESPACE and not each.retained}
@@ -112,36 +110,20 @@ def ended_by_destroy(state: StackState, jobs: Iterable[Work]) -> list[Loss]:
 
 
 def _effect(step: Step, job: Work) -> str | None:
-    old, on_pool = step.old, step.token == NODE_POOL and step.old.physical_name in job.pools
-    if step.op == "update" and (on_pool or (step.token == CLUSTER and job.pools)):
-        return "its nodes would be recreated" if _node_settings(old) != _node_settings(step.new) else None
+    if how := platform_in(old := step.old).effect_on_nodes(step, job.pools):
+        return how
     if step.op not in ("delete", "replace") or old.retained:
         return None
     if (old.token, old.id) == (job.token, job.id):
         again = "would be restarted" if job.is_workspace else "would start again from the beginning"
         return "would be deleted" if step.op == "delete" else again
-    if (host := BY_TOKEN[job.token].runs_on) and job.host and (old.token, old.id) == (host.token, job.host):
+    if (host := BY_TOKEN.get(old.token)) and host.serves and job.host and old.id == job.host:
         return f"its {host.noun} would be {step.op}d"
     holders = {
         "template": (old.token, old.id) == (ACCOUNT, job.account),
-        "pool": on_pool,
         "namespace": (old.token, old.id) == (_NAMESPACE, job.id.partition("/")[0]),
-        "cluster": old.token == CLUSTER and old.is_ours,
     }
     return next((f"its {what} would be {step.op}d" for what, holds in holders.items() if holds), None)
-
-
-def _node_settings(resource: Resource) -> list[object]:
-    """Returns the inputs of a pool or a cluster that GKE cannot change on live nodes."""
-    if resource.token == CLUSTER:
-        lustre = (resource.inputs.get("addonsConfig") or {}).get("lustreCsiDriverConfig", {}).get("enabled")
-        return [bool(lustre), (resource.inputs.get("privateClusterConfig") or {}).get("enablePrivateNodes")]
-    config = resource.inputs.get("nodeConfig") or {}
-    fixed = {key: value for key, value in config.items() if key not in ("labels", "taints", "__defaults")}
-    # These two only switch a setting off, and are dropped again by the update after that one.
-    fixed["gcfsConfig"] = config.get("gcfsConfig", {}).get("enabled", False)
-    fixed["guestAccelerators"] = [each for each in config.get("guestAccelerators", []) if each["count"]]
-    return [fixed, resource.inputs.get("nodeLocations")]
 
 
 def _jobs_in(kube: Kube, namespace: str | None, pools: dict[str, str], objects: Collection[Resource]) -> Iterator[Work]:
@@ -178,8 +160,7 @@ def _listed(kube: Kube, plural: str, namespace: str | None, needed: bool) -> lis
 def _is_work(job: Object) -> bool:
     """Tells whether a job is someone's work, unlike GKE's own, one being deleted, or one that serves another."""
     metadata = job["metadata"]
-    submits = any(
-        each["kind"] in CONTROLLERS.keys() - {"Job", "Deployment"} for each in metadata.get("ownerReferences", [])
-    )
+    owners = (CONTROLLERS.get(each["kind"]) for each in metadata.get("ownerReferences", []))
+    submits = any(each and each.makes_jobs for each in owners)
     left_out = submits or metadata.get("deletionTimestamp") or metadata["namespace"].startswith(_SYSTEM_NAMESPACES)
     return not left_out and label(job, ROLE_LABEL) in (None, "main")

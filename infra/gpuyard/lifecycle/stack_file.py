@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from gpuyard.access.stacks import engine_of, find_stack
 from gpuyard.base.errors import GpuyardError
-from gpuyard.plan import check
-from gpuyard.plan.guards.moves import found_address, moves
-from gpuyard.stack.model.google_types import CLUSTER
+from gpuyard.plan import Checked, check
+from gpuyard.plan.checking import reported
+from gpuyard.plan.guards.moves import moves
+from gpuyard.platforms.live import platform_in, platform_of
 from gpuyard.stack.model.names import STACK_LABEL
 from gpuyard.stack.model.plan import Draft
 from gpuyard.stack.model.state import StackState
@@ -57,26 +58,23 @@ def has_moved(draft: Draft, state: StackState) -> bool:
     cluster = draft.cluster
     if any(each.labels.get(STACK_LABEL) not in (None, cluster.names.prefix) for each in state.resources):
         return True
-    if (project := _google_project(state)) and project != (cluster.project if cluster.on_gke else None):
+    project = platform_in(*state.resources).deployed_place(draft, state).get("gcp:project")
+    if project and project != (cluster.project if cluster.has_cloud else None):
         return True
     return bool(moves(draft, state.held()))
 
 
 def where_deployed(draft: Draft, state: StackState) -> Draft:
     """Returns what a file would describe in the state's project and place, which decide its storage's names."""
-    if not (project := _google_project(state)):
+    if not (place := platform_in(*state.resources).deployed_place(draft, state)):
         return draft
-    config, written = copy.copy(draft.config), draft.config.sections.get("cluster")
-    cluster = dict(written) if isinstance(written, dict) and draft.cluster.on_gke else {}
-    if deployed := next((each for each in state.of_type(CLUSTER) if each.is_ours), None):
-        cluster |= {"location": deployed.inputs.get("location"), "existing": False}
-    elif found := found_address(state):
-        cluster |= {"location": found.location, "name": found.name, "existing": True}
-    config.sections = config.sections | {"gcp:project": project, "cluster": cluster}
+    config = copy.copy(draft.config)
+    config.sections = config.sections | place
     return check(config).draft or draft
 
 
-def _google_project(state: StackState) -> str | None:
-    ours = (each for each in state.resources if each.is_ours and each.token.startswith("gcp:"))
-    first = sorted(ours, key=lambda each: each.token != CLUSTER)  # a grant may be in another project
-    return next(filter(None, (each.inputs.get("project") for each in first)), None)
+def check_live(checked: Checked) -> Checked:
+    """Adds what only the stack's cloud can tell."""
+    if not (plan := checked.draft):
+        return checked
+    return Checked(plan, reported(plan, platform_of(plan.cluster).check(plan, checked.findings)))

@@ -58,7 +58,7 @@ class Subject:
         pool = None if self.certain else _the_one(((each, (each.key,)) for each in own), self.text)
         pool = pool or (self.pod.pool if self.pod else None)
         if pool and pool.built_in:
-            sized = self.plan and self.plan.cluster.kind == "standard" and field in _BUILT_IN_POOL_KEYS
+            sized = self.plan and self.plan.cluster.makes_pools and field in _BUILT_IN_POOL_KEYS
             return pool.path if sized else None
         return pool.path if pool else ("pools", "NAME")
 

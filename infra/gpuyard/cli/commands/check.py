@@ -37,7 +37,7 @@ def check(
     except StackRefused as refusal:
         chosen, results = [], [Checked(None, refusal.findings)]
     if live:
-        from gpuyard.platforms.gke.preflight.check import check_live  # loads Google's client library
+        from gpuyard.lifecycle.stack_file import check_live  # `check` alone needs none of the upper layers
 
         results = [check_live(result) for result in results]
     findings, ok = [finding for result in results for finding in result.findings], all(result.ok for result in results)

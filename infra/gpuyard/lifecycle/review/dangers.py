@@ -4,17 +4,16 @@ from collections.abc import Iterator
 
 from gpuyard.base.keys import dotted
 from gpuyard.kinds.controllers import BY_TOKEN
-from gpuyard.lifecycle.review.keys import key_dangers
-from gpuyard.lifecycle.review.replacing import PRIVATE_NODES, changed_paths, recreates_nodes
 from gpuyard.plan.guards.guards import storage_notices
+from gpuyard.plan.guards.key_edits import has_own_key, takes_key
 from gpuyard.plan.guards.moves import moves
 from gpuyard.plan.guards.storage_edits import deleted_by
 from gpuyard.plan.guards.workspaces import LOSS, is_workspace
-from gpuyard.stack.model.assets import Asset
-from gpuyard.stack.model.google_types import CLUSTER, NODE_POOL
+from gpuyard.platforms.live import platform_in, platform_of
+from gpuyard.stack.model.assets import Asset, stored_assets
 from gpuyard.stack.model.names import ROLE_LABEL, TEAM_LABEL, WORKLOAD_LABEL
 from gpuyard.stack.model.plan import Draft
-from gpuyard.stack.model.retention import stored_data
+from gpuyard.stack.model.retention import declared_data, stored_data
 from gpuyard.stack.model.state import StackState, Step
 from gpuyard.stack.rules.patch import patch_risks
 
@@ -24,29 +23,21 @@ _CHART = "gpuyard:index:Chart"
 
 def dangers(steps: list[Step], plan: Draft | None = None) -> list[str]:
     """Describes the dangerous steps, the gravest first. Names are in backticks, and are all of a validated form."""
-    found = [*_data(steps, plan), *_cluster(steps)]
-    if not any(step.token == CLUSTER and step.op in ("replace", "delete") for step in steps):
-        found += _pools(steps)
-    return [*found, *_charts(steps), *_teams(steps), *_workloads(steps)]
+    of_nodes = platform_in(*(step.old for step in steps)).dangers(steps)
+    return [*_data(steps, plan), *of_nodes, *_charts(steps), *_teams(steps), *_workloads(steps)]
 
 
 def displaced_workspaces(before: Draft | None, steps: list[Step]) -> list[str]:
     """Describes the workspaces that lose their node, though they do not change themselves."""
-    emptied = {step.old.physical_name for step in steps if step.token == NODE_POOL and _ends_nodes(step)}
-    cluster = any(step.token == CLUSTER and step.op == "replace" for step in steps)
     named = {step.old.labels.get(WORKLOAD_LABEL) for step in steps if is_workspace(step.old) and step.op != "update"}
     return [
         f"Takes the node of the workspace `{workload.key}`. {LOSS}"
         for workload, pod in (before.pods() if before else ())
-        if workload.spec.kind == "workspace"
+        if before
+        and workload.spec.kind == "workspace"
         and workload.key not in named
-        and (cluster or emptied & set(map(pod.pool.node_pool_name, pod.pool.capacities)))
+        and platform_of(before.cluster).loses_nodes(pod.pool, steps)
     ]
-
-
-def _ends_nodes(step: Step) -> bool:
-    changed = changed_paths(step.old.inputs, step.new.inputs) if step.op == "update" else ()
-    return step.op in ("replace", "delete") or any(recreates_nodes(each) or each == "nodeLocations" for each in changed)
 
 
 def refusals(plan: Draft, state: StackState) -> list[str]:
@@ -56,9 +47,23 @@ def refusals(plan: Draft, state: StackState) -> list[str]:
     # For a move within GKE, the cluster's own step says this.
     moved = moves(plan, state)
     unseen = any("existing" in (each.before, each.after) or each.key in _UNSEEN_MOVES for each in moved)
-    if unseen or (moved and plan.cluster.found):
+    if unseen or (moved and plan.cluster.borrowed):
         found.append("Moves the stack to another cluster. Apply it with `gpuyard down`, then `pulumi up`.")
-    return [*found, *key_dangers(plan, state)]
+    return [*found, *_keys(plan, state)]
+
+
+def _keys(plan: Draft, state: StackState) -> Iterator[str]:
+    """Describes the data that stays under its old key, which no step shows."""
+    key, declared = plan.cluster.spec.kms_key, {str(each): entry for each, entry in declared_data(plan).items()}
+    for asset, _ in stored_assets(state):
+        if asset.traits.in_cluster or asset.kms_key == (key or ""):
+            continue
+        if (entry := declared.get(str(asset))) and not entry.existing and not has_own_key(entry.volume):
+            old = f"`{asset.kms_key}`, which must stay enabled" if asset.kms_key else "Google's own key"
+            if takes_key(asset, key):
+                yield f"Changes the key for new objects in the bucket `{asset.name}`. The others stay under {old}."
+            else:
+                yield f"The {asset.kind} `{asset.name}` cannot change its key. It and its data stay under {old}."
 
 
 def new_risks(before: Draft | None, after: Draft) -> list[str]:
@@ -85,33 +90,6 @@ def _data(steps: list[Step], plan: Draft | None) -> Iterator[str]:
             yield f"Stops using {thing}. It stays, with its data, and goes on billing."
         elif before.kept and after and not after.kept:
             yield f"From now on, destroy deletes {thing} and all its data."
-
-
-def _cluster(steps: list[Step]) -> Iterator[str]:
-    for step in (each for each in steps if each.token == CLUSTER):
-        if step.op in ("replace", "delete"):
-            how = " Apply it with `gpuyard down`, then `pulumi up`." if step.op == "replace" else ""
-            yield f"{step.op.title()}s the cluster `{step.old.physical_name}`, and everything that runs there.{how}"
-        elif step.op == "update":
-            changed = list(changed_paths(step.old.inputs, step.new.inputs))
-            if any("lustre" in path for path in changed):
-                yield "Switches the cluster's Lustre driver, for which GKE may recreate its nodes."
-            if PRIVATE_NODES in changed:
-                yield "Switches the nodes between private and public addresses, for which GKE may recreate them."
-
-
-def _pools(steps: list[Step]) -> Iterator[str]:
-    for step in (each for each in steps if each.token == NODE_POOL and each.op != "create"):
-        pool, changed = f"the pool `{step.old.physical_name}`", list(changed_paths(step.old.inputs, step.new.inputs))
-        if step.op in ("replace", "delete"):
-            yield f"{step.op.title()}s {pool}, ending what runs on it."
-        elif any(map(recreates_nodes, changed)):
-            yield f"Recreates the nodes of {pool}, ending what runs on them."
-        if step.op != "delete" and "nodeLocations" in changed:
-            old, new = (
-                ", ".join(f"`{zone}`" for zone in side.inputs["nodeLocations"]) for side in (step.old, step.new)
-            )
-            yield f"Moves {pool} from {old} to {new}."
 
 
 def _charts(steps: list[Step]) -> Iterator[str]:

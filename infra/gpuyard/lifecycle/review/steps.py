@@ -10,14 +10,13 @@ from collections.abc import Iterator
 from typing import Any, NotRequired, TypedDict
 
 from gpuyard.base.errors import GpuyardError
+from gpuyard.base.keys import changed_paths
 from gpuyard.base.text import decode
-from gpuyard.lifecycle.review.replacing import PRIVATE_NODES, changed_paths, replaces, replaces_once_set
-from gpuyard.stack.model.google_types import ADDRESS, CLUSTER, FIREWALL, NETWORK, NODE_POOL, PEERING, SERVICE
+from gpuyard.platforms.live import platform_in
 from gpuyard.stack.model.names import RUN_LABEL, SURROUNDINGS_ANNOTATION
 from gpuyard.stack.model.plan import Plan
 from gpuyard.stack.model.restarts import Activity, Fingerprint, restarts
 from gpuyard.stack.model.state import Operation, Resource, StackState, Step
-from gpuyard.stack.resolve.google_patch import value_at
 
 
 class Registered(TypedDict):
@@ -37,7 +36,6 @@ Inventory = dict[str, Registered]
 """What a program registers, by URN."""
 
 _log = logging.getLogger(__name__)
-_NETWORK_COMPONENT = "gpuyard:index:Network"
 _REPLACING_IN_KUBERNETES = (
     *("name", "namespace"),  # of a Helm release
     "metadata.name",
@@ -79,20 +77,15 @@ def state_of(inventory: Inventory) -> StackState:
 def steps_between(before: Inventory, after: Inventory) -> list[Step]:
     before = _under_new_urns(before, after)
     paths = {urn: list(_changes(before[urn], after[urn])) for urn in before.keys() & after.keys()}
-    replaced = {urn for urn, changed in paths.items() if any(_replaces(urn, before[urn], path) for path in changed)}
-    if any(Resource(urn).token == CLUSTER for urn in replaced):
-        replaced |= {urn for urn in paths if Resource(urn).token == NODE_POOL}
-    # The program passes this change on to each pool that exists, which an inventory cannot show.
-    if any(PRIVATE_NODES in changed for changed in paths.values()):
-        paths |= {urn: [*paths[urn], "networkConfig"] for urn in paths if Resource(urn).token == NODE_POOL}
+    was, now = state_of(before), state_of(after)
+    fates = platform_in(*was.resources).foresee(was, now, paths)
+    replaced = {urn for urn in paths if fates.get(urn) == "replace" or any(_replaces(urn, at) for at in paths[urn])}
     replaced |= {urn for urn in paths if after[urn]["provider"] in replaced}
     steps = []
-    for urn in sorted(
-        urn for urn in (before.keys() - _outlasting(before, after)) | after.keys() if Resource(urn).is_real
-    ):
+    for urn in sorted(urn for urn in before | after if Resource(urn).is_real and fates.get(urn) != "stay"):
         old, new = before.get(urn), after.get(urn)
         op: Operation = "create" if not old else "delete" if not new else "replace" if urn in replaced else "update"
-        if op != "update" or paths[urn]:
+        if op != "update" or paths[urn] or urn in fates:
             sides = (
                 Resource(urn, inputs=each["inputs"], retained=each["retained"]) if each else Resource(urn)
                 for each in (old, new)
@@ -110,19 +103,6 @@ def _under_new_urns(before: Inventory, after: Inventory) -> Inventory:
     return moved
 
 
-def _outlasting(before: Inventory, after: Inventory) -> set[str]:
-    """Returns what a kept network has for Managed Lustre. The program holds on to that when the volume has left."""
-    kept = any(Resource(urn).token == ADDRESS and each["retained"] for urn, each in before.items())
-    if not kept or not any(Resource(urn).types[-2:] == [_NETWORK_COMPONENT, NETWORK] for urn in after):
-        return set()
-    return {
-        each.urn
-        for each in map(Resource, before)
-        if (each.types[-2:-1] == [_NETWORK_COMPONENT] and each.token in (ADDRESS, PEERING, FIREWALL))
-        or (each.token, each.name) == (SERVICE, "servicenetworking")
-    }
-
-
 def _changes(old: Registered, new: Registered) -> Iterator[str]:
     """Yields the inputs that change. A workload is taken to be running, so some edits leave it as it is."""
     if "workload" in old and "workload" in new:
@@ -132,10 +112,9 @@ def _changes(old: Registered, new: Registered) -> Iterator[str]:
     return (path for path in changed_paths(old["inputs"], new["inputs"]) if not _under(path, new["ignoreChanges"]))
 
 
-def _replaces(urn: str, old: Registered, path: str) -> bool:
-    if (token := Resource(urn).token).startswith("gcp:"):
-        return replaces(token, path) or (replaces_once_set(token, path) and bool(value_at(old["inputs"], path)))
-    return path == "clusterIdentifier" if token.startswith("pulumi:") else _under(path, _REPLACING_IN_KUBERNETES)
+def _replaces(urn: str, path: str) -> bool:
+    is_provider = Resource(urn).token.startswith("pulumi:")
+    return path == "clusterIdentifier" if is_provider else _under(path, _REPLACING_IN_KUBERNETES)
 
 
 def _under(path: str, roots: Any) -> bool:

@@ -26,8 +26,7 @@ from gpuyard.lifecycle.console import Console
 from gpuyard.lifecycle.destroy import DestroyOptions, destroy
 from gpuyard.lifecycle.kept import Leftovers, Places, find_leftovers
 from gpuyard.lifecycle.smoke.stack import JOB, RESULT, VOLUME, SmokeStack
-from gpuyard.lifecycle.stack_file import read_stack_file
-from gpuyard.platforms.gke.preflight.check import check_live
+from gpuyard.lifecycle.stack_file import check_live, read_stack_file
 from gpuyard.stack.model.google_types import BUCKET
 from gpuyard.stack.model.names import SIMULATED_VARIABLE
 

@@ -9,9 +9,7 @@ from gpuyard.base.findings import Finding
 from gpuyard.clients.gke import read_cluster
 from gpuyard.clients.google_apis import GoogleApis
 from gpuyard.clients.google_rest import GoogleError
-from gpuyard.plan import Checked
-from gpuyard.plan.checking import reported
-from gpuyard.platforms.gke.preflight.found_cluster import lack_findings, on_its_network
+from gpuyard.platforms.gke.preflight.cluster_fit import fit_findings
 from gpuyard.platforms.gke.preflight.policies.findings import policy_findings
 from gpuyard.platforms.gke.preflight.quota import quota_findings
 from gpuyard.platforms.gke.preflight.unread import unread
@@ -20,17 +18,17 @@ from gpuyard.platforms.gke.preflight.zones import fetch_availability
 from gpuyard.stack.model.cluster_facts import ClusterAddress, ClusterFacts
 from gpuyard.stack.model.plan import Draft
 from gpuyard.stack.rules import zones
+from gpuyard.stack.spec.cluster import Network
 
 
-def check_live(checked: Checked) -> Checked:
+def live_findings(plan: Draft, offline: list[Finding]) -> list[Finding]:
     """Returns the offline findings, with those about zones judged again on today's, and all the others added.
 
     Without a login, a network or the project, that is an error. Any one thing that Google will not tell is a warning.
     """
-    plan = checked.draft
-    if not plan or not plan.cluster.on_gke or any(each.path == ("gcp:project",) for each in checked.findings):
-        return checked
-    findings, today = list(checked.findings), plan
+    if any(each.path == ("gcp:project",) for each in offline):
+        return offline
+    findings, today = list(offline), plan
     try:
         google = GoogleApis(plan.cluster.project)
         try:
@@ -41,10 +39,10 @@ def check_live(checked: Checked) -> Checked:
                 raise
             findings.append(unread("today's zones", error))
     except GpuyardError as error:
-        return Checked(plan, reported(plan, [*findings, zones.LIVE.error(("gcp:project",), error.cause, error.fix)]))
+        return [*findings, zones.LIVE.error(("gcp:project",), error.cause, error.fix)]
     if plan.cluster.region in today.availability.regions:
         findings += _of_the_project(plan, google)
-    return Checked(plan, reported(plan, findings))
+    return findings
 
 
 def _of_the_project(plan: Draft, google: GoogleApis) -> list[Finding]:
@@ -66,8 +64,8 @@ def _of_the_project(plan: Draft, google: GoogleApis) -> list[Finding]:
     elif cluster.spec.name:
         with reading(f"the cluster {cluster.name}"):
             facts = read_cluster(google.rest, facts.address)
-            findings += lack_findings(plan, facts)
-            plan = on_its_network(plan, facts)
+            findings += _lacks(plan, facts)
+            plan = _on_its_network(plan, facts)
     findings += policy_findings(plan, google, deployed=cluster.owned and bool(facts.body))
     with reading("the quotas"):
         findings += quota_findings(plan, google)
@@ -86,3 +84,23 @@ def _judged_again(offline: list[Finding], today: list[Finding]) -> list[Finding]
         elif finding.rule != zones.DISPUTED.name:
             findings.append(finding)
     return findings + today
+
+
+def _lacks(plan: Draft, facts: ClusterFacts) -> Iterator[Finding]:
+    """Yields what the cluster lacks. Being out of reach is only a warning, since `up` may run on another machine."""
+    for finding in fit_findings(plan, facts):
+        if facts.body and finding.path == ("cluster", "name"):
+            yield unread(f"what runs in {facts.address.name}", GpuyardError(finding.message, finding.fix))
+        else:
+            yield finding
+
+
+def _on_its_network(plan: Draft, facts: ClusterFacts) -> Draft:
+    """Returns the plan with the cluster's network and kind of nodes, which the stack's pools will have."""
+    if not facts.body:
+        return plan
+    network = Network.model_construct(
+        name=facts.at("networkConfig.network") or "", subnet=facts.at("networkConfig.subnetwork") or ""
+    )
+    spec = plan.cluster.spec.model_copy(update={"network": network, "private_nodes": facts.private_nodes})
+    return replace(plan, cluster=replace(plan.cluster, spec=spec))

@@ -1,8 +1,5 @@
 """Which changes replace a Google resource. A test compares these verdicts with Google's Terraform provider."""
 
-from collections.abc import Iterator
-from typing import Any
-
 from gpuyard.platforms.gke.catalog.fields import RESOURCES, Field
 from gpuyard.stack.model import google_types as types
 
@@ -25,16 +22,6 @@ _UPDATED_IN_PLACE = {
     types.PEERING: "reservedPeeringRanges deletionPolicy updateOnCreationFail",
 }
 """Of the inputs that gpuyard sends to the others. A change to any other replaces the resource."""
-
-
-def changed_paths(old: Any, new: Any, prefix: str = "") -> Iterator[str]:
-    """Yields the dotted path of each value that differs. A list counts as one value."""
-    if isinstance(old, dict) or isinstance(new, dict):
-        before, after = (side if isinstance(side, dict) else {} for side in (old, new))
-        for key in sorted(before.keys() | after.keys()):
-            yield from changed_paths(before.get(key), after.get(key), f"{prefix}.{key}" if prefix else key)
-    elif old != new:
-        yield prefix
 
 
 def replaces(token: str, path: str) -> bool:

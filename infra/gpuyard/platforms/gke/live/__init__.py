@@ -1,0 +1,38 @@
+"""GKE as a `LivePlatform`. What asks Google loads its client only then, so that `diff` and `status` start quickly."""
+
+from gpuyard.base.findings import Finding
+from gpuyard.platforms.gke.live.changes import dangers, effect_on_nodes, foresee, loses_nodes
+from gpuyard.platforms.gke.live.nodes import node_pools, nodes_per_hour
+from gpuyard.platforms.gke.live.recovery import (
+    assumed_outputs,
+    deployed_place,
+    is_being_created,
+    is_googles,
+    left_behind,
+    lost_with,
+    owns_cluster,
+)
+from gpuyard.stack.model.plan import Draft
+
+__all__ = [
+    "assumed_outputs",
+    "check",
+    "dangers",
+    "deployed_place",
+    "effect_on_nodes",
+    "foresee",
+    "is_being_created",
+    "is_googles",
+    "left_behind",
+    "loses_nodes",
+    "lost_with",
+    "node_pools",
+    "nodes_per_hour",
+    "owns_cluster",
+]
+
+
+def check(plan: Draft, offline: list[Finding]) -> list[Finding]:
+    from gpuyard.platforms.gke.preflight.check import live_findings
+
+    return live_findings(plan, offline)
