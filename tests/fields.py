@@ -1,4 +1,4 @@
-"""Writes the tables of `gpuyard.platforms.gke.catalog.fields`: `python -m tests.fields`.
+"""Writes the tables that `gpuyard.stack.model.fields` reads: `python -m tests.fields`.
 
 Names and types are those of the installed SDKs. Whether an edit replaces a resource is asked of Google's provider.
 """
@@ -22,6 +22,7 @@ from gpuyard.sandbox.bridge.schema import UNKNOWN
 from gpuyard.sandbox.bridge.terraform import State
 from gpuyard.sandbox.google.cloud import Google
 from gpuyard.stack.model import google_types
+from gpuyard.stack.model.fields import POD_TEMPLATE
 from tests.google.conftest import NoControlPlanes, provider_on
 from tests.google.test_provider import START, config_of, create_all, google_resources
 from tests.support import checked
@@ -164,7 +165,7 @@ def _as_csv(found):
 
 
 if __name__ == "__main__":
-    (DATA / "pod-fields.csv").write_text(pod_table())
+    POD_TEMPLATE.table.write_text(pod_table())
     with tempfile.TemporaryDirectory() as scratch:
         (buckets := Path(scratch, "buckets")).mkdir()
         with provider_on(Google(NoControlPlanes(), buckets), Path(scratch)) as running:

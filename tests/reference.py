@@ -7,6 +7,7 @@ from gpuyard.base.keys import as_yaml
 from gpuyard.base.text import listing
 from gpuyard.cli.scaffold.schema import SECRET, Generator, own_descriptions
 from gpuyard.kinds import KINDS
+from gpuyard.kinds.ray.keys import Ray
 from gpuyard.stack.spec import workloads
 from gpuyard.stack.spec.entries import model_in
 from gpuyard.stack.spec.policies import Operator
@@ -18,7 +19,7 @@ _SHARED = {
     workloads.Program: "The command keys",
     workloads.Queued: "The queue keys",
     workloads.Run: "The job keys",
-    workloads.Ray: "The Ray keys",
+    Ray: "The Ray keys",
     workloads.Service: "The address keys",
 }
 

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from gpuyard.plan import check_file
+from gpuyard.platforms.gke.grants import outside_grants
 from gpuyard.stack.model.state import Resource
-from gpuyard.stack.resolve.grants import outside_grants
 from pulumi_gpuyard.program.inventory import inventory
 from tests.support import BASE, PROJECT, ROOT, checked, edited
 

@@ -3,9 +3,10 @@ import json
 import pytest
 
 from gpuyard.base.units import GIB, MIB
+from gpuyard.plan.cost import estimate
 from gpuyard.platforms.gke.catalog.allocatable import allocatable
-from gpuyard.platforms.gke.catalog.hardware import Machine, find_machine, gpus, takes
-from gpuyard.stack.resolve.cost import estimate
+from gpuyard.platforms.gke.catalog.hardware import find_machine, gpus, takes
+from gpuyard.stack.model.hardware import Machine
 from tests.fixtures.save_state import frozen_tables
 from tests.support import BASE, FIXTURES, checked, edited
 

@@ -8,9 +8,10 @@ from gpuyard.base.keys import dotted
 from gpuyard.lifecycle.review.compare import StackChange
 from gpuyard.lifecycle.review.report import as_markdown, as_text
 from gpuyard.plan import check_file
+from gpuyard.plan.cost import estimate
 from gpuyard.platforms.gke.catalog.prices import QUOTED_REGION, REGION_CEILING
 from gpuyard.platforms.gke.catalog.tables import rows
-from gpuyard.stack.resolve.cost import Money, estimate
+from gpuyard.stack.model.money import Money
 from tests.check.cases import AUTOPILOT, EXISTING, RAY, P, V, W
 from tests.check.cases.spending import FAIR, HOUR, SHARED, STANDING_RAY
 from tests.support import BASE, STACKS, checked, edited, gpuyard, write_stack

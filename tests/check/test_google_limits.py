@@ -6,7 +6,7 @@ import pytest
 
 from gpuyard.platforms.gke.catalog.custom_machines import nearest_shape
 from gpuyard.platforms.gke.catalog.hardware import find_machine
-from gpuyard.stack.rules import gke_version
+from gpuyard.platforms.gke.rules import gke_version
 from tests.check.cases.google import WARNED
 from tests.support import BASE, checked, edited
 

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from gpuyard.kinds import KINDS
 from gpuyard.plan.summary import summarise
 from gpuyard.platforms.gke.catalog.hardware import gpu_machines, gpus
-from gpuyard.platforms.gke.catalog.zones import availability, region_of
+from gpuyard.platforms.gke.catalog.zones import availability
+from gpuyard.stack.model.hardware import region_of
 from tests.support import BASE, checked, edited
 
 _KNOWN_TROUBLE = [

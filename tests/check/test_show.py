@@ -4,7 +4,7 @@ import json
 
 import yaml
 
-from gpuyard.platforms.gke.catalog.tables import DATA
+from gpuyard.stack.model.fields import POD_TEMPLATE
 from tests.fields import pod_table
 from tests.support import BASE, edited, gpuyard, make_project
 
@@ -27,4 +27,4 @@ def test_every_account_is_named_with_what_an_administrator_must_grant():
 
 
 def test_the_table_of_a_pod_s_fields_is_that_of_kubernetes_s_client():
-    assert (DATA / "pod-fields.csv").read_text() == pod_table(), "run python -m tests.fields"
+    assert POD_TEMPLATE.table.read_text() == pod_table(), "run python -m tests.fields"

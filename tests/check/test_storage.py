@@ -3,7 +3,7 @@
 import pytest
 
 from gpuyard.base.keys import dotted
-from gpuyard.stack.resolve.cost import estimate
+from gpuyard.plan.cost import estimate
 from tests.program.test_resources import all_of, registered
 from tests.support import BASE, checked, edited
 

@@ -7,10 +7,10 @@ import pytest
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.lifecycle.review.steps import state_of, steps_between
-from gpuyard.stack.manifests.helper import helper_job
+from gpuyard.plan.cost import estimate
+from gpuyard.plan.helper_job import helper_job
 from gpuyard.stack.model.retention import CLAIM as CLAIM_TYPE
 from gpuyard.stack.model.state import StackState
-from gpuyard.stack.resolve.cost import estimate
 from pulumi_gpuyard import storage
 from pulumi_gpuyard.base.lookups import NoLookups
 from tests.check.cases import AUTOPILOT, SHARE, P, V

@@ -13,9 +13,10 @@ from gpuyard.kinds import KINDS, objects_of
 from gpuyard.lifecycle.review.dangers import dangers
 from gpuyard.lifecycle.review.steps import state_of, steps_between
 from gpuyard.plan import check_file
+from gpuyard.platforms.gke import pods, pools
 from gpuyard.stack.model.restarts import Activity, restarts
 from gpuyard.stack.model.state import StackState
-from gpuyard.stack.resolve import operators, pods, pools
+from gpuyard.stack.resolve import operators
 from gpuyard.stack.spec.cluster import Cluster
 from gpuyard.stack.spec.stack import SECTIONS
 from pulumi_gpuyard import gke, workloads

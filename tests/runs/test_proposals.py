@@ -9,6 +9,7 @@ import pytest
 from gpuyard.base.errors import GpuyardError
 from gpuyard.kinds import objects_of
 from gpuyard.plan import check_file
+from gpuyard.plan.cost import estimate
 from gpuyard.plan.publishing import publish
 from gpuyard.runs.connections import Connection
 from gpuyard.runs.local_code import code_folder
@@ -17,7 +18,6 @@ from gpuyard.runs.proposal import propose
 from gpuyard.runs.records import Records
 from gpuyard.runs.standing import Standing
 from gpuyard.stack.model.publication import Publication
-from gpuyard.stack.resolve.cost import estimate
 from gpuyard.stack.resolve.teams import team_view
 from gpuyard.stack.spec.base import Secure
 from tests.check.cases import BUILT, MLFLOW, V, W

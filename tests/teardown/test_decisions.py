@@ -9,10 +9,10 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.lifecycle.destroy_plan import plan_destroy, preview_destroy
 from gpuyard.lifecycle.stack_file import StackFile
 from gpuyard.plan import check_file
+from gpuyard.plan.cost import estimate
 from gpuyard.plan.guards.schedule import Activity, deployment_time, judge, refuse_moved
 from gpuyard.stack.model import google_types
 from gpuyard.stack.model.state import Resource, StackState
-from gpuyard.stack.resolve.cost import estimate
 from gpuyard.stack.spec.policies import Teardown
 from gpuyard.stack.spec.project import Project
 from pulumi_gpuyard.program.inventory import inventory

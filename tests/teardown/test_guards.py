@@ -11,8 +11,8 @@ from gpuyard.lifecycle.destroy_plan import plan_destroy
 from gpuyard.lifecycle.review.dangers import dangers, new_risks, refusals
 from gpuyard.lifecycle.review.steps import state_of, steps_between
 from gpuyard.lifecycle.stack_file import has_moved
-from gpuyard.plan.guards.disk_edits import disk_notices
 from gpuyard.plan.guards.guards import stack_notices
+from gpuyard.platforms.gke.guards.disk_edits import disk_notices
 from gpuyard.stack.model import google_types
 from gpuyard.stack.model.assets import Asset
 from gpuyard.stack.model.names import Names, is_owner

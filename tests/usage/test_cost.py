@@ -11,11 +11,11 @@ from typer.testing import CliRunner
 from gpuyard.agent.submission import epoch, record_name
 from gpuyard.base.errors import GpuyardError
 from gpuyard.cli.commands import cost
+from gpuyard.platforms.gke.rates import node_per_hour
 from gpuyard.runs import listing
 from gpuyard.runs.records import Records
 from gpuyard.runs.standing import Standing
 from gpuyard.runs.usage import spend
-from gpuyard.stack.resolve.rates import node_per_hour
 from tests.api_server import ApiServer
 from tests.check.cases.teams import TEAM
 from tests.support import BASE, checked, edited, gpuyard

@@ -18,9 +18,9 @@ from gpuyard.plan.guards.departures import (
     namespace_notices,
 )
 from gpuyard.plan.guards.moves import moves
-from gpuyard.plan.guards.notice import Notice, refusal
 from gpuyard.plan.guards.storage_edits import existing_would_delete
 from gpuyard.stack.model.assets import Asset, stored_assets
+from gpuyard.stack.model.notices import Notice, refusal
 from gpuyard.stack.model.plan import ClusterPlan, Plan, VolumePlan
 from gpuyard.stack.model.state import StackState
 from pulumi_gpuyard.assembly.deletions import Deletion, deletions

@@ -3,8 +3,8 @@
 import pulumi
 
 from gpuyard.plan.checking import reported
-from gpuyard.plan.guards.guards import found_cluster_notices
-from gpuyard.plan.guards.notice import Notice, refusal
+from gpuyard.platforms.gke.guards.storage_edits import found_cluster_notices
+from gpuyard.stack.model.notices import Notice, refusal
 from gpuyard.stack.model.plan import Plan
 from gpuyard.stack.model.state import StackState
 from pulumi_gpuyard.base.kept import report

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.plan.guards.moves import moves
-from gpuyard.plan.guards.notice import Notice
 from gpuyard.plan.guards.run_guard import has_changed, run_notices
 from gpuyard.stack.model.google_types import NODE_POOL
+from gpuyard.stack.model.notices import Notice
 from gpuyard.stack.model.plan import Plan
 from gpuyard.stack.model.state import StackState
 from gpuyard.stack.resolve.provisions import Provisions

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import pulumi
 
-from gpuyard.stack.manifests.compute_class import capacity_quota, compute_class
+from gpuyard.platforms.gke.compute_class import capacity_quota, compute_class
+from gpuyard.platforms.gke.pools import has_capacity_quota
 from gpuyard.stack.model.names import CPU_POOL, SYSTEM_POOL
 from gpuyard.stack.model.plan import OperatorPlan, Plan, PoolPlan, VolumePlan, WorkloadPlan
 from gpuyard.stack.resolve.charts import charts_of
-from gpuyard.stack.resolve.pool_demand import has_capacity_quota
 from pulumi_gpuyard.base.component import After, Component
 from pulumi_gpuyard.kube.chart import Chart, login_for
 from pulumi_gpuyard.kube.gpudirect import GpuDirect

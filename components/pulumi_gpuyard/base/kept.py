@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import pulumi
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.plan.guards.notice import Notice
 from gpuyard.plan.guards.storage_edits import not_ours, taken_back_unchanged
 from gpuyard.stack.model import google_types
 from gpuyard.stack.model.ids import id_of
 from gpuyard.stack.model.names import ON_DESTROY_LABEL, OWNER_LABEL
+from gpuyard.stack.model.notices import Notice
 from gpuyard.stack.model.plan import ClusterPlan
 from gpuyard.stack.model.retention import is_labelled_for_deletion
 from gpuyard.stack.model.state import Resource

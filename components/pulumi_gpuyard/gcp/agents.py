@@ -6,7 +6,7 @@ from collections.abc import Callable
 import pulumi
 import pulumi_gcp as gcp
 
-from gpuyard.stack.model.accounts import KEY_ROLE, PROJECT_NUMBER, agent_email
+from gpuyard.platforms.gke.agents import KEY_ROLE, PROJECT_NUMBER, agent_email
 from gpuyard.stack.model.plan import ClusterPlan
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.base.lookups import lookups, once

@@ -3,10 +3,10 @@
 import pulumi
 import pulumi_gcp as gcp
 
-from gpuyard.plan.guards.key_edits import has_own_key, key_notices, takes_key
-from gpuyard.stack.manifests.volumes import bucket_source
+from gpuyard.platforms.gke.guards.key_edits import has_own_key, key_notices, takes_key
+from gpuyard.platforms.gke.storage_class import bucket_source
+from gpuyard.platforms.gke.volumes import patched_soft_delete
 from gpuyard.stack.model.plan import ClusterPlan, VolumePlan
-from gpuyard.stack.resolve.volumes import patched_soft_delete
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.base.kept import report, retention_options
 from pulumi_gpuyard.gcp.agents import Agents

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import pulumi
 import pulumi_gcp as gcp
 
-from gpuyard.plan.guards.moves import own_network
+from gpuyard.stack.model.assets import own_network
 from gpuyard.stack.model.names import CPU_POOL, SYSTEM_POOL
 from gpuyard.stack.model.plan import Plan, PoolPlan, VolumePlan, WorkloadPlan
 from pulumi_gpuyard.base.component import After, Component

@@ -7,11 +7,11 @@ import pulumi
 import pulumi_gcp as gcp
 
 from gpuyard.platforms.gke.catalog.zones import is_zone
+from gpuyard.platforms.gke.patch import patch_of
 from gpuyard.stack.model.cluster_facts import gke_kubeconfig
 from gpuyard.stack.model.google_paths import subnet_in
 from gpuyard.stack.model.google_types import CLUSTER
 from gpuyard.stack.model.plan import ClusterPlan
-from gpuyard.stack.resolve.google_patch import patch_of
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.base.lookups import lookups
 from pulumi_gpuyard.gcp.agents import Agents

@@ -3,9 +3,9 @@
 import pulumi
 import pulumi_gcp as gcp
 
-from gpuyard.stack.model.accounts import NETWORK_AGENTS, NETWORK_ROLE
+from gpuyard.platforms.gke.agents import NETWORK_AGENTS, NETWORK_ROLE
+from gpuyard.platforms.gke.gpudirect import TRANSPORTS
 from gpuyard.stack.model.google_types import SUBNET
-from gpuyard.stack.model.gpudirect import TRANSPORTS
 from gpuyard.stack.model.plan import ClusterPlan, PoolPlan
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.base.link import Link

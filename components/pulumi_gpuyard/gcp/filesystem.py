@@ -8,9 +8,9 @@ import pulumi_gcp as gcp
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.units import GIB
-from gpuyard.plan.guards.key_edits import key_notices
-from gpuyard.plan.guards.storage_edits import network_notices
-from gpuyard.stack.model.accounts import STORAGE_APIS
+from gpuyard.platforms.gke.agents import STORAGE_APIS
+from gpuyard.platforms.gke.guards.key_edits import key_notices
+from gpuyard.platforms.gke.guards.storage_edits import network_notices
 from gpuyard.stack.model.assets import last_step
 from gpuyard.stack.model.google_paths import host_of
 from gpuyard.stack.model.names import digest

@@ -5,8 +5,8 @@ import pulumi_gcp as gcp
 
 from gpuyard.base.text import listing
 from gpuyard.plan.guards.guards import unfinished_destroy
-from gpuyard.plan.guards.notice import Notice
 from gpuyard.stack.model.google_types import CLUSTER, NODE_POOL
+from gpuyard.stack.model.notices import Notice
 from gpuyard.stack.model.plan import ClusterPlan
 from pulumi_gpuyard.base.lookups import lookups
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import pulumi
 import pulumi_gcp as gcp
 
+from gpuyard.platforms.gke.grants import bucket_roles
 from gpuyard.stack.model.plan import WorkloadPlan
-from gpuyard.stack.resolve.grants import bucket_roles
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.base.lookups import once
 from pulumi_gpuyard.gcp.cluster import GkeCluster

@@ -2,9 +2,9 @@
 
 import pulumi_gcp as gcp
 
+from gpuyard.platforms.gke.patch import Patch, value_at
 from gpuyard.stack.model.google_types import CLUSTER
 from gpuyard.stack.model.plan import ClusterPlan
-from gpuyard.stack.resolve.google_patch import Patch, value_at
 from pulumi_gpuyard.base.lookups import lookups
 
 _SYSTEM, _GPUS = "SYSTEM_COMPONENTS", "DCGM"

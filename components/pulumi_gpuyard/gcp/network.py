@@ -3,8 +3,8 @@
 import pulumi
 import pulumi_gcp as gcp
 
+from gpuyard.platforms.gke.volumes import RANGES
 from gpuyard.stack.model.plan import ClusterPlan
-from gpuyard.stack.resolve.volumes import RANGES
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.base.kept import retention_options
 from pulumi_gpuyard.gcp.survey import Survey, as_found

@@ -3,9 +3,9 @@
 import pulumi
 import pulumi_gcp as gcp
 
-from gpuyard.stack.model.accounts import node_roles
+from gpuyard.platforms.gke.agents import node_roles
+from gpuyard.platforms.gke.grants import PULL_ROLE
 from gpuyard.stack.model.plan import ClusterPlan
-from gpuyard.stack.resolve.grants import PULL_ROLE
 from pulumi_gpuyard.base.component import Component
 
 

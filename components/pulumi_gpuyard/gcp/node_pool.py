@@ -8,10 +8,10 @@ import pulumi
 import pulumi_gcp as gcp
 
 from gpuyard.base.errors import GpuyardError
+from gpuyard.platforms.gke.patch import patch_of
+from gpuyard.platforms.gke.pools import GKE, first_nodes_per_zone, may_be_compact
 from gpuyard.stack.model.names import POOL_LABEL, SYSTEM_POOL
 from gpuyard.stack.model.plan import PoolPlan
-from gpuyard.stack.resolve.google_patch import patch_of
-from gpuyard.stack.resolve.pools import GKE, first_nodes_per_zone, may_be_compact
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.base.link import Link
 from pulumi_gpuyard.gcp.agents import Agents

@@ -5,9 +5,9 @@ from typing import Any
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import fold
-from gpuyard.platforms.gke.catalog.fields import RESOURCES, Field
+from gpuyard.platforms.gke.patch import RESOURCES, Patch, patch_of
+from gpuyard.stack.model.fields import Field
 from gpuyard.stack.model.plan import VolumePlan
-from gpuyard.stack.resolve.google_patch import Patch, patch_of
 
 _ITS_ADDRESS = ("name", "instanceId", "project", "zone")
 

@@ -3,7 +3,7 @@
 import pulumi
 import pulumi_gcp as gcp
 
-from gpuyard.plan.guards.key_edits import key_notices
+from gpuyard.platforms.gke.guards.key_edits import key_notices
 from gpuyard.stack.model.plan import ClusterPlan, RegistryPlan
 from gpuyard.stack.model.retention import keeps_registry
 from pulumi_gpuyard.base.component import Component

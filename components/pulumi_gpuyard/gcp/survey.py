@@ -10,12 +10,12 @@ import pulumi
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
-from gpuyard.plan.guards.moves import own_network
-from gpuyard.plan.guards.notice import Notice, refusal
-from gpuyard.plan.guards.storage_edits import edit_notices, elsewhere, network_notices, not_ours
+from gpuyard.plan.guards.storage_edits import edit_notices, elsewhere, not_ours
+from gpuyard.platforms.gke.guards.storage_edits import network_notices
 from gpuyard.stack.model import google_types
-from gpuyard.stack.model.assets import FILE_SYSTEMS, Asset, AssetKind, plain, stored_assets
+from gpuyard.stack.model.assets import FILE_SYSTEMS, Asset, AssetKind, own_network, plain, stored_assets
 from gpuyard.stack.model.names import OWNER_LABEL
+from gpuyard.stack.model.notices import Notice, refusal
 from gpuyard.stack.model.plan import ClusterPlan, Plan, RegistryPlan, VolumePlan
 from gpuyard.stack.model.retention import disk_labels
 from gpuyard.stack.model.state import Resource

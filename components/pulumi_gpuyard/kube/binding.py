@@ -9,11 +9,11 @@ from typing import Any
 
 import pulumi
 
+from gpuyard.platforms.gke.volumes import mount_options
 from gpuyard.stack.manifests import Manifest, manifest
 from gpuyard.stack.manifests.merge import pruned
 from gpuyard.stack.model.names import STAND_IN_LABEL, STATIC_CLASS, digest
 from gpuyard.stack.model.plan import VolumePlan, WorkloadPlan
-from gpuyard.stack.resolve.volumes import mount_options
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.kube.target import KubeObject, KubeTarget
 

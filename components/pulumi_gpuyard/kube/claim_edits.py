@@ -7,12 +7,13 @@ import pulumi
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.units import size
 from gpuyard.platforms.gke.catalog.disks import DISK_CLASSES, DYNAMIC, DYNAMIC_CLASS, attaches
+from gpuyard.platforms.gke.claims import class_of, own_disks, serves_as
 from gpuyard.stack.manifests import Manifest
-from gpuyard.stack.model.assets import Asset
+from gpuyard.stack.model.assets import Asset, is_disk_class
 from gpuyard.stack.model.names import OWNER_LABEL
 from gpuyard.stack.model.plan import Plan, VolumePlan
 from gpuyard.stack.model.retention import CLAIM
-from gpuyard.stack.resolve.claims import class_of, is_disk_class, own_disks, serves_as, users_of
+from gpuyard.stack.resolve.pods import users_of
 from pulumi_gpuyard.base.lookups import lookups
 from pulumi_gpuyard.kube.existing import held_claim
 from pulumi_gpuyard.kube.own_cluster import own_kube

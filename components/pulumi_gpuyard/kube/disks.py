@@ -7,11 +7,11 @@ it is, and its description which claim it was made for.
 import pulumi
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.plan.guards.disk_edits import disk_notices
-from gpuyard.plan.guards.notice import Notice
+from gpuyard.platforms.gke.claims import disk_of, labels_its_disks
+from gpuyard.platforms.gke.guards.disk_edits import disk_notices
 from gpuyard.stack.model.assets import Asset
+from gpuyard.stack.model.notices import Notice
 from gpuyard.stack.model.plan import Plan, VolumePlan
-from gpuyard.stack.resolve.claims import disk_of, labels_its_disks
 from pulumi_gpuyard.base.kept import report
 from pulumi_gpuyard.gcp.survey import Survey
 from pulumi_gpuyard.kube.existing import held_claim

@@ -5,11 +5,11 @@ from typing import Any
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.plan import Plan
-from gpuyard.plan.guards.notice import Notice
 from gpuyard.plan.guards.storage_edits import edit_notices, elsewhere, is_claim_of, taken_back_unchanged
 from gpuyard.stack.model import retention
 from gpuyard.stack.model.assets import Asset, stored_assets
 from gpuyard.stack.model.names import OWNER_LABEL, STATIC_CLASS
+from gpuyard.stack.model.notices import Notice
 from gpuyard.stack.model.plan import VolumePlan
 from gpuyard.stack.model.state import Resource
 from gpuyard.stack.resolve.operators import SELECTORS

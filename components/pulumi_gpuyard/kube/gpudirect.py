@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import pulumi
 
+from gpuyard.platforms.gke.gpudirect import installer, network_names
 from gpuyard.stack.manifests import Manifest, manifest
-from gpuyard.stack.manifests.gpudirect import installer, network_names
 from gpuyard.stack.manifests.images import images_in, mirrored
 from gpuyard.stack.model.plan import PoolPlan
 from pulumi_gpuyard.base.component import Component

@@ -5,13 +5,12 @@ import pulumi
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.units import size
 from gpuyard.plan import Plan
-from gpuyard.plan.guards.guards import existing_would_delete
+from gpuyard.plan.guards.storage_edits import existing_would_delete
+from gpuyard.platforms.gke.claims import own_class, own_disks
+from gpuyard.platforms.gke.storage_class import bucket_source, disk_volume, storage_class
 from gpuyard.stack.manifests import Manifest, manifest
-from gpuyard.stack.manifests.storage_class import disk_volume, storage_class
-from gpuyard.stack.manifests.volumes import bucket_source
 from gpuyard.stack.model.plan import VolumePlan
 from gpuyard.stack.model.retention import CLAIM
-from gpuyard.stack.resolve.claims import own_class, own_disks
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.base.kept import retention_options
 from pulumi_gpuyard.base.lookups import lookups

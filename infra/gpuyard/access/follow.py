@@ -12,7 +12,7 @@ from gpuyard.access.phases import ABSENT, ENDED, WorkloadStatus
 from gpuyard.access.pods import PodMember, members_of
 from gpuyard.access.snapshot import Snapshot
 from gpuyard.access.status import cost_now
-from gpuyard.stack.resolve.cost import Money, total
+from gpuyard.stack.model.money import Money, total
 
 _POLL_SECONDS = 2
 _STALL_SECONDS = 20

@@ -8,9 +8,10 @@ from gpuyard.access.phases import Namespace
 from gpuyard.access.snapshot import Snapshot
 from gpuyard.agent.submission import is_active
 from gpuyard.clients.kube import Object, holds
-from gpuyard.platforms.live import platform_of
+from gpuyard.plan.cost import estimate
+from gpuyard.platforms.live import live_platform
+from gpuyard.stack.model.money import Money, total
 from gpuyard.stack.model.plan import Draft, PoolPlan
-from gpuyard.stack.resolve.cost import Money, estimate, total
 
 
 def gpus_of(plan: Draft, pod: Object) -> int:
@@ -32,7 +33,7 @@ def cost_now(snapshot: Snapshot) -> Money:
     """Returns the cost per hour of the nodes that exist now."""
     plan = snapshot.live.plan
     parts = [line.idle for line in estimate(plan).lines if not line.item.startswith("pool ")]
-    return total([*parts, *platform_of(plan.cluster).nodes_per_hour(plan, partial(nodes_of, snapshot))])
+    return total([*parts, *live_platform(plan.cluster).nodes_per_hour(plan, partial(nodes_of, snapshot))])
 
 
 def overview(snapshot: Snapshot) -> dict[str, Any]:

@@ -5,7 +5,9 @@ from typing import Any
 from gpuyard.kinds.descriptor import Kind
 from gpuyard.kinds.job import JOB
 from gpuyard.kinds.mlflow import MLFLOW
+from gpuyard.kinds.ray import rules as ray_rules
 from gpuyard.kinds.ray.cluster import RAY_CLUSTER
+from gpuyard.kinds.ray.hooks import check_object_stores, on_ray
 from gpuyard.kinds.ray.job import RAY_JOB
 from gpuyard.kinds.service import SERVICE
 from gpuyard.kinds.torch_job import TORCH_JOB
@@ -16,12 +18,14 @@ from gpuyard.stack.model.plan import ClusterPlan, WorkloadPlan
 KINDS: dict[str, Kind[Any]] = {
     "job": JOB,
     "mlflow": MLFLOW,
-    "ray-cluster": RAY_CLUSTER,
-    "ray-job": RAY_JOB,
+    "ray-cluster": on_ray(RAY_CLUSTER),
+    "ray-job": on_ray(RAY_JOB),
     "service": SERVICE,
     "torch-job": TORCH_JOB,
     "workspace": WORKSPACE,
 }
+CHECKS = (ray_rules.check, check_object_stores)
+"""The rules that look at several workloads together."""
 
 
 def objects_of(cluster: ClusterPlan, workload: WorkloadPlan) -> Objects:

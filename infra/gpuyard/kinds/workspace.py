@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from gpuyard.base.findings import Finding, Rule
 from gpuyard.kinds.descriptor import Kind
+from gpuyard.kinds.ray.hooks import with_versions
 from gpuyard.kinds.ray.manifests import TOKEN_KEY
 from gpuyard.kinds.ray.pods import CLIENT_PORT, DASHBOARD_PORT, is_standing_cluster
 from gpuyard.stack.manifests import Manifest
@@ -140,6 +141,7 @@ WORKSPACE = Kind(
     model=Workspace,
     attached_to=_attached_to,
     variables=_variables,
+    complete=with_versions,
     check=_check,
     page=_page,
     build=_build,

@@ -18,7 +18,7 @@ from gpuyard.lifecycle.ownership import Ownership
 from gpuyard.lifecycle.repair import open_for_update
 from gpuyard.lifecycle.running_work import ended_by_destroy, running_work
 from gpuyard.lifecycle.stack_file import StackFile
-from gpuyard.platforms.live import platform_in
+from gpuyard.platforms.live import live_platform_in
 from gpuyard.stack.model.state import Resource, StackState
 from gpuyard.stack.spec.config import StackConfig
 
@@ -88,7 +88,7 @@ def _gone_elsewhere(state: StackState, console: Console, options: DestroyOptions
     providers, gone = providers_in(state), []
     # The user's word is about those that do not answer. Among several, a cloud answers for those that the stack made.
     for provider in providers:
-        owned = platform_in(provider).owns_cluster(provider)
+        owned = live_platform_in(provider).owns_cluster(provider)
         if owned and not (options.cluster_gone and len(providers) == 1):
             continue
         if trouble := why_unreachable(provider, console, options.outage_seconds):

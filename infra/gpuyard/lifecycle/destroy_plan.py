@@ -6,11 +6,11 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
 from gpuyard.lifecycle.stack_file import StackFile, has_moved, where_deployed
 from gpuyard.plan import check
+from gpuyard.platforms import platform_of
+from gpuyard.stack.model.money import Money
 from gpuyard.stack.model.plan import Draft
 from gpuyard.stack.model.retention import Declared, Storage, Stored, declared_data, stored_data
 from gpuyard.stack.model.state import StackState
-from gpuyard.stack.resolve.claims import disk_of
-from gpuyard.stack.resolve.cost import Money, volume_per_month
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def plan_destroy(state: StackState, draft: Draft | None = None) -> DestroyPlan:
         if not stored.kept:
             deleted.append(stored.storage)
         elif draft and wish and wish.volume:
-            per_month = volume_per_month(draft.cluster, wish.volume, disk_of(draft, wish.volume))
+            per_month = platform_of(draft.cluster).volume_per_month(draft, wish.volume)
             kept.append(Kept(stored.storage, per_month))
         else:
             kept.append(Kept(stored.storage, Money.of(None, f"what {stored.storage.name} holds")))

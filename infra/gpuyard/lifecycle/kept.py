@@ -12,10 +12,10 @@ from gpuyard.base.text import listing
 from gpuyard.clients.kube import Kube, KubeError
 from gpuyard.platforms.gke.live import storage
 from gpuyard.stack.model.assets import Asset
+from gpuyard.stack.model.money import Money
 from gpuyard.stack.model.names import OWNER_LABEL, is_owner
 from gpuyard.stack.model.plan import Draft
 from gpuyard.stack.model.state import StackState
-from gpuyard.stack.resolve.cost import Money
 from gpuyard.stack.spec.config import StackConfig
 from gpuyard.stack.spec.project import Project
 

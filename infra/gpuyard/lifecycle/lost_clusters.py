@@ -11,7 +11,7 @@ from gpuyard.clients.engine import Engine
 from gpuyard.clients.kube import KubeError
 from gpuyard.lifecycle.console import Console
 from gpuyard.lifecycle.locks import unlocking
-from gpuyard.platforms.live import platform_in
+from gpuyard.platforms.live import live_platform_in
 from gpuyard.stack.model.retention import stored_data
 from gpuyard.stack.model.state import Resource, StackState
 
@@ -46,7 +46,7 @@ def find_lost(engine: Engine, state: StackState, console: Console) -> list[tuple
     lost = []
     for provider in (each for each in providers_in(state) if not uses_context(each)):
         if (trouble := why_unreachable(provider)) and not isinstance(trouble, KubeError):
-            urns = platform_in(provider).lost_with(provider, state, has_gone, console.progress)
+            urns = live_platform_in(provider).lost_with(provider, state, has_gone, console.progress)
             lost += [] if urns is None else [(provider, urns)]
     return lost
 
@@ -68,7 +68,7 @@ def forget_objects(engine: Engine, providers: Sequence[Resource], console: Conso
         f"The cluster no longer exists. Dropping its {sum(each.is_real for each in dropped)} objects from the state."
     )
     claims = [stored.storage for stored in map(stored_data, dropped) if stored]
-    if claims and (advice := platform_in(*providers).left_behind(listing(claims, "and"))):
+    if claims and (advice := live_platform_in(*providers).left_behind(listing(claims, "and"))):
         console.progress(advice)
     unlocking(engine, console, lambda: engine.restore(deployment | {"resources": kept}))
     return StackState.from_export({"resources": kept})

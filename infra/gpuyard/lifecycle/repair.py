@@ -14,7 +14,7 @@ from gpuyard.lifecycle.console import Console
 from gpuyard.lifecycle.locks import free_lock, unlocking
 from gpuyard.lifecycle.lost_clusters import Entry, forget_lost, why_unreachable
 from gpuyard.lifecycle.stack_file import StackFile
-from gpuyard.platforms.live import platform_in
+from gpuyard.platforms.live import live_platform_in
 from gpuyard.stack.model.ids import id_of
 from gpuyard.stack.model.state import Resource, StackState
 
@@ -60,7 +60,9 @@ def open_for_update(
 def await_creations(engine: Engine, state: StackState, console: Console) -> StackState:
     """Waits for what Google was still creating when the state took it in, since an update needs its address."""
     deadline, first = time.monotonic() + _CREATION_SECONDS, True
-    while unready := [each for each in state.resources if each.is_ours and platform_in(each).is_being_created(each)]:
+    while unready := [
+        each for each in state.resources if each.is_ours and live_platform_in(each).is_being_created(each)
+    ]:
         names = listing((each.physical_name for each in unready), "and")
         if time.monotonic() > deadline:
             fix = f"Look at it in Google's console. Then run this again, or gpuyard down -s {engine.stack}."
@@ -80,7 +82,7 @@ def unconfirmed(entry: Entry, id_: str) -> Entry:
     The inputs stand in for its outputs, which keeps the settings that only Pulumi knows, such as `forceDestroy`.
     """
     resource = Resource.from_export(entry)
-    outputs = platform_in(resource).assumed_outputs(resource)
+    outputs = live_platform_in(resource).assumed_outputs(resource)
     return entry | {"id": id_, "outputs": outputs, "initErrors": [_UNCONFIRMED]}
 
 

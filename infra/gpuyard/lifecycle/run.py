@@ -26,10 +26,11 @@ from gpuyard.lifecycle.ownership import Ownership, Unreported, logs_folder
 from gpuyard.lifecycle.repair import await_creations, open_for_update
 from gpuyard.lifecycle.stack_file import StackFile, read_stack_file
 from gpuyard.lifecycle.work_guard import WorkGuard
+from gpuyard.plan.cost import estimate
 from gpuyard.plan.guards.workspaces import is_workspace
+from gpuyard.stack.model.money import Money, total
 from gpuyard.stack.model.plan import Plan
 from gpuyard.stack.model.state import StackState
-from gpuyard.stack.resolve.cost import Money, estimate, total
 from gpuyard.stack.spec.project import shown
 
 

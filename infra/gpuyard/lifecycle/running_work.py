@@ -14,7 +14,7 @@ from gpuyard.base.text import printable
 from gpuyard.clients.kube import Kube, KubeError, Object, label, name_of
 from gpuyard.kinds.controllers import BY_TOKEN, CONTROLLERS, JOB_TOKENS
 from gpuyard.plan.guards.workspaces import LOSS, is_workspace
-from gpuyard.platforms.live import platform_in
+from gpuyard.platforms.live import live_platform_in
 from gpuyard.runs.unfinished import ACCOUNT, unfinished_on
 from gpuyard.stack.model.names import ROLE_LABEL, WORKLOAD_LABEL
 from gpuyard.stack.model.state import Resource, StackState, Step
@@ -81,7 +81,7 @@ def running_work(state: StackState) -> list[Work]:
 
 def _work_on(provider: Resource, state: StackState) -> list[Work]:
     kube, objects = kube_of(provider), [each for each in state.resources if each.provider == provider.urn]
-    if (pools := platform_in(provider).node_pools(kube)) is not None:
+    if (pools := live_platform_in(provider).node_pools(kube)) is not None:
         return [*_jobs_in(kube, None, pools, objects), *_awake(kube, objects, pools)]
     namespaces = {each.metadata["namespace"] for each in objects if each.token in JOB_TOKENS.values()}
     namespaces |= {each.physical_name for each in objects if each.token == _NAMESPACE and not each.retained}
@@ -110,7 +110,7 @@ def ended_by_destroy(state: StackState, jobs: Iterable[Work]) -> list[Loss]:
 
 
 def _effect(step: Step, job: Work) -> str | None:
-    if how := platform_in(old := step.old).effect_on_nodes(step, job.pools):
+    if how := live_platform_in(old := step.old).effect_on_nodes(step, job.pools):
         return how
     if step.op not in ("delete", "replace") or old.retained:
         return None

@@ -9,7 +9,7 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.plan import Checked, check
 from gpuyard.plan.checking import reported
 from gpuyard.plan.guards.moves import moves
-from gpuyard.platforms.live import platform_in, platform_of
+from gpuyard.platforms.live import live_platform, live_platform_in
 from gpuyard.stack.model.names import STACK_LABEL
 from gpuyard.stack.model.plan import Draft
 from gpuyard.stack.model.state import StackState
@@ -58,7 +58,7 @@ def has_moved(draft: Draft, state: StackState) -> bool:
     cluster = draft.cluster
     if any(each.labels.get(STACK_LABEL) not in (None, cluster.names.prefix) for each in state.resources):
         return True
-    project = platform_in(*state.resources).deployed_place(draft, state).get("gcp:project")
+    project = live_platform_in(*state.resources).deployed_place(draft, state).get("gcp:project")
     if project and project != (cluster.project if cluster.has_cloud else None):
         return True
     return bool(moves(draft, state.held()))
@@ -66,7 +66,7 @@ def has_moved(draft: Draft, state: StackState) -> bool:
 
 def where_deployed(draft: Draft, state: StackState) -> Draft:
     """Returns what a file would describe in the state's project and place, which decide its storage's names."""
-    if not (place := platform_in(*state.resources).deployed_place(draft, state)):
+    if not (place := live_platform_in(*state.resources).deployed_place(draft, state)):
         return draft
     config = copy.copy(draft.config)
     config.sections = config.sections | place
@@ -77,4 +77,4 @@ def check_live(checked: Checked) -> Checked:
     """Adds what only the stack's cloud can tell."""
     if not (plan := checked.draft):
         return checked
-    return Checked(plan, reported(plan, platform_of(plan.cluster).check(plan, checked.findings)))
+    return Checked(plan, reported(plan, live_platform(plan.cluster).check(plan, checked.findings)))

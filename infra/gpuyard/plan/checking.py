@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gpuyard import kinds
 from gpuyard.base.findings import RULES, Finding, StackRefused
 from gpuyard.base.keys import walk
 from gpuyard.kinds import KINDS
+from gpuyard.plan import budget
 from gpuyard.plan.patched_pods import check as check_patched_pods
+from gpuyard.platforms import PLATFORMS, platform_of
 from gpuyard.stack.model.plan import Draft, Plan
 from gpuyard.stack.resolve.stack import resolve
 from gpuyard.stack.rules import CHECKS
@@ -48,7 +51,7 @@ def check(config: StackConfig, readers: Readers | None = None) -> Checked:
     reader = EntryReader(lambda path: config.mark(extended.source(path))[1].written)
     spec = StackSpec(extended.sections, models, reader)
     try:
-        plan = resolve(spec, config, KINDS, readers or Readers())
+        plan = resolve(spec, config, KINDS, PLATFORMS[spec.cluster.kind], readers or Readers())
     except StackRefused as refusal:
         return Checked(None, refusal.findings)
     unreadable = [*config.findings, *secret_findings(config), *spec.findings]
@@ -110,7 +113,7 @@ def _is_output(value: object) -> bool:
 
 
 def _judge(draft: Draft) -> Iterator[Finding]:
-    for apply_rules in CHECKS:
+    for apply_rules in (platform_of(draft.cluster).check, budget.check, *CHECKS, *kinds.CHECKS):
         yield from apply_rules(draft)
     for workload in draft.workloads.values():
         yield from KINDS[workload.kind.name].check(workload.spec, draft, workload)

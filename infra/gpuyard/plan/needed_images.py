@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from gpuyard.kinds import objects_of
-from gpuyard.stack.manifests.gpudirect import installer
-from gpuyard.stack.manifests.images import images_in
 from gpuyard.stack.model.plan import Plan
 
 
@@ -25,7 +23,7 @@ class NeededImage:
 def needed_images(plan: Plan) -> list[NeededImage]:
     """Returns every image that a stack needs.
 
-    Those that GKE runs by itself, such as the FUSE sidecar, are not among them.
+    Those that the cluster runs by itself, such as the FUSE sidecar, are not among them.
     """
     users: list[tuple[str, str]] = []
     made: dict[str, tuple[Literal["built", "code"], str]] = {
@@ -38,7 +36,7 @@ def needed_images(plan: Plan) -> list[NeededImage]:
             made[workload.code_store.address(workload.code)] = ("code", str(folder))
     users += [(each.source_image, f"operators.{key}") for key, each in plan.operators.items() if each.install == "helm"]
     for key, pool in plan.pools.items():
-        users += [(image, f"pools.{key}") for image in (images_in(installer(pool)) if pool.fast_network else ())]
+        users += [(image, f"pools.{key}") for image in pool.network.images]
     users += [
         (plan.cluster.spec.helper_image, "gpuyard cp and submit" if plan.spec.takes_runs else "gpuyard cp")
     ] * needs_helper(plan)
@@ -54,4 +52,4 @@ def needed_images(plan: Plan) -> list[NeededImage]:
 def needs_helper(plan: Plan) -> bool:
     """Tells whether a stack needs `cluster.helperImage`: for submitted runs, its volumes, or code in a registry."""
     in_registry = any(store.registry for store in plan.code_stores())
-    return in_registry or plan.spec.takes_runs or any(volume.spec.kind != "bucket" for volume in plan.volumes.values())
+    return in_registry or plan.spec.takes_runs or not all(each.traits.object_store for each in plan.volumes.values())

@@ -7,7 +7,7 @@ from gpuyard.base.findings import Finding
 from gpuyard.base.keys import KeyPath, dotted, walk
 from gpuyard.base.text import listing, nearest
 from gpuyard.kinds import objects_of
-from gpuyard.platforms.gke.catalog.fields import POD_TEMPLATE, Field
+from gpuyard.stack.model.fields import POD_TEMPLATE, Field
 from gpuyard.stack.model.names import ROLE_LABEL, RUN_LABEL, STACK_LABEL, WORKLOAD_LABEL
 from gpuyard.stack.model.plan import Draft, PodPlan, WorkloadPlan
 from gpuyard.stack.resolve.pod_patch import Part, containers, entries, part
@@ -60,7 +60,7 @@ def _problems(workload: WorkloadPlan, template: Part) -> Iterator[tuple[str, str
         if len(sources := [key for key in each if key != "name"]) > 1:
             yield f"the volume {each['name']} is both {listing(sources, 'and')}", "set the one to drop to null"
     allowed = ("Never",) if workload.spec.kind in ("job", "torch-job") else ("Always",)
-    if not workload.ray_version and spec.get("restartPolicy", "Always") not in allowed:
+    if not workload.kind.operator and spec.get("restartPolicy", "Always") not in allowed:
         yield f"a {workload.spec.kind} needs restartPolicy {allowed[0]}", "remove it; a job has the key retries"
     for path, missing in _missing(template, POD_TEMPLATE, ()):
         yield f"in the patched pod, {dotted(path)} lacks {listing(missing, 'and')}", "add it"

@@ -4,12 +4,12 @@ from typing import Any
 
 from gpuyard.base.units import GIB, MIB, Resources, cores, duration, size
 from gpuyard.kinds import objects_of
+from gpuyard.plan.cost import estimate, pods_per_hour
+from gpuyard.platforms import platform_of
 from gpuyard.stack.manifests import Manifest
 from gpuyard.stack.model.accounts import accounts_of
 from gpuyard.stack.model.plan import Plan, PodPlan, PoolPlan, VolumePlan, WorkloadPlan
 from gpuyard.stack.resolve.charts import charts_of
-from gpuyard.stack.resolve.cost import estimate, node_per_hour
-from gpuyard.stack.resolve.grants import outside_grants
 from gpuyard.stack.resolve.teams import team_view
 from gpuyard.stack.source.code import Code
 from gpuyard.stack.spec.workloads import Run
@@ -19,12 +19,12 @@ def summarise(plan: Plan) -> dict[str, Any]:
     cluster = plan.cluster
     place: dict[str, Any] = {"project": cluster.project, "location": cluster.location, "name": cluster.name}
     place |= {"hostProject": cluster.host_project, "kmsKey": cluster.spec.kms_key}
-    place |= {"secureBoot": cluster.spec.secure_boot or cluster.kind == "autopilot"}
+    place |= {"secureBoot": cluster.spec.secure_boot or cluster.sizes_nodes}
     return {
         "stack": plan.config.stack,
         "cluster": {
             "kind": cluster.kind,
-            **(place if cluster.on_gke else {"context": cluster.spec.context}),
+            **({"context": cluster.spec.context} if cluster.uses_context else place),
             "namespace": cluster.namespace,
             "pools": {key: _pool(plan, pool) for key, pool in plan.pools.items() if pool.built_in},
         },
@@ -37,10 +37,7 @@ def summarise(plan: Plan) -> dict[str, Any]:
         "charts": {each.key: each.to_json() for each in charts_of(plan)},
         "workloads": {key: _workload(plan, workload) for key, workload in plan.workloads.items()},
         "accounts": accounts_of(plan),
-        "outsideGrants": [
-            {"account": each.account, "role": each.role, "resource": each.resource, "command": each.command}
-            for each in outside_grants(plan)
-        ],
+        "outsideGrants": platform_of(cluster).grants(plan),
         "cost": estimate(plan).to_json(),
     }
 
@@ -63,7 +60,7 @@ def _pool(plan: Plan, pool: PoolPlan) -> dict[str, Any]:
     return {
         "gpu": pool.gpu_type,
         "gpusPerNode": pool.gpus,
-        "machineType": pool.machine_type if plan.cluster.kind == "standard" else None,
+        "machineType": pool.machine_type if plan.cluster.makes_pools else None,
         "zones": list(pool.zones),
         "minNodes": pool.spec.min_nodes,
         "maxNodes": pool.max_nodes,
@@ -75,7 +72,7 @@ def _pool(plan: Plan, pool: PoolPlan) -> dict[str, Any]:
         "fastNetwork": pool.fast_network,
         "nodeSelector": pool.node_selector,
         "allocatable": Resources(node.cpu, node.memory // MIB * MIB, node.disk // MIB * MIB).quantities(),
-        "nodePerHour": node_per_hour(plan.cluster, pool).to_json() if plan.cluster.kind == "standard" else None,
+        "nodePerHour": pods_per_hour(plan.cluster, pool, [], 1).to_json() if plan.cluster.makes_pools else None,
     }
 
 

@@ -1,16 +1,17 @@
 """What only a platform knows of a stack that is up: of its cluster, and of the cloud's resources in its state.
 
-It stands apart from the platform that makes a plan, since planning must load no client.
+It stands apart from the `Platform` that makes a plan, since planning must load no client.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from gpuyard.base.findings import Finding
+from gpuyard.base.keys import KeyPath
 from gpuyard.platforms.gke import live as gke
+from gpuyard.stack.model.money import Money
 from gpuyard.stack.model.plan import ClusterPlan, Draft, PoolPlan
 from gpuyard.stack.model.state import Resource, StackState, Step
-from gpuyard.stack.resolve.money import Money
 
 if TYPE_CHECKING:
     from gpuyard.clients.kube import Kube, Object
@@ -44,6 +45,14 @@ class LivePlatform(Protocol):
     def dangers(self, steps: Sequence[Step]) -> Iterable[str]:
         """Describes what the steps do to the cluster and its nodes."""
         return ()
+
+    def key_dangers(self, plan: Draft, state: StackState) -> Iterable[str]:
+        """Describes the data that stays under its old encryption key, which no step shows."""
+        return ()
+
+    def patch_risks(self, plan: Draft) -> set[tuple[KeyPath, str]]:
+        """Returns what each `patch` can do to data or to a destroy."""
+        return set()
 
     def loses_nodes(self, pool: PoolPlan, steps: Sequence[Step]) -> bool:
         """Tells whether the steps take a pool's nodes away."""
@@ -80,10 +89,10 @@ class _AnyCluster(LivePlatform):
     pass
 
 
-def platform_of(cluster: ClusterPlan) -> LivePlatform:
+def live_platform(cluster: ClusterPlan) -> LivePlatform:
     return gke if cluster.has_cloud else _AnyCluster()
 
 
-def platform_in(*resources: Resource) -> LivePlatform:
+def live_platform_in(*resources: Resource) -> LivePlatform:
     """Returns the platform that knows these entries of a state. GKE's also answers for any other among them."""
     return gke if any(map(gke.is_googles, resources)) else _AnyCluster()

@@ -9,7 +9,7 @@ from typing import Any
 from gpuyard.access.phases import ENDED, STOPPED, Namespace, WorkloadStatus
 from gpuyard.agent.submission import WORKLOAD, Submission, advanced, listed, of_runs
 from gpuyard.clients.kube import Kube, Object, label, name_of
-from gpuyard.stack.resolve.money import Money
+from gpuyard.stack.model.money import Money
 
 WAITING = "waiting"
 

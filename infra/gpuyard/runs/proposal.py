@@ -9,17 +9,18 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.base.findings import Finding, StackRefused
 from gpuyard.base.text import listing
 from gpuyard.kinds import KINDS
+from gpuyard.plan.budget import BUDGET
+from gpuyard.plan.cost import estimate
 from gpuyard.plan.publishing import checked_from
 from gpuyard.runs.local_code import code_folder
 from gpuyard.runs.overrides import Overrides
 from gpuyard.runs.standing import Standing
 from gpuyard.runs.swept import require_sound_values
+from gpuyard.stack.model.money import Money
 from gpuyard.stack.model.names import RUN_ID_VARIABLE, RUN_VARIABLE
 from gpuyard.stack.model.plan import Draft, WorkloadPlan
 from gpuyard.stack.model.publication import Publication
-from gpuyard.stack.resolve.cost import Money, estimate
 from gpuyard.stack.resolve.provisions import used_by
-from gpuyard.stack.rules.budget import BUDGET
 from gpuyard.stack.rules.credentials import credential_paths
 from gpuyard.stack.spec.config import CREDENTIAL
 from gpuyard.stack.spec.workloads import Run

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from gpuyard.clients.kube import Kube, Object, condition, holds, label, name_of, now
+from gpuyard.platforms.gke.pools import GKE
 from gpuyard.sandbox.nodes import GROUP_LABEL, ZONE, NodeGroup, for_autopilot
-from gpuyard.stack.resolve.pools import GKE
 
 _IDLE_SECONDS = 20
 _CONSUMES = "autoscaling.x-k8s.io/consume-provisioning-request"

@@ -9,10 +9,11 @@ from kubernetes.utils import parse_quantity
 from gpuyard.base.units import GIB, TIB, Resources
 from gpuyard.clients.kube import Object
 from gpuyard.platforms.gke.catalog.allocatable import SYSTEM_LOAD, allocatable
-from gpuyard.platforms.gke.catalog.hardware import Machine, find_gpu, find_machine, machines_for
+from gpuyard.platforms.gke.catalog.hardware import find_gpu, find_machine, machines_for
 from gpuyard.platforms.gke.catalog.zones import availability, item_of
+from gpuyard.platforms.gke.pools import GKE
+from gpuyard.stack.model.hardware import Machine
 from gpuyard.stack.model.plan import PoolPlan
-from gpuyard.stack.resolve.pools import GKE
 
 ZONE = "topology.kubernetes.io/zone"
 GROUP_LABEL = f"{GKE}gke-nodepool"

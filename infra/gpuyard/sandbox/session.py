@@ -33,7 +33,7 @@ from gpuyard.sandbox.storage import StorageServer
 from gpuyard.stack.model.names import OWNER_LABEL, SIMULATED_VARIABLE
 from gpuyard.stack.model.plan import Draft
 from gpuyard.stack.resolve.charts import charts_of
-from gpuyard.stack.resolve.claims import users_of
+from gpuyard.stack.resolve.pods import users_of
 from gpuyard.stack.spec.project import Project
 
 EXISTING = "sandbox"

@@ -22,8 +22,8 @@ from gpuyard.access.transfer.store import Store
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import decode
 from gpuyard.clients.kube import Kube, Object
+from gpuyard.plan.helper_job import MOUNT, helper_job
 from gpuyard.stack.manifests.code import ARCHIVE
-from gpuyard.stack.manifests.helper import MOUNT, helper_job
 from gpuyard.stack.model.names import SIMULATED_VARIABLE
 from gpuyard.stack.model.plan import CodeStore, Draft
 from gpuyard.stack.source.code import Code

@@ -11,7 +11,7 @@ from gpuyard.access.pods import PodMember
 from gpuyard.access.transfer.pod import PodStore
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.kube import Kube, Object, condition, label, name_of
-from gpuyard.stack.manifests.helper import HEARTBEAT
+from gpuyard.plan.helper_job import HEARTBEAT
 from gpuyard.stack.model.names import SIMULATED_VARIABLE, STAND_IN_LABEL
 
 _FATAL_REASONS = ("ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError", "ErrImageNeverPull")

@@ -9,7 +9,7 @@ from gpuyard.access.transfer.helper import volume_store
 from gpuyard.access.transfer.pod import PodStore
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
-from gpuyard.stack.manifests.helper import helper_job
+from gpuyard.plan.helper_job import helper_job
 from gpuyard.stack.model.plan import Draft, VolumePlan
 
 

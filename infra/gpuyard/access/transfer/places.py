@@ -11,7 +11,7 @@ from gpuyard.access.transfer.copy_plan import Place
 from gpuyard.access.transfer.local import LocalStore
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
-from gpuyard.stack.manifests.helper import MOUNT
+from gpuyard.plan.helper_job import MOUNT
 from gpuyard.stack.model.plan import Draft, VolumePlan
 
 _IN_STACK = re.compile(r"(?:(volume|workload)/)?([A-Za-z][-\w]*):(.*)", re.DOTALL)

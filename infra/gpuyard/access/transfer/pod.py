@@ -24,7 +24,7 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import decode
 from gpuyard.clients.kube import Unreachable
 from gpuyard.clients.pod_streams import Channel, PodCommand
-from gpuyard.stack.manifests.helper import MOUNT
+from gpuyard.plan.helper_job import MOUNT
 
 _NAMES_AT_ONCE = 300
 """A multiple of two and three, since some scripts take their words in pairs or threes."""

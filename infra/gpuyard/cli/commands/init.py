@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from gpuyard.cli.scaffold.project import create_project
-from gpuyard.stack.rules.cluster_kind import PROJECT_ID
+from gpuyard.platforms.gke.rules.cluster import PROJECT_ID
 
 app = typer.Typer()
 

@@ -11,7 +11,7 @@ from gpuyard.base.units import amount, size
 from gpuyard.cli.options import Cluster, Json, Stack, Yes
 from gpuyard.cli.printing import print_json, print_table, progress
 from gpuyard.lifecycle.kept import KeptItem, Leftovers, Places, find_leftovers
-from gpuyard.stack.resolve.cost import Money, total
+from gpuyard.stack.model.money import Money, total
 from gpuyard.stack.spec.project import Project
 
 app = typer.Typer()

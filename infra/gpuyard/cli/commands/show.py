@@ -14,9 +14,10 @@ from gpuyard.base.units import amount
 from gpuyard.cli.options import Json, Stack, load_plan
 from gpuyard.cli.printing import paint, print_json, print_table, print_verdict
 from gpuyard.plan import Plan, check_file
+from gpuyard.plan.cost import estimate
 from gpuyard.plan.summary import summarise, workload_manifests
-from gpuyard.stack.model.accounts import PROJECT_NUMBER
-from gpuyard.stack.resolve.cost import estimate, total
+from gpuyard.platforms.gke.agents import PROJECT_NUMBER
+from gpuyard.stack.model.money import total
 
 app = typer.Typer()
 

@@ -19,9 +19,9 @@ from gpuyard.clients.tool_cache import lock_for
 from gpuyard.lifecycle.smoke.report import redacted, verdict, write_report
 from gpuyard.lifecycle.smoke.stack import SmokeStack
 from gpuyard.lifecycle.smoke.steps import SmokeTest, clean_up
+from gpuyard.plan.cost import estimate
+from gpuyard.platforms.gke.rules.cluster import PROJECT_ID
 from gpuyard.stack.model.names import digest
-from gpuyard.stack.resolve.cost import estimate
-from gpuyard.stack.rules.cluster_kind import PROJECT_ID
 
 app = typer.Typer()
 

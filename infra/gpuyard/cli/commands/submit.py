@@ -20,8 +20,8 @@ from gpuyard.runs.overrides import Overrides
 from gpuyard.runs.proposal import DEFAULT_PARALLEL, Proposal, propose
 from gpuyard.runs.standing import Standing
 from gpuyard.runs.submit import submit as submit_runs
+from gpuyard.stack.model.money import total
 from gpuyard.stack.model.names import MOST_RUNS
-from gpuyard.stack.resolve.money import total
 
 app = typer.Typer()
 

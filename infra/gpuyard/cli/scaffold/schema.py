@@ -10,6 +10,7 @@ import griffe
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 
 from gpuyard.kinds import KINDS
+from gpuyard.kinds.ray.keys import FaultTolerance
 from gpuyard.stack.spec import pools, volumes, workloads
 from gpuyard.stack.spec.base import DNS_LABEL, Model
 from gpuyard.stack.spec.stack import NAMED, SINGLE
@@ -45,7 +46,7 @@ class Generator(GenerateJsonSchema):
             result["properties"]["kind"]["const"] = kind
             result["required"].remove("kind")
             result["anyOf"] = [{"required": ["kind"]}, {"required": ["extends"]}]
-        shorthand = {volumes.Mount: "string", pools.Reservation: "string", workloads.FaultTolerance: "boolean"}
+        shorthand = {volumes.Mount: "string", pools.Reservation: "string", FaultTolerance: "boolean"}
         return result | ({"type": ["object", shorthand[model]]} if model in shorthand else {})
 
     def str_schema(self, schema: Any) -> JsonSchemaValue:

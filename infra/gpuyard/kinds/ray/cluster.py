@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from gpuyard.base.findings import Finding
 from gpuyard.base.keys import KeyPath
 from gpuyard.kinds.descriptor import Kind
+from gpuyard.kinds.ray.keys import FaultTolerance, Ray
 from gpuyard.kinds.ray.manifests import cluster_spec
 from gpuyard.kinds.ray.pods import cluster_pods, dashboard
 from gpuyard.stack.manifests import Manifest, manifest
@@ -15,7 +16,6 @@ from gpuyard.stack.model.kind import Page
 from gpuyard.stack.model.plan import Draft, PodPlan, WorkloadPlan
 from gpuyard.stack.resolve.pods import PodResolver
 from gpuyard.stack.spec.entries import MISSING_KEY
-from gpuyard.stack.spec.workloads import FaultTolerance, Ray
 
 _REDIS_PORT = 6379
 

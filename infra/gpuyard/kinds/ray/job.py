@@ -12,6 +12,7 @@ from gpuyard.base.findings import Finding
 from gpuyard.base.keys import KeyPath
 from gpuyard.kinds.descriptor import Kind
 from gpuyard.kinds.ray.installing import SETUP_VARIABLE, get_ray
+from gpuyard.kinds.ray.keys import Ray
 from gpuyard.kinds.ray.manifests import auth_off, cluster_spec
 from gpuyard.kinds.ray.pods import cluster_pods, dashboard, ray_version
 from gpuyard.kinds.ray.rules import KEYS
@@ -26,7 +27,7 @@ from gpuyard.stack.model.plan import Draft, PodPlan, WorkloadPlan
 from gpuyard.stack.resolve.images import with_references
 from gpuyard.stack.resolve.pods import SIZE_KEYS, PodResolver, inherit
 from gpuyard.stack.spec.base import Number, Word
-from gpuyard.stack.spec.workloads import Ray, Run, Workload
+from gpuyard.stack.spec.workloads import Run, Workload
 
 _OWN_CLUSTER_KEYS = (
     "pool gpus cpu memory shm disk volumes capabilities schedulerName podPatch nodes minNodes startParams head "

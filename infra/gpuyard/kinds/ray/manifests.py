@@ -7,6 +7,7 @@ from packaging.version import Version
 
 from gpuyard.base.versions import release_of
 from gpuyard.kinds.ray import installing
+from gpuyard.kinds.ray.keys import Ray
 from gpuyard.kinds.ray.pods import DEFAULT_PORTS, port_of
 from gpuyard.stack.manifests import Manifest
 from gpuyard.stack.manifests.command import literal, preamble, shell
@@ -16,7 +17,7 @@ from gpuyard.stack.manifests.objects import Objects
 from gpuyard.stack.manifests.pod import pod_template
 from gpuyard.stack.manifests.service import add_balancer
 from gpuyard.stack.model.plan import PodPlan, WorkloadPlan
-from gpuyard.stack.spec.workloads import Ray, Run
+from gpuyard.stack.spec.workloads import Run
 
 TOKEN_KEY = "auth_token"
 """KubeRay's name for it."""

@@ -6,11 +6,12 @@ from pydantic.alias_generators import to_camel
 
 from gpuyard.base.keys import KeyPath
 from gpuyard.base.units import MIB, Resources
+from gpuyard.kinds.ray.keys import Ray, RayGroup
 from gpuyard.kinds.ray.versions import installed_version, version_in_tag
 from gpuyard.stack.model.kind import Page
 from gpuyard.stack.model.plan import PodPlan, WorkloadPlan
 from gpuyard.stack.resolve.pods import SIZE_KEYS, PodResolver, inherit, login_sidecar
-from gpuyard.stack.spec.workloads import Ray, RayGroup, Run, Workload
+from gpuyard.stack.spec.workloads import Run, Workload
 
 DASHBOARD_PORT = 8265
 CLIENT_PORT = 10001

@@ -9,12 +9,12 @@ from gpuyard.base.findings import Edit, Finding, Rule
 from gpuyard.base.keys import KeyPath
 from gpuyard.base.versions import release_of
 from gpuyard.kinds.ray import start_rules, version_rules
+from gpuyard.kinds.ray.keys import Ray
 from gpuyard.kinds.ray.pods import written_at
 from gpuyard.stack.model.plan import Draft, WorkloadPlan
 from gpuyard.stack.resolve.operators import VERSIONS, written_operator
 from gpuyard.stack.resolve.pod_patch import containers, part
 from gpuyard.stack.spec.entries import BAD_VALUE
-from gpuyard.stack.spec.workloads import Ray
 
 KEYS = Rule("ray-keys", "A Ray workload's keys must agree with each other.", fatal=True)
 RESERVED = Rule("kuberay", "A Ray pod must not set the variables, flags and containers that KubeRay manages.")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from gpuyard.base.findings import Finding, Rule
 from gpuyard.base.text import listing
 from gpuyard.base.versions import release_of
+from gpuyard.kinds.ray.keys import Ray
 from gpuyard.kinds.ray.versions import (
     pinned_version,
     python_in_tag,
@@ -17,7 +18,6 @@ from gpuyard.kinds.ray.versions import (
 )
 from gpuyard.stack.model.plan import PodPlan, WorkloadPlan
 from gpuyard.stack.spec.entries import MISSING_KEY
-from gpuyard.stack.spec.workloads import Ray
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement

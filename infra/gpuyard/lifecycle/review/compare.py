@@ -11,8 +11,8 @@ from gpuyard.lifecycle.review.program import other_config_edits, program_edits
 from gpuyard.lifecycle.review.revision import checked_out
 from gpuyard.lifecycle.review.steps import inventories, state_of, steps_between
 from gpuyard.plan import Checked, Plan, check_file
+from gpuyard.plan.cost import Cost, estimate
 from gpuyard.stack.model.state import Step
-from gpuyard.stack.resolve.cost import Cost, estimate
 from gpuyard.stack.spec.project import Project, stack_name
 
 _REMOVED = (

@@ -5,17 +5,15 @@ from collections.abc import Iterator
 from gpuyard.base.keys import dotted
 from gpuyard.kinds.controllers import BY_TOKEN
 from gpuyard.plan.guards.guards import storage_notices
-from gpuyard.plan.guards.key_edits import has_own_key, takes_key
 from gpuyard.plan.guards.moves import moves
 from gpuyard.plan.guards.storage_edits import deleted_by
 from gpuyard.plan.guards.workspaces import LOSS, is_workspace
-from gpuyard.platforms.live import platform_in, platform_of
-from gpuyard.stack.model.assets import Asset, stored_assets
+from gpuyard.platforms.live import live_platform, live_platform_in
+from gpuyard.stack.model.assets import Asset
 from gpuyard.stack.model.names import ROLE_LABEL, TEAM_LABEL, WORKLOAD_LABEL
 from gpuyard.stack.model.plan import Draft
-from gpuyard.stack.model.retention import declared_data, stored_data
+from gpuyard.stack.model.retention import stored_data
 from gpuyard.stack.model.state import StackState, Step
-from gpuyard.stack.rules.patch import patch_risks
 
 _UNSEEN_MOVES = ("cluster.context", "cluster.existing", "cluster.nodeAccount")
 _CHART = "gpuyard:index:Chart"
@@ -23,7 +21,7 @@ _CHART = "gpuyard:index:Chart"
 
 def dangers(steps: list[Step], plan: Draft | None = None) -> list[str]:
     """Describes the dangerous steps, the gravest first. Names are in backticks, and are all of a validated form."""
-    of_nodes = platform_in(*(step.old for step in steps)).dangers(steps)
+    of_nodes = live_platform_in(*(step.old for step in steps)).dangers(steps)
     return [*_data(steps, plan), *of_nodes, *_charts(steps), *_teams(steps), *_workloads(steps)]
 
 
@@ -36,7 +34,7 @@ def displaced_workspaces(before: Draft | None, steps: list[Step]) -> list[str]:
         if before
         and workload.spec.kind == "workspace"
         and workload.key not in named
-        and platform_of(before.cluster).loses_nodes(pod.pool, steps)
+        and live_platform(before.cluster).loses_nodes(pod.pool, steps)
     ]
 
 
@@ -49,26 +47,13 @@ def refusals(plan: Draft, state: StackState) -> list[str]:
     unseen = any("existing" in (each.before, each.after) or each.key in _UNSEEN_MOVES for each in moved)
     if unseen or (moved and plan.cluster.borrowed):
         found.append("Moves the stack to another cluster. Apply it with `gpuyard down`, then `pulumi up`.")
-    return [*found, *_keys(plan, state)]
-
-
-def _keys(plan: Draft, state: StackState) -> Iterator[str]:
-    """Describes the data that stays under its old key, which no step shows."""
-    key, declared = plan.cluster.spec.kms_key, {str(each): entry for each, entry in declared_data(plan).items()}
-    for asset, _ in stored_assets(state):
-        if asset.traits.in_cluster or asset.kms_key == (key or ""):
-            continue
-        if (entry := declared.get(str(asset))) and not entry.existing and not has_own_key(entry.volume):
-            old = f"`{asset.kms_key}`, which must stay enabled" if asset.kms_key else "Google's own key"
-            if takes_key(asset, key):
-                yield f"Changes the key for new objects in the bucket `{asset.name}`. The others stay under {old}."
-            else:
-                yield f"The {asset.kind} `{asset.name}` cannot change its key. It and its data stay under {old}."
+    return [*found, *live_platform(plan.cluster).key_dangers(plan, state)]
 
 
 def new_risks(before: Draft | None, after: Draft) -> list[str]:
     """Describes what a new or edited `patch` can do to data or to a destroy, and each new `delete: true`."""
-    fresh = patch_risks(after) - (patch_risks(before) if before else set())
+    risks_of = live_platform(after.cluster).patch_risks
+    fresh = risks_of(after) - (risks_of(before) if before else set())
     earlier = {(each.spec.kind, each.name) for each in before.deleted_volumes.values()} if before else set()
     deleted = {(each.spec.kind, each.name) for each in after.deleted_volumes.values()} - earlier
     return [

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from gpuyard.lifecycle.review.compare import StackChange
 from gpuyard.lifecycle.review.edits import KeyChange
-from gpuyard.stack.resolve.cost import Cost, total
+from gpuyard.plan.cost import Cost
+from gpuyard.stack.model.money import total
 
 MARKER = "<!-- gpuyard -->"
 """By this the workflow finds its comment again."""

@@ -12,7 +12,7 @@ from typing import Any, NotRequired, TypedDict
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.keys import changed_paths
 from gpuyard.base.text import decode
-from gpuyard.platforms.live import platform_in
+from gpuyard.platforms.live import live_platform_in
 from gpuyard.stack.model.names import RUN_LABEL, SURROUNDINGS_ANNOTATION
 from gpuyard.stack.model.plan import Plan
 from gpuyard.stack.model.restarts import Activity, Fingerprint, restarts
@@ -78,7 +78,7 @@ def steps_between(before: Inventory, after: Inventory) -> list[Step]:
     before = _under_new_urns(before, after)
     paths = {urn: list(_changes(before[urn], after[urn])) for urn in before.keys() & after.keys()}
     was, now = state_of(before), state_of(after)
-    fates = platform_in(*was.resources).foresee(was, now, paths)
+    fates = live_platform_in(*was.resources).foresee(was, now, paths)
     replaced = {urn for urn in paths if fates.get(urn) == "replace" or any(_replaces(urn, at) for at in paths[urn])}
     replaced |= {urn for urn in paths if after[urn]["provider"] in replaced}
     steps = []

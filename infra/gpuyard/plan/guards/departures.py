@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from gpuyard.base.text import listing
-from gpuyard.plan.guards.notice import Notice, refusal
 from gpuyard.plan.guards.storage_edits import deleted_by, is_storage_of
 from gpuyard.stack.model.assets import Asset, plain, stored_assets
+from gpuyard.stack.model.notices import Notice, refusal
 from gpuyard.stack.model.plan import Draft
 from gpuyard.stack.model.retention import stored_data
 from gpuyard.stack.model.state import Properties, StackState
@@ -105,7 +105,7 @@ def chart_notices(namespace: str, release: str, claims: Iterable[Properties]) ->
 def held_namespace_notices(plan: Draft, state: StackState) -> Iterator[Notice]:
     """Does the same for the claims that the state has."""
     for namespace in leaving_namespaces(plan, state):
-        claims = [asset for asset, _ in stored_assets(state) if (asset.kind, asset.location) == ("claim", namespace)]
+        claims = [asset for asset, _ in stored_assets(state) if asset.traits.in_cluster and asset.location == namespace]
         yield from namespace_notices(plan, namespace, claims, state)
 
 

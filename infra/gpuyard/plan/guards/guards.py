@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 from gpuyard.base.text import listing
 from gpuyard.plan.guards.departures import departure_notices, held_namespace_notices
-from gpuyard.plan.guards.moves import deployed, found_address, moves, own_network
-from gpuyard.plan.guards.notice import Notice, refusal
-from gpuyard.plan.guards.storage_edits import edit_notices, elsewhere, is_claim_of, network_notices, patch_notices
+from gpuyard.plan.guards.moves import deployed, moves
+from gpuyard.plan.guards.storage_edits import edit_notices, elsewhere, is_claim_of
 from gpuyard.plan.guards.storage_edits import existing_would_delete as existing_would_delete
-from gpuyard.stack.model.assets import last_step, stored_assets
-from gpuyard.stack.model.cluster_facts import ClusterAddress, ClusterFacts
+from gpuyard.platforms import platform_of
+from gpuyard.stack.model.assets import own_network, stored_assets
+from gpuyard.stack.model.notices import Notice, refusal
 from gpuyard.stack.model.plan import Draft, VolumePlan
 from gpuyard.stack.model.retention import CLAIM
 from gpuyard.stack.model.state import StackState
@@ -50,18 +50,19 @@ def cluster_notices(plan: Draft, state: StackState, data: StackState | None = No
         return
     name, assets = plan.config.address, list(stored_assets(state if data is None else data))
     effect = "replaces the cluster, and ends all that runs there"
-    if left := found_address(state):
-        effect = f"takes the stack's pools and workloads off the cluster {left.name}, which stays"
-    elif plan.cluster.found and deployed(state, "cluster.existing"):
-        effect = f"DELETES the stack's own cluster {deployed(state, 'cluster.name')}, and ends all that runs there"
+    was_borrowed, old = deployed(state, "cluster.existing"), deployed(state, "cluster.name")
+    if was_borrowed == "true":
+        effect = f"takes the stack's pools and workloads off the cluster {old}, which stays"
+    elif plan.cluster.borrowed and was_borrowed:
+        effect = f"DELETES the stack's own cluster {old}, and ends all that runs there"
     text = f"This edit {effect}: {'; '.join(map(str, found))}. Run gpuyard down -s {name} first, then pulumi up."
     if deleted := [asset for asset, kept in assets if not kept]:
         text += f" That DELETES {listing(deleted, 'and')}."
     context = deployed(state, "cluster.context")
-    if left and left.path != ClusterAddress.of(plan.cluster).path:
-        claims = [asset for asset, kept in assets if kept and asset.kind == "claim"]
+    if was_borrowed == "true" and not _is_same_cluster(plan, state):
+        claims = [asset for asset, kept in assets if kept and asset.traits.in_cluster]
         assets = [(asset, kept) for asset, kept in assets if asset not in claims]
-        text += f" It keeps {listing(claims, 'and')} on {left.name}, out of the new cluster's reach." if claims else ""
+        text += f" It keeps {listing(claims, 'and')} on {old}, out of the new cluster's reach." if claims else ""
     if staying := [asset for asset, kept in assets if kept]:
         kept, project = listing(staying, "and"), deployed(state, "gcp:project")
         if _leaves_data_behind(plan, state):
@@ -69,24 +70,9 @@ def cluster_notices(plan: Draft, state: StackState, data: StackState | None = No
             text += f" It keeps {kept}, which the new cluster will NOT have. See: gpuyard kept -s {name} {where}"
         else:
             text += f" It keeps {kept}; the next pulumi up reuses what the stack still names."
-    if context and not plan.cluster.on_gke:
+    if context and plan.cluster.uses_context:
         text += f"\nIf it is the same cluster under a new name, rename the context back to {context} instead."
     yield Notice(text, stops="update")
-
-
-def found_cluster_notices(plan: Draft, facts: ClusterFacts, state: StackState) -> Iterator[Notice]:
-    """Compares a state with the cluster that the stack only uses, which its owner may have deleted or made again."""
-    was, now, stack = found_address(state), facts.address, plan.config.address
-    if was and was.path == now.path and was.id != now.id:
-        yield refusal(
-            f"The cluster {now.name} was {'made again' if facts.body else 'deleted'}, and the stack's pools and "
-            f"workloads went with it. Run gpuyard repair -s {stack} to drop them from the state."
-        )
-    if network := last_step(facts.at("networkConfig.network")):
-        for asset, kept in stored_assets(state):
-            named = (each for each in plan.volumes.values() if (each.spec.kind, each.name) == (asset.kind, asset.name))
-            for volume in named if kept or not moves(plan, state) else ():
-                yield from network_notices(volume, asset, network, stack)
 
 
 def after_any_move(plan: Draft, state: StackState, data: StackState) -> StackState:
@@ -102,7 +88,7 @@ def after_any_move(plan: Draft, state: StackState, data: StackState) -> StackSta
 def volume_notices(volume: VolumePlan, plan: Draft, state: StackState, network: str | None) -> Iterator[Notice]:
     """Reports the edits to one volume. `network` is the name of the cluster's, if that is known yet."""
     stack = plan.config.address
-    yield from patch_notices(volume, state)
+    yield from platform_of(plan.cluster).volume_notices(volume, plan, state, network)
     for asset, kept in stored_assets(state):
         if is_claim_of(volume, plan.cluster, asset) and asset.location != volume.namespace_in(plan.cluster):
             if not kept or not volume.spec.existing:
@@ -111,7 +97,6 @@ def volume_notices(volume: VolumePlan, plan: Draft, state: StackState, network: 
             continue
         elif not volume.spec.existing:
             yield from edit_notices(volume, asset)
-            yield from network_notices(volume, asset, network, stack) if network else ()
         elif not kept:
             yield refusal(existing_would_delete(volume.name))
 
@@ -130,10 +115,9 @@ def unfinished_destroy(found: str, stack: str) -> Notice:
 def _same_cluster_changes_hands(plan: Draft, state: StackState) -> str | None:
     """Describes a switch of `existing` for one and the same cluster. A destroy would not help with either."""
     cluster, was = plan.cluster, deployed(state, "cluster.existing")
-    place = [deployed(state, key) for key in ("gcp:project", "cluster.location", "cluster.name")]
-    if not cluster.on_gke or place != [cluster.project, cluster.location, cluster.name]:
+    if not _is_same_cluster(plan, state):
         return None
-    if was == "false" and cluster.found:
+    if was == "false" and cluster.borrowed:
         return (
             f"The cluster {cluster.name} was created by this stack, so marking it `existing` would delete it. "
             "Remove cluster.existing. To share the cluster, name it with `existing` in another stack."
@@ -149,6 +133,11 @@ def _same_cluster_changes_hands(plan: Draft, state: StackState) -> str | None:
     return None
 
 
+def _is_same_cluster(plan: Draft, state: StackState) -> bool:
+    cluster, place = plan.cluster, [deployed(state, key) for key in ("gcp:project", "cluster.location", "cluster.name")]
+    return cluster.has_cloud and place == [cluster.project, cluster.location, cluster.name]
+
+
 def _leaves_data_behind(plan: Draft, state: StackState) -> bool:
     """Tells whether a move is to another project, or from or to an existing cluster."""
-    return not plan.cluster.on_gke or deployed(state, "gcp:project") != plan.cluster.project
+    return not plan.cluster.has_cloud or deployed(state, "gcp:project") != plan.cluster.project

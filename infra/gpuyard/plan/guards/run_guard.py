@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from gpuyard.base.text import listing, printable
-from gpuyard.plan.guards.notice import Notice, refusal
+from gpuyard.stack.model.notices import Notice, refusal
 from gpuyard.stack.resolve.provisions import Provisions
 
 

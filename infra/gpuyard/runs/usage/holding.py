@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gpuyard.stack.resolve.money import Money
+from gpuyard.stack.model.money import Money
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,12 @@ from gpuyard.access.connection import LiveStack
 from gpuyard.access.snapshot import Snapshot
 from gpuyard.agent.submission import SUBMISSION, ending_of, epoch, span_of
 from gpuyard.clients.kube import Kube, Object, condition, label
+from gpuyard.plan.cost import pods_per_hour, workload_per_hour
 from gpuyard.runs.gpu_share import whole_gpus
 from gpuyard.runs.usage.holding import Holding
+from gpuyard.stack.model.money import Money, total
 from gpuyard.stack.model.names import ROLE_LABEL, WORKLOAD_LABEL
 from gpuyard.stack.model.plan import Draft, PodPlan, WorkloadPlan
-from gpuyard.stack.resolve.cost import workload_per_hour
-from gpuyard.stack.resolve.money import Money, total
-from gpuyard.stack.resolve.rates import pods_per_hour
 from gpuyard.stack.resolve.unpriced import patch_effects
 
 _FROM_THE_JOB = "its pods have gone, so its time is the job's own, which includes any wait for nodes"

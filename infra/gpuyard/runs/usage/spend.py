@@ -12,8 +12,8 @@ from gpuyard.runs.listing import RunStatus, statuses
 from gpuyard.runs.standing import Standing
 from gpuyard.runs.usage.holding import Holding
 from gpuyard.runs.usage.own_holdings import own_holdings
+from gpuyard.stack.model.money import Money, total
 from gpuyard.stack.model.plan import Draft
-from gpuyard.stack.resolve.money import Money, total
 
 GROUPS = ("team", "user", "workload", "run")
 _SLACK = 60

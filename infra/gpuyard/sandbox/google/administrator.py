@@ -1,12 +1,12 @@
 """Does what an organisation's administrator would have done before a stack's first update."""
 
+from gpuyard.platforms.gke.agents import PROJECT_NUMBER
+from gpuyard.platforms.gke.grants import outside_grants
+from gpuyard.platforms.gke.rules.organisation import UNENCRYPTED
 from gpuyard.sandbox.google import organisation
 from gpuyard.sandbox.google.cloud import Google
 from gpuyard.sandbox.google.store import Record, step_of
-from gpuyard.stack.model.accounts import PROJECT_NUMBER
 from gpuyard.stack.model.plan import Draft
-from gpuyard.stack.resolve.grants import outside_grants
-from gpuyard.stack.rules.organisation import UNENCRYPTED
 
 _KEY = "gcp:kms/cryptoKey:CryptoKey"
 

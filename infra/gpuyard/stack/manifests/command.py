@@ -9,7 +9,7 @@ from gpuyard.base.text import decode
 from gpuyard.stack.manifests import driver, fast_network
 from gpuyard.stack.model.plan import ClusterPlan, PodPlan
 from gpuyard.stack.resolve.arguments import place
-from gpuyard.stack.resolve.autopilot import downloads_to_memory
+from gpuyard.stack.resolve.pods import downloads_to_memory
 from gpuyard.stack.spec.workloads import Program
 
 OUT_OF_TIME = 124

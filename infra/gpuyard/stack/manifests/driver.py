@@ -7,7 +7,6 @@ so it is set only where no shell can run first.
 from collections.abc import Mapping, Sequence
 
 from gpuyard.stack.manifests import Manifest
-from gpuyard.stack.model.plan import ClusterPlan, PodPlan
 
 VARIABLE = "LD_LIBRARY_PATH"
 LIBRARIES = "/usr/local/nvidia/lib64"
@@ -17,11 +16,8 @@ FIND = (
     'export PATH="$PATH:/usr/local/nvidia/bin"'
 )
 """A line for any POSIX shell. It is harmless on a node that has no such folders."""
-
-
-def is_mounted(cluster: ClusterPlan, pod: PodPlan) -> bool:
-    """Tells whether the pod is known to get the driver in GKE's way. gcloud starts a GKE context's name with `gke_`."""
-    return bool(pod.gpus) and (cluster.on_gke or (cluster.spec.context or "").startswith("gke_"))
+_MOUNTING_NODES = ("gke-", "gk3-")
+"""How the names begin of nodes that mount it. A live pod may be older than the plan, so only its node tells."""
 
 
 def through_shell(argv: Sequence[str]) -> list[str]:
@@ -44,6 +40,6 @@ def for_exec(pod: Manifest, argv: Sequence[str]) -> list[str]:
     main: Manifest = next((each for each in pod["spec"]["containers"] if each["name"] == "main"), {})
     holds_gpu = any(name.startswith("nvidia.com/") for name in main.get("resources", {}).get("limits", {}))
     has_shell = main.get("command", [""])[0] in ("sh", "bash", "timeout")
-    on_gke = pod["spec"].get("nodeName", "").startswith(("gke-", "gk3-"))
+    is_mounted = pod["spec"].get("nodeName", "").startswith(_MOUNTING_NODES)
     has_variable = any(each["name"] == VARIABLE and LIBRARIES in each.get("value", "") for each in main.get("env", []))
-    return through_shell(argv) if holds_gpu and (has_shell or (on_gke and not has_variable)) else list(argv)
+    return through_shell(argv) if holds_gpu and (has_shell or (is_mounted and not has_variable)) else list(argv)

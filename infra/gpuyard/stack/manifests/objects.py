@@ -68,7 +68,7 @@ class Objects:
             "annotations": given.get("annotations", {}) | (annotations or {}) | {RUN_LABEL: workload.run},
         }
         if outlives_cluster is None:  # a disk is released only when its claim is deleted, and no pod uses it
-            outlives_cluster = any(mount.volume.spec.kind == "claim" for pod in workload.pods for mount in pod.mounts)
+            outlives_cluster = any(mount.volume.traits.in_cluster for pod in workload.pods for mount in pod.mounts)
         self.images += [image for image in images_in(body) if image not in self.images]
         self.parts.append(Part(role, pruned(mirrored(self.cluster, body) | {"metadata": metadata}), outlives_cluster))
 

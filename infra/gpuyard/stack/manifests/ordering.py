@@ -5,11 +5,10 @@ import json
 from gpuyard.stack.manifests import Manifest, manifest
 from gpuyard.stack.manifests.objects import UNAWAITED, Objects
 from gpuyard.stack.manifests.pod import pod_labels
-from gpuyard.stack.manifests.queues import KUEUE, QUEUE_LABEL, priority_class
+from gpuyard.stack.manifests.queues import KUEUE, MAX_RUN_SECONDS, QUEUE_LABEL, priority_class
 from gpuyard.stack.model.kind import Ending
 from gpuyard.stack.model.names import ROLE_LABEL
 from gpuyard.stack.model.plan import ClusterPlan, WorkloadPlan
-from gpuyard.stack.resolve.pools import MAX_RUN_SECONDS
 from gpuyard.stack.resolve.shared_nodes import system_placement
 from gpuyard.stack.spec.workloads import Queued, Run
 
@@ -80,7 +79,7 @@ def add_gate(objects: Objects) -> None:
         "serviceAccountName": account,
         "restartPolicy": "OnFailure",
         "imagePullSecrets": [{"name": name} for name in workload.pull_secrets],
-        "tolerations": [] if cluster.on_gke else list(workload.pods[0].pool.tolerations),
+        "tolerations": [] if cluster.makes_nodes else list(workload.pods[0].pool.tolerations),
         **system_placement(cluster),
         "initContainers": waiters(cluster, workload),
         "containers": [_kubectl(cluster, "main", "patch", target, "--type=merge", f"--patch={json.dumps(release)}")],

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from gpuyard.base.units import size
-from gpuyard.stack.manifests import Manifest, code, driver, fast_network
+from gpuyard.stack.manifests import Manifest, code, driver
 from gpuyard.stack.manifests.command import literal
 from gpuyard.stack.manifests.merge import merge, pruned
 from gpuyard.stack.model.names import (
@@ -11,16 +11,16 @@ from gpuyard.stack.model.names import (
     RUN_ID_VARIABLE,
     RUN_LABEL,
     RUN_VARIABLE,
+    SAFE_TO_EVICT,
     STACK_LABEL,
     TEMPLATE_LABEL,
     USER_LABEL,
     WORKLOAD_LABEL,
 )
 from gpuyard.stack.model.plan import ClusterPlan, PodPlan, WorkloadPlan
-from gpuyard.stack.resolve.autopilot import SAFE_TO_EVICT, bars_extended_duration
-from gpuyard.stack.resolve.pod_patch import on_host_network, part, typed_patch
-from gpuyard.stack.resolve.pods import fuse_sidecar
+from gpuyard.stack.resolve.pod_patch import on_host_network, typed_patch
 
+_DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 _ZONE = "topology.kubernetes.io/zone"
 
 Env = Mapping[str, str | Manifest]
@@ -61,15 +61,16 @@ def pod_template(
 
     `env` holds defaults that the user's variables override. `main` and `patch` are merged before `podPatch`.
     """
+    settings = cluster.pod_settings(cluster, pod, pod.mounts_bucket or code.reads_bucket(workload, pod))
     secrets = {name: from_secret(cluster.secrets_name, key) for name, key in pod.spec.secret_env.items()}
     own = {"PYTHONUNBUFFERED": "1", "GPUYARD_GPUS": str(pod.gpus)}
     own |= {RUN_VARIABLE: workload.key, RUN_ID_VARIABLE: workload.run_id} if workload.ends else {}
-    variables = {**own, **fast_network.env(pod), **(env or {}), **pod.env, **secrets}
-    if driver.is_mounted(cluster, pod):
+    variables = {**own, **settings.env, **(env or {}), **pod.env, **secrets}
+    if pod.gpus and cluster.mounts_driver:
         if argv and driver.VARIABLE not in variables and not any(driver.FIND in word for word in argv):
             argv = driver.through_shell(argv)
         variables |= driver.variables(variables, has_command=bool(argv))
-    capabilities = {*pod.spec.capabilities, *(["IPC_LOCK"] if fast_network.transport_of(pod) else [])}
+    capabilities = {*pod.spec.capabilities, *settings.capabilities}
     container = {
         "name": "main",
         "image": pod.spec.image,
@@ -89,7 +90,7 @@ def pod_template(
     template = {
         "metadata": {
             "labels": {TEMPLATE_LABEL: workload.key, **workload.labels, **pod_labels(cluster, workload, pod.role)},
-            "annotations": _annotations(cluster, workload, pod),
+            "annotations": {_DEFAULT_CONTAINER: "main", SAFE_TO_EVICT: "false", **settings.annotations},
         },
         "spec": {
             "serviceAccountName": workload.account,
@@ -101,15 +102,15 @@ def pod_template(
             "schedulerName": pod.spec.scheduler_name,
             "nodeSelector": pod.pool.node_selector or None,
             "tolerations": list(pod.pool.tolerations),
-            "affinity": _affinity(cluster, workload, pod),
+            "affinity": _affinity(cluster, workload, pod, settings.zones),
             "containers": [container],
         },
     }
     template = pruned(template)
-    for each in (_storage(pod), code.patch(workload, pod), fast_network.patch(pod), patch or {}):
+    for each in (_storage(pod), code.patch(workload, pod), settings.patch, patch or {}):
         template = merge(template, pruned(each))
     users = typed_patch(pod.spec)
-    if cluster.kind == "autopilot" and bars_extended_duration(part(merge(template, users), "spec")):
+    if settings.may_evict(template, users):
         template = merge(template, {"metadata": {"annotations": {SAFE_TO_EVICT: None}}})
     return dict(merge(template, users))
 
@@ -127,28 +128,11 @@ def _resources(pod: PodPlan) -> Manifest:
     return {"requests": requests, "limits": {name: requests[name] for name in ("memory", *devices) if name in requests}}
 
 
-def _annotations(cluster: ClusterPlan, workload: WorkloadPlan, pod: PodPlan) -> dict[str, str]:
-    annotations = {"kubectl.kubernetes.io/default-container": "main"}
-    # Autopilot takes this as a request for an extended-duration pod, which Spot does not offer.
-    if cluster.kind != "autopilot" or pod.pool.capacities == ["on-demand"]:
-        annotations[SAFE_TO_EVICT] = "false"
-    if pod.mounts_bucket or code.reads_bucket(workload, pod):
-        annotations["gke-gcsfuse/volumes"] = "true"
-        autopilot = cluster.kind == "autopilot"
-        for name, amount in fuse_sidecar(cluster, pod.gpus, pod.requests.disk).quantities().items():
-            # "0" is no limit: a sidecar that is killed at one takes the mount with it for good.
-            annotations[f"gke-gcsfuse/{name}-request"] = amount
-            annotations[f"gke-gcsfuse/{name}-limit"] = amount if autopilot else "0"
-    return annotations
-
-
-def _affinity(cluster: ClusterPlan, workload: WorkloadPlan, pod: PodPlan) -> Manifest | None:
-    pool, affinity = pod.pool, {}
-    if cluster.kind == "autopilot" and pool.spec.zones:
-        affinity = in_zones(pool.zones)
+def _affinity(cluster: ClusterPlan, workload: WorkloadPlan, pod: PodPlan, zones: Sequence[str]) -> Manifest | None:
+    pool, affinity = pod.pool, in_zones(zones) if zones else {}
     if workload.ends and pod.replicas > 1 and pool.spec.capacity != "queued":  # a queued request is for one zone anyway
         together = {"topologyKey": _ZONE, "labelSelector": {"matchLabels": pod_labels(cluster, workload, pod.role)}}
-        if not cluster.on_gke:  # its nodes may have no zone
+        if not cluster.makes_nodes:  # its nodes may have no zone
             preferred = [{"weight": 100, "podAffinityTerm": together}]
             return {"podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}}
         if len(pool.zones) > 1:
@@ -167,14 +151,13 @@ def _storage(pod: PodPlan) -> Manifest:
         "volumes": [{"name": name, **source} for name, source in volumes.items()],
         "containers": [{"name": "main", "volumeMounts": [*mounts, {"name": "shared-memory", "mountPath": "/dev/shm"}]}],
     }
-    specs = [mount.volume.spec for mount in pod.mounts]
     # A group would have the kubelet walk a shared file system, and change the owner of files that are not ours.
-    if specs and all(each.kind == "bucket" or (each.kind == "claim" and not each.existing) for each in specs):
+    if pod.mounts and pod.owns_its_files:
         spec["securityContext"] = {"fsGroup": 100, "fsGroupChangePolicy": "OnRootMismatch"}
     fresh = [
         mount
-        for mount, each, planned in zip(mounts, specs, pod.mounts, strict=True)
-        if each.kind in ("filestore", "lustre") and not each.existing and not planned.read_only
+        for mount, planned in zip(mounts, pod.mounts, strict=True)
+        if planned.volume.traits.file_server and not planned.volume.spec.existing and not planned.read_only
     ]
     if fresh:  # a new file system belongs to root, and many images do not run as root
         command = ["chmod", "a+rwx", *(mount["mountPath"] for mount in fresh)]

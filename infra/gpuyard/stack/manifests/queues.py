@@ -2,7 +2,6 @@
 
 from gpuyard.base.keys import walk
 from gpuyard.stack.manifests import Manifest, manifest
-from gpuyard.stack.manifests.gpudirect import nic_resources
 from gpuyard.stack.model.plan import ClusterPlan, QueuePlan, WorkloadPlan
 
 KUEUE = "kueue.x-k8s.io"
@@ -13,6 +12,8 @@ _AMPLE = "1P"
 _AMPLE_CORES = "1M"
 """Kueue adds up the teams' millicores in 64 bits."""
 NAMESPACE_LABEL = "kubernetes.io/metadata.name"
+MAX_RUN_SECONDS = 7 * 86400
+"""How long a flex-start or queued node lives."""
 
 
 def priority_class(cluster: ClusterPlan, priority: int) -> str:
@@ -52,7 +53,7 @@ def local_queue(prefix: str, queue: QueuePlan) -> Manifest:
 def cluster_queue(prefix: str, queue: QueuePlan, members: list[WorkloadPlan]) -> Manifest:
     pools = [queue.pool, *(pod.pool for workload in members for pod in workload.pods)]
     others = {"cpu", "memory", "ephemeral-storage"}
-    others |= {resource for pool in pools for resource in (*pool.spec.extra_resources, *nic_resources(pool))}
+    others |= {resource for pool in pools for resource in (*pool.spec.extra_resources, *pool.network.resources)}
     others |= {resource for workload in members for pod in workload.pods for resource in _patched(pod.spec.pod_patch)}
     team, gpu = queue.team, queue.pool.spec.gpu_resource
     quotas = dict.fromkeys(sorted(others), _AMPLE) | ({"cpu": _AMPLE_CORES} if team else {}) | {gpu: str(queue.gpus)}

@@ -9,7 +9,8 @@ from pydantic import ByteSize, TypeAdapter
 
 from gpuyard.base.units import GIB
 from gpuyard.stack.model.names import OWNER_LABEL
-from gpuyard.stack.model.retention import DataKind, stored_data
+from gpuyard.stack.model.plan import ClusterPlan
+from gpuyard.stack.model.retention import CLAIM, DataKind, stored_data
 from gpuyard.stack.model.state import Properties, Resource, StackState
 from gpuyard.stack.model.volume_kinds import VOLUME_KINDS, VolumeKind
 
@@ -82,7 +83,7 @@ class Asset:
         if not (stored := stored_data(resource)):
             return None
         fields = {**resource.inputs, **{key: value for key, value in resource.outputs.items() if value}}
-        if stored.storage.kind == "claim":
+        if resource.token == CLAIM:
             return cls.from_claim(fields)
         place = plain(fields.get("location")), plain(fields.get("project"))
         return cls.from_google(stored.storage.kind, stored.storage.name, *place, fields)
@@ -140,3 +141,23 @@ def _bytes(quantity: object) -> int | None:
         return int(TypeAdapter(ByteSize).validate_python(f"{quantity}B"))
     except ValueError:
         return None
+
+
+def own_network(cluster: ClusterPlan) -> str:
+    """Returns the name of the network that a cluster is on. It is empty where only the cloud knows it."""
+    if cluster.spec.network:
+        return last_step(cluster.spec.network.name)
+    return "" if cluster.borrowed else cluster.names.prefix
+
+
+def cluster_providers(state: StackState) -> list[Resource]:
+    """Returns the providers through which a stack reaches its cluster."""
+    return [
+        each
+        for each in state.resources
+        if each.types[-2:] == ["gpuyard:index:KubeTarget", "pulumi:providers:kubernetes"]
+    ]
+
+
+def is_disk_class(name: str | None, cluster: ClusterPlan) -> bool:
+    return name in cluster.disk_classes

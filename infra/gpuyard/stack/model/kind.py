@@ -37,6 +37,8 @@ class KindInfo:
     """The Pulumi type of its component. It is part of every URN below that, so it never changes."""
     name_limit: int | None = None
     """The longest name that its operator takes."""
+    operator: str | None = None
+    """The key of the operator that makes its pods and its Service, and that enforces its time limit."""
     ending: Ending = Ending("jobs.batch", "condition=Complete")
     needs_command: bool = True
     """For a job: whether it must have a command, because the image's own entry point will not do."""

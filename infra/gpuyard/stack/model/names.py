@@ -47,6 +47,8 @@ SANDBOX_VARIABLE = "GPUYARD_SANDBOX"
 """Set inside a sandbox, to its folder."""
 SIMULATED_VARIABLE = "GPUYARD_SIMULATED_PODS"
 """Set where pods run no container: no image is built or copied there, and a volume holds no files."""
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+"""With the value "false", the autoscaler leaves a pod where it is."""
 
 
 def digest(*parts: Any, length: int = 6) -> str:

@@ -1,6 +1,7 @@
 """The resolved plan. Every default is filled in, so that components have nothing left to decide."""
 
 import os
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -8,10 +9,9 @@ from typing import Any, Literal
 from packaging.version import Version
 
 from gpuyard.base.keys import KeyPath
-from gpuyard.base.units import Limits, Resources
-from gpuyard.platforms.gke.catalog.hardware import Gpu, Machine
-from gpuyard.platforms.gke.catalog.zones import Availability
+from gpuyard.base.units import GIB, Limits, Resources
 from gpuyard.stack.model.google_paths import host_of, repository_of
+from gpuyard.stack.model.hardware import Availability, Gpu, Machine
 from gpuyard.stack.model.kind import Ending, KindInfo, Page
 from gpuyard.stack.model.names import ON_DESTROY_LABEL, SANDBOX_VARIABLE, Names
 from gpuyard.stack.model.restarts import Fingerprint
@@ -24,7 +24,7 @@ from gpuyard.stack.spec.pools import Pool
 from gpuyard.stack.spec.stack import StackSpec
 from gpuyard.stack.spec.teams import Team
 from gpuyard.stack.spec.volumes import Volume
-from gpuyard.stack.spec.workloads import Build, RayHead, Run, Workload
+from gpuyard.stack.spec.workloads import Build, PodKeys, Run, Workload
 
 Feature = Literal["bucket", "claim", "filestore", "lustre", "ray", "multi-network", "registry"]
 
@@ -74,19 +74,45 @@ class BuildPlan:
 
 
 @dataclass(frozen=True)
+class PodSettings:
+    """What a platform adds to a pod's template."""
+
+    env: dict[str, str] = field(default_factory=dict)
+    capabilities: tuple[str, ...] = ()
+    annotations: dict[str, str] = field(default_factory=dict)
+    zones: tuple[str, ...] = ()
+    """Where the pod must run, if its pool's selector does not see to that."""
+    patch: dict[str, Any] = field(default_factory=dict)
+    may_evict: Callable[[dict[str, Any], dict[str, Any]], bool] = lambda template, pod_patch: False
+    """Tells whether the pod may not ask the autoscaler to leave it where it is."""
+
+
+@dataclass(frozen=True)
+class NetworkNeeds:
+    """What a pool's fast network takes."""
+
+    setup: tuple[str, ...] = ()
+    """Shell lines for a pod that uses it."""
+    resources: tuple[str, ...] = ()
+    """What the cluster has such a pod request."""
+    images: tuple[str, ...] = ()
+    """What runs on each node."""
+
+
+@dataclass(frozen=True)
 class ClusterPlan:
     spec: Cluster
     names: Names
     name: str
     project: str
-    location: str
-    region: str
-    zone: str
-    """Where the system and CPU nodes are."""
     namespace: str
     labels: dict[str, str]
     """Google labels, with the owner's."""
-    node_account: str
+    location: str = ""
+    region: str = ""
+    zone: str = ""
+    """Where the system and CPU nodes are."""
+    node_account: str = ""
     """The id of the nodes' account, if the stack makes it."""
     features: frozenset[Feature] = frozenset()
     """What the rest of the plan needs the cluster to support."""
@@ -109,6 +135,17 @@ class ClusterPlan:
     """The stack makes the node pools, among them those for pods without a GPU, and chooses their machines."""
     sizes_nodes: bool = False
     """The cluster chooses each pod's machine by its requests, which it may raise, and gives it no more than those."""
+    mounts_driver: bool = False
+    """GPU pods get the NVIDIA driver as a folder, and nothing tells their programs to look there."""
+    default_pod: Resources = Resources(1000, 4 * GIB)
+    """The size of a pod that has no GPU and names no size."""
+    disk_classes: tuple[str, ...] = ()
+    """The storage classes that are known to make a disk, which only one node mounts at a time."""
+    addons: dict[str, str] = field(default_factory=dict)
+    """The operators that it can run by itself, each with its version."""
+    pod_settings: Callable[["ClusterPlan", "PodPlan", bool], PodSettings] = lambda cluster, pod, reads_bucket: (
+        PodSettings()
+    )
 
     @property
     def kind(self) -> ClusterKind:
@@ -116,12 +153,12 @@ class ClusterPlan:
 
     @property
     def on_gke(self) -> bool:
-        return self.spec.kind != "existing"
+        return self.has_cloud
 
     @property
     def found(self) -> bool:
         """Whether it is a GKE cluster that the stack only uses."""
-        return self.on_gke and self.spec.existing
+        return self.borrowed
 
     @property
     def path(self) -> str:
@@ -194,6 +231,9 @@ class PoolPlan:
     """False if the pool is itself refused, so that nothing is concluded about its pods."""
     suffix: str = ""
     """Sets its names apart on a GKE cluster that others use too. Its nodes then take only the stack's pods."""
+    network: NetworkNeeds = NetworkNeeds()
+    grows_with_demand: bool = False
+    """It would get more than `maxNodes`, if pods asked for them."""
 
     @property
     def name(self) -> str:
@@ -240,6 +280,9 @@ class VolumePlan:
     soft_delete: int | None = None
     """For how many seconds a new bucket keeps what is deleted or overwritten; 0 is off. Only the stack's own buckets
     have it."""
+    shrinks: bool = False
+    size_breaks: tuple[int, ...] = ()
+    """The sizes, in bytes, across which it cannot be resized."""
 
     @property
     def traits(self) -> VolumeKind:
@@ -270,8 +313,8 @@ class MountPlan:
 @dataclass(frozen=True)
 class PodPlan:
     role: str
-    """`main`, `head`, `submitter`, `redis`, or a Ray worker group's name."""
-    spec: RayHead
+    """`main`, or the name that the workload's kind gives it."""
+    spec: PodKeys
     """The pod keys, after inheritance."""
     path: KeyPath
     inherited: frozenset[str]
@@ -296,7 +339,18 @@ class PodPlan:
 
     @property
     def mounts_bucket(self) -> bool:
-        return any(mount.volume.spec.kind == "bucket" for mount in self.mounts)
+        return any(mount.volume.traits.object_store for mount in self.mounts)
+
+    @property
+    def owns_its_files(self) -> bool:
+        """Whether none of its volumes can hold files that have other owners."""
+        volumes = (mount.volume for mount in self.mounts)
+        return all(each.traits.object_store or (each.traits.in_cluster and not each.spec.existing) for each in volumes)
+
+    @property
+    def on_fast_network(self) -> bool:
+        """Whether it uses its pool's fast network, for which it must have all of its node's GPUs."""
+        return bool(self.pool.fast_network) and self.gpus == self.pool.gpus
 
     def at(self, key: str) -> KeyPath:
         """Returns where one of the pod's keys is, or would be, written."""

@@ -77,12 +77,12 @@ def keeps_registry(spec: Registry) -> bool:
 
 def keeps_network(volumes: Iterable[VolumePlan]) -> bool:
     """Tells whether the stack's own network must stay, because a kept file system is attached to it."""
-    return any(each.keep and not each.spec.existing and each.spec.kind in ("filestore", "lustre") for each in volumes)
+    return any(each.keep and not each.spec.existing and each.traits.file_server for each in volumes)
 
 
 def keeps_namespace(plan: Draft) -> bool:
     """Tells whether the plan alone makes the namespace stay. One that the user named may hold other people's work."""
-    own = (each for each in plan.volumes.values() if each.spec.kind == "claim" and not each.spec.existing)
+    own = (each for each in plan.volumes.values() if each.traits.in_cluster and not each.spec.existing)
     kept_claim = any(each.keep and each.namespace_in(plan.cluster) == plan.cluster.namespace for each in own)
     return not plan.cluster.owned and (bool(plan.cluster.spec.namespace and not plan.cluster.team) or kept_claim)
 

@@ -7,7 +7,7 @@ from gpuyard.stack.resolve.images import repository
 
 def candidates(plan: Draft, team: TeamPlan | None = None) -> list[tuple[str, str]]:
     """Returns what could hold the code on an existing cluster: each as a key of `cluster` and its value."""
-    volumes = [each for each in plan.volumes.values() if each.spec.kind == "claim" and not each.spec.read_only]
+    volumes = [each for each in plan.volumes.values() if each.traits.in_cluster and not each.spec.read_only]
     volumes = [each for each in volumes if each.team_namespace == (team and team.namespace)]
     registries = [key for key, each in plan.registries.items() if each.spec.kind == "private"]
     return [
@@ -22,7 +22,7 @@ def resolve_code_store(plan: Draft) -> CodeStore | None:
     None means that an existing cluster's stack names no place, and has no single one.
     """
     cluster = plan.cluster
-    if cluster.on_gke:
+    if cluster.has_cloud:
         return CodeStore(cluster.names.bucket("gpuyard-code"))
     named = {"codeVolume": cluster.spec.code_volume, "codeRegistry": cluster.spec.code_registry}
     if not any(named.values()) and len(possible := candidates(plan)) == 1:
@@ -35,9 +35,9 @@ def resolve_code_store(plan: Draft) -> CodeStore | None:
 
 
 def resolve_run_store(plan: Draft, team: TeamPlan | None) -> CodeStore | None:
-    """Returns where the large code of submitted runs is kept. On GKE each team has a bucket of its own for it."""
+    """Returns where the large code of submitted runs is kept. With a cloud, each team has a bucket for it."""
     cluster = plan.cluster
-    if cluster.on_gke:
+    if cluster.has_cloud:
         return CodeStore(cluster.names.bucket(f"{KEEPER}-{team.key}" if team else KEEPER))
     named = [("codeVolume", cluster.spec.code_volume), ("codeRegistry", cluster.spec.code_registry)]
     for section, key in sorted(candidates(plan, team), key=lambda each: each not in named):

@@ -7,7 +7,7 @@ from typing import Any
 from gpuyard.base.findings import Edit
 from gpuyard.base.keys import KeyPath, as_yaml
 from gpuyard.base.text import fold, listing, nearest
-from gpuyard.platforms.gke.catalog.fields import Field
+from gpuyard.stack.model.fields import POD_TEMPLATE, Field
 
 _QUANTITY = r"[+-]?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?"
 _IN_WORDS = {
@@ -78,7 +78,7 @@ def _object(value: dict[str, Any], schema: Field, at: KeyPath, mistakes: list[Mi
             mistakes.append(Mistake((*at, key), f"{name} is written twice", "keep one"))
         else:
             result[key] = item
-            if key != "$patch" or schema.table != "pod-fields":
+            if key != "$patch" or schema.table != POD_TEMPLATE.table:
                 mistakes.append(_unknown(str(key), value, schema, at))
     return result
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -12,34 +12,32 @@ from gpuyard.stack.model.names import digest
 from gpuyard.stack.model.plan import BuildPlan, CodeStore, Draft, Mirror, RegistryPlan
 from gpuyard.stack.source.code import Code
 from gpuyard.stack.source.readers import Readers
-from gpuyard.stack.spec.workloads import Build, Pod, Ray, Workload
+from gpuyard.stack.spec.workloads import Build, Pod, Workload
 
 P = TypeVar("P", bound=Pod)
+W = TypeVar("W", bound=Workload)
 
 
 def resolve_builds(plan: Draft, readers: Readers) -> dict[KeyPath, BuildPlan]:
     """Returns the images to build, by the key that asks for each. A folder that several keys name is read once."""
     read = cache(readers.context)
     return {
-        (*path, "image"): _build(plan, pod.image, read)
+        ("workloads", key, *below, "image"): _build(plan, pod.image, read)
         for key, workload in plan.spec.enabled.items()
-        for path, pod in _pods(workload, ("workloads", key))
+        for below, pod in {(): workload, **workload.parts()}.items()
         if isinstance(pod.image, Build)
     }
 
 
-def with_references(spec: P, path: KeyPath, builds: dict[KeyPath, BuildPlan]) -> P:
+def with_references(spec: W, path: KeyPath, builds: dict[KeyPath, BuildPlan]) -> W:
     """Returns a workload in which each image to build is replaced by the reference that it will have."""
-    changes: dict[str, object] = {}
-    if build := builds.get((*path, "image")):
-        changes["image"] = build.reference
-    if isinstance(spec, Ray) and spec.head:
-        changes["head"] = with_references(spec.head, (*path, "head"), builds)
-    if isinstance(spec, Ray) and (groups := spec.worker_groups):
-        changes["worker_groups"] = {
-            name: with_references(group, (*path, "workerGroups", name), builds) for name, group in groups.items()
-        }
-    return spec.model_copy(update=changes) if changes else spec
+    parts = {below: _with_reference(part, (*path, *below), builds) for below, part in spec.parts().items()}
+    return _with_reference(spec.with_parts(parts), path, builds)
+
+
+def _with_reference(pod: P, path: KeyPath, builds: dict[KeyPath, BuildPlan]) -> P:
+    build = builds.get((*path, "image"))
+    return pod.model_copy(update={"image": build.reference}) if build else pod
 
 
 def resolve_mirror(
@@ -58,13 +56,6 @@ def repository(plan: Draft, registry: RegistryPlan, *words: str) -> str:
     """Returns where this project's own images go. Docker Hub and some others allow one level below a user's name."""
     name = "-".join(re.findall(r"[a-z0-9]+", " ".join((plan.config.project.name, *words)).lower())) or "image"
     return f"{registry.url}/{name}"
-
-
-def _pods(workload: Workload, path: KeyPath) -> Iterator[tuple[KeyPath, Pod]]:
-    yield path, workload
-    if isinstance(workload, Ray):
-        yield from [((*path, "head"), workload.head)] if workload.head else []
-        yield from (((*path, "workerGroups", name), group) for name, group in workload.worker_groups.items())
 
 
 def _build(plan: Draft, spec: Build, read: Callable[[Path, Path | None], Code]) -> BuildPlan:

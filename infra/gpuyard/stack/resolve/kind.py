@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from gpuyard.base.keys import KeyPath
 from gpuyard.stack.model.kind import KindInfo, Page
-from gpuyard.stack.model.plan import ClusterPlan, Draft, PodPlan, WorkloadPlan
+from gpuyard.stack.model.plan import ClusterPlan, Draft, OperatorPlan, PodPlan, WorkloadPlan
 from gpuyard.stack.resolve.pods import PodResolver, inherit, login_sidecar
 from gpuyard.stack.spec.workloads import Run, Workload
 
@@ -34,9 +34,15 @@ class KindResolver(KindInfo, Generic[S]):
     port: Callable[[S], int | None] = lambda spec: None
     """For a kind that `needs` can name: returns the port of its Service."""
     attached_to: Callable[[S, Draft], str | None] = lambda spec, draft: None
-    """Returns the key of the standing Ray cluster that it uses."""
+    """Returns the key of the workload that it runs on or connects to."""
     variables: Callable[[S, ClusterPlan, str | None], dict[str, str]] = lambda spec, cluster, attached_to: {}
     """Returns the defaults for its `env` that depend on the rest of the stack."""
+    complete: Callable[[WorkloadPlan, Workload, Draft], WorkloadPlan] = lambda workload, home, draft: workload
+    """Fills in the fields that only its kind has. `home` is the workload that it is attached to, or else itself."""
+    facts: Callable[[WorkloadPlan, PodPlan | None], dict[str, Any]] = lambda workload, pod: {}
+    """Returns what else in the stack shapes one of its pods or, with no pod, how it starts."""
+    install: Callable[[Draft], OperatorPlan] | None = None
+    """Resolves its `operator`."""
 
 
 Kinds = Mapping[str, KindResolver[Any]]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gpuyard.platforms.gke.catalog.fields import POD_TEMPLATE
+from gpuyard.stack.model.fields import POD_TEMPLATE
 from gpuyard.stack.resolve.fields import read
 from gpuyard.stack.spec.workloads import Pod
 

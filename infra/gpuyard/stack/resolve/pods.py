@@ -7,19 +7,16 @@ from pydantic.alias_generators import to_camel
 
 from gpuyard.base.keys import KeyPath
 from gpuyard.base.units import GIB, MIB, Limits, Resources, round_down
-from gpuyard.stack.model.plan import ClusterPlan, Draft, MountPlan, PodPlan, PoolPlan
-from gpuyard.stack.resolve import autopilot
-from gpuyard.stack.spec.workloads import Pod, RayHead, Service
+from gpuyard.stack.model.names import CPU_POOL
+from gpuyard.stack.model.plan import ClusterPlan, Draft, MountPlan, PodPlan, PoolPlan, VolumePlan, WorkloadPlan
+from gpuyard.stack.platform import Platform
+from gpuyard.stack.spec.pools import Pool
+from gpuyard.stack.spec.workloads import Pod, PodKeys, Service
 
-FUSE_SIDECAR = Resources(250, 256 * MIB, 5 * GIB)
 LOGIN_SIDECAR = Resources(50, 128 * MIB)
 
 SIZE_KEYS = frozenset({"pool", "gpus", "cpu", "memory", "shm", "disk"})
-
-
-def fuse_sidecar(cluster: ClusterPlan, gpus: int, main_disk: int) -> Resources:
-    """Returns what the sidecar that mounts a pod's buckets requests."""
-    return autopilot.fuse_sidecar(gpus, main_disk) if cluster.kind == "autopilot" else FUSE_SIDECAR
+_MEMORY_FOR_WHEELS = 6 * GIB
 
 
 def login_sidecar(spec: Pod) -> Resources:
@@ -27,32 +24,33 @@ def login_sidecar(spec: Pod) -> Resources:
     return LOGIN_SIDECAR if isinstance(spec, Service) and spec.needs_login else Resources()
 
 
-def inherit(base: Pod, own: Pod | None = None, without: frozenset[str] = frozenset()) -> tuple[RayHead, frozenset[str]]:
+def inherit(base: Pod, own: Pod | None = None, without: frozenset[str] = frozenset()) -> tuple[PodKeys, frozenset[str]]:
     """Returns the keys of `own` over those of `base`, and the file's names for the ones that came from `base`."""
-    keys = {key: getattr(base, key) for key in RayHead.model_fields if hasattr(base, key) and key not in without}
-    written = (own.model_fields_set & RayHead.model_fields.keys()) if own else set()
+    keys = {key: getattr(base, key) for key in PodKeys.model_fields if hasattr(base, key) and key not in without}
+    written = (own.model_fields_set & PodKeys.model_fields.keys()) if own else set()
     inherited = frozenset(to_camel(key) for key in (base.model_fields_set & keys.keys()) - written)
     for key in written:
         value = getattr(own, key)
         if key in ("env", "secret_env", "start_params"):
             value = keys.get(key, {}) | value
         keys[key] = [*keys.get(key, []), *value] if key == "setup" else value
-    return RayHead.model_construct(**{"start_params": {}, "pod_patch": {}, **keys}), inherited
+    return PodKeys.model_construct(**{"start_params": {}, "pod_patch": {}, **keys}), inherited
 
 
 class PodResolver:
-    def __init__(self, plan: Draft, general: list[PoolPlan], code_in_bucket: int = 0) -> None:
+    def __init__(self, plan: Draft, general: list[PoolPlan], platform: Platform, code_in_bucket: int = 0) -> None:
         """Prepares for one workload's pods.
 
         `code_in_bucket` is the size of the workload's code, if its pods read that from a bucket.
         """
         self.plan, self._general, self._code_in_bucket = plan, general, code_in_bucket
+        self._platform = platform
         self._gpu_pools = [pool for pool in plan.pools.values() if pool.gpus]
 
     def resolve(
         self,
         role: str,
-        keys: tuple[RayHead, frozenset[str]],
+        keys: tuple[PodKeys, frozenset[str]],
         path: KeyPath,
         *,
         fills_node: bool,
@@ -68,10 +66,9 @@ class PodResolver:
         mounts = self._mounts(spec)
         pool = self._named_pool(spec, fills_node)
         gpus = spec.gpus if spec.gpus is not None else 0 if not pool else 1 if pool.spec.sharing else pool.slots
-        on_autopilot = self.plan.cluster.kind == "autopilot"
-        disk = autopilot.disk_for(spec, gpus, self._code_in_bucket) if on_autopilot else spec.disk or 0
-        if self._code_in_bucket or any(mount.volume.spec.kind == "bucket" for mount in mounts):
-            sidecars = sidecars.plus(fuse_sidecar(self.plan.cluster, gpus, disk))
+        disk, for_buckets = self._platform.pod_room(self.plan.cluster, spec, gpus, self._code_in_bucket)
+        if self._code_in_bucket or any(mount.volume.traits.object_store for mount in mounts):
+            sidecars = sidecars.plus(for_buckets)
         requests = replace(self._size(spec, pool, gpus, sidecars, fills_node), disk=disk)
         if not pool:
             fitting = (each for each in self._general if each.pod_budget.allows(requests.plus(sidecars)))
@@ -91,7 +88,7 @@ class PodResolver:
         """Returns a small pod of gpuyard's own that goes where `beside` goes, unless that is a GPU node."""
         pool = self.plan.pools.get(beside.pool or "")
         home = pool.key if pool and not pool.gpus else None
-        spec = RayHead.model_construct(pool=home, gpus=0, cpu=200, memory=512 * MIB, **keys)
+        spec = PodKeys.model_construct(pool=home, gpus=0, cpu=200, memory=512 * MIB, **keys)
         return replace(self.resolve(role, (spec, frozenset()), path, fills_node=False), helper=True)
 
     def _named_pool(self, spec: Pod, fills_node: bool) -> PoolPlan | None:
@@ -105,8 +102,7 @@ class PodResolver:
         return self._gpu_pools[0] if self._gpu_pools else unresolved if spec.gpus else None
 
     def _size(self, spec: Pod, pool: PoolPlan | None, gpus: int, sidecars: Resources, fills_node: bool) -> Resources:
-        cluster = self.plan.cluster
-        cpu, memory = (2000, 8 * GIB) if cluster.on_gke else (1000, 4 * GIB)
+        cpu, memory, _ = self.plan.cluster.default_pod.amounts
         if pool and (gpus or (fills_node and not pool.slots and pool.pod_budget != Limits())):
             part, of = (min(gpus, pool.slots), pool.slots) if gpus and pool.slots else (1, 1)
             share = Resources(*(amount * part // of for amount in pool.pod_budget.or_else(Resources()).amounts)).minus(
@@ -131,3 +127,27 @@ class PodResolver:
             for mount in spec.volumes
             if (volume := self.plan.volumes.get(mount.name))
         )
+
+
+def written_pool(key: str, spec: Pool, valid: bool = True) -> PoolPlan:
+    """Returns a pool of which its platform has said nothing yet."""
+    return PoolPlan(key, spec, ("pools", key), max_nodes=spec.max_nodes, valid=valid)
+
+
+def anywhere(limit: Limits = Limits()) -> PoolPlan:
+    """Returns the pool of pods that the cluster places by itself."""
+    return PoolPlan(CPU_POOL, Pool.model_construct(), ("cluster", "cpuPool"), pod_limit=limit)
+
+
+def users_of(plan: Draft, volume: VolumePlan) -> list[tuple[WorkloadPlan, PodPlan]]:
+    """Returns the pods that mount a volume, leaving out those whose pool is itself refused."""
+    return [
+        (workload, pod)
+        for workload, pod in plan.pods()
+        if pod.pool.valid and any(mount.volume.key == volume.key for mount in pod.mounts)
+    ]
+
+
+def downloads_to_memory(cluster: ClusterPlan, pod: PodPlan) -> bool:
+    """Tells whether pip keeps its downloads in memory. PyTorch and its wheels overfill a sized pod's disk."""
+    return cluster.sizes_nodes and bool(pod.pip) and not pod.gpus and pod.requests.memory >= _MEMORY_FOR_WHEELS

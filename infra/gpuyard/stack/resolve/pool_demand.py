@@ -2,37 +2,14 @@
 
 from collections.abc import Iterable
 
-from gpuyard.platforms.gke.catalog.gke_versions import floor_missed
-from gpuyard.stack.model.plan import ClusterPlan, Draft, PodPlan, PoolPlan, WorkloadPlan
+from gpuyard.stack.model.plan import Draft, PodPlan, PoolPlan, WorkloadPlan
 from gpuyard.stack.resolve.packing import nodes_needed
 from gpuyard.stack.spec.workloads import Queued
-
-_CAPACITY_QUOTA_FLOOR = ("1.36.2-gke.2064000",)
-CAPACITY_QUOTA_VERSION = "1.36"
-
-
-def has_capacity_quota(cluster: ClusterPlan, pool: PoolPlan) -> bool:
-    """Tells whether a CapacityQuota holds all capacities of a `fallback` to one `maxNodes`.
-
-    A channel's default version may lack that kind, so the stack must ask for a version that has it.
-    """
-    version = cluster.spec.version
-    return bool(pool.compute_class and cluster.owned and version and not floor_missed(version, _CAPACITY_QUOTA_FLOOR))
-
-
-def grows_with_demand(cluster: ClusterPlan, pool: PoolPlan) -> bool:
-    """Tells whether GKE would give the pool more than `maxNodes`, if pods asked for them.
-
-    Autopilot has no limit, and on Standard each capacity of a `fallback` has a limit of its own.
-    """
-    if pool.built_in or pool.spec.capacity == "queued" or has_capacity_quota(cluster, pool):
-        return False
-    return bool(pool.gpus) if cluster.kind == "autopilot" else bool(pool.compute_class)
 
 
 def can_exceed(plan: Draft, pool: PoolPlan) -> bool:
     """Tells whether the stack's workloads can take the pool past `maxNodes`."""
-    if not grows_with_demand(plan.cluster, pool):
+    if not pool.grows_with_demand:
         return False
     return bool(free_templates(plan, pool)) or most_nodes(plan, pool) > pool.max_nodes
 

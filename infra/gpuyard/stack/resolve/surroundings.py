@@ -9,14 +9,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from packaging.version import Version
-
 from gpuyard.base.units import Limits
 from gpuyard.stack.model.names import digest
 from gpuyard.stack.model.plan import ClusterPlan, Draft, PodPlan, PoolPlan, WorkloadPlan
 from gpuyard.stack.model.restarts import Fingerprint
-from gpuyard.stack.resolve.pools import general_pools, resolve_pool
-from gpuyard.stack.spec.workloads import Ray
+from gpuyard.stack.platform import Platform
+from gpuyard.stack.resolve.kind import KindResolver
+from gpuyard.stack.resolve.pods import written_pool
 
 Facts = dict[str, Any]
 PodsIn = Callable[[Draft, list[PoolPlan]], list[PodPlan]]
@@ -26,25 +25,25 @@ PodsIn = Callable[[Draft, list[PoolPlan]], list[PodPlan]]
 class Surroundings:
     """Gathers these facts for the workloads of one stack."""
 
-    def __init__(self, plan: Draft) -> None:
-        self._plan, written = plan, plan.cluster.spec
+    def __init__(self, plan: Draft, platform: Platform) -> None:
+        self._plan, self._platform, written = plan, platform, plan.cluster.spec
         sizing = {
             "imageStreaming": ("image_streaming", written.image_streaming, False),
             "cpuPool": ("cpu_pool", written.cpu_pool and written.cpu_pool.machine_type, None),
         }
         self._without = {
-            key: (value, _with_cluster_keys(plan, **{field: unset}))
+            key: (value, _with_cluster_keys(plan, platform, **{field: unset}))
             for key, (field, value, unset) in sizing.items()
-            if value and plan.cluster.kind == "standard"
+            if value and plan.cluster.makes_pools
         }
         """For each key of `cluster` that can size pods: its value, and the stack as it would be without it."""
         unsized = {key: replace(pool, pod_budget=Limits()) for key, pool in plan.pools.items()}
-        self._unsized = None if plan.cluster.on_gke or unsized == plan.pools else replace(plan, pools=unsized)
+        self._unsized = None if plan.cluster.makes_nodes or unsized == plan.pools else replace(plan, pools=unsized)
         """An existing cluster's stack as it would be without `nodeCpu` and `nodeMemory`."""
 
-    def of(self, workload: WorkloadPlan, variables: dict[str, str], pods_in: PodsIn) -> Facts:
+    def of(self, workload: WorkloadPlan, kind: KindResolver[Any], variables: dict[str, str], pods_in: PodsIn) -> Facts:
         """Returns the facts for a workload. `variables` are those that other workloads give it."""
-        cluster, own_ray = self._plan.cluster, isinstance(workload.spec, Ray) and not workload.ray_cluster
+        cluster = self._plan.cluster
         kubectl = cluster.spec.written("kubectl_image")
         facts = {
             "place": [cluster.kind, cluster.namespace, workload.name],
@@ -54,9 +53,9 @@ class Surroundings:
             "kubectl": workload.endings and kubectl,
             "queue": workload.queue and workload.queue.name,
             "token": workload.token_auth,
-            "oldKuberay": own_ray and workload.ends and workload.kuberay_version < Version("1.6"),
+            **kind.facts(workload, None),
             "sizes": self._sizes(workload, pods_in),
-            "pods": {pod.role: self._pod(workload, pod) for pod in workload.pods},
+            "pods": {pod.role: _present(self._pod(workload, pod) | kind.facts(workload, pod)) for pod in workload.pods},
         }
         return _present(facts)
 
@@ -64,7 +63,7 @@ class Surroundings:
         """Returns the keys of nodes that decide a pod's size or pool, found by resolving the pods without each."""
 
         def changed_by(other: Draft) -> list[tuple[PodPlan, PodPlan]]:
-            pairs = zip(workload.pods, pods_in(other, general_pools(other.cluster)), strict=False)
+            pairs = zip(workload.pods, pods_in(other, self._platform.general_pools(other.cluster)), strict=False)
             return [(pod, plain) for pod, plain in pairs if _size(pod) != _size(plain)]
 
         facts: Facts = {}
@@ -78,24 +77,19 @@ class Surroundings:
 
     def _pod(self, workload: WorkloadPlan, pod: PodPlan) -> Facts:
         cluster, pool = self._plan.cluster, pod.pool
-        specs = [mount.volume.spec for mount in pod.mounts]
         together = workload.ends and pod.replicas > 1 and pool.spec.capacity != "queued"
-        borrowed = pod.helper and workload.ray_cluster
-        facts = {
-            "driver": cluster.kind == "autopilot" and pool.spec.driver == "latest" and not pool.compute_class,
-            "apart": cluster.found and (cluster.kind == "standard" or bool(pool.compute_class)),
-            "zones": together and cluster.on_gke and len(pool.zones) > 1,
+        return {
+            "driver": cluster.sizes_nodes and pool.spec.driver == "latest" and not pool.compute_class,
+            "apart": cluster.borrowed and (cluster.makes_pools or bool(pool.compute_class)),
+            "zones": together and cluster.makes_nodes and len(pool.zones) > 1,
             "mounts": [[mount.claim, mount.path, mount.sub_path, mount.read_only] for mount in pod.mounts],
-            "ownsFiles": all(each.kind == "bucket" or (each.kind == "claim" and not each.existing) for each in specs),
+            "ownsFiles": pod.owns_its_files,
             "servers": [
                 [not spec.existing and not mount.read_only, spec.zone if spec.existing else None]
-                for mount, spec in zip(pod.mounts, specs, strict=True)
-                if spec.kind in ("filestore", "lustre")
+                for mount in pod.mounts
+                if mount.volume.traits.file_server and (spec := mount.volume.spec)
             ],
-            "rayCluster": borrowed and [pod.spec.reference, pod.spec.setup],
-            "rayInstall": borrowed and list(pod.pip),
         }
-        return _present(facts)
 
 
 def fingerprint(
@@ -104,7 +98,7 @@ def fingerprint(
     """Sorts what a workload is made from. `own` has its keys, and `used` those of its pools and volumes."""
     facts, code, store = dict(workload.surroundings), workload.code, workload.code_store
     variables = dict(facts.pop("variables", {}))
-    start = _present({key: facts.pop(key, None) for key in ("after", "kubectl", "queue", "token", "oldKuberay")})
+    start = {key: facts.pop(key) for key in list(facts) if key not in ("place", "pullSecrets", "sizes", "pods")}
     urls = {name: variables.pop(name) for name in service_urls if name in variables}
     images = [facts.pop("pullSecrets", []), cluster.mirror and cluster.mirror.registry.url]
     return Fingerprint(
@@ -116,9 +110,11 @@ def fingerprint(
     )
 
 
-def _with_cluster_keys(plan: Draft, **keys: object) -> Draft:
+def _with_cluster_keys(plan: Draft, platform: Platform, **keys: object) -> Draft:
     cluster = replace(plan.cluster, spec=plan.cluster.spec.model_copy(update=keys))
-    pools = {key: resolve_pool(key, pool.spec, cluster, plan.availability) for key, pool in plan.pools.items()}
+    pools = {
+        key: platform.pool(written_pool(key, pool.spec), cluster, plan.availability) for key, pool in plan.pools.items()
+    }
     return replace(plan, cluster=cluster, pools=pools)
 
 

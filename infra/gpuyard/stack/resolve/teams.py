@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import TypeVar
 
-from gpuyard.stack.model.plan import ClusterPlan, Draft, TeamPlan, VolumePlan, WorkloadPlan
+from gpuyard.stack.model.plan import ClusterPlan, Draft, TeamPlan, WorkloadPlan
 from gpuyard.stack.resolve.code_store import resolve_run_store
 from gpuyard.stack.resolve.queues import queue_of
 from gpuyard.stack.spec.stack import StackSpec
@@ -15,12 +15,6 @@ OWN_VOLUMES = ("persistentVolumeClaim", "emptyDir", "configMap", "secret", "proj
 
 def resolve_teams(spec: StackSpec, cluster: ClusterPlan) -> dict[str, TeamPlan]:
     return {key: TeamPlan(key, team, f"{cluster.names.prefix}-{key}") for key, team in spec.teams.items()}
-
-
-def with_team(volume: VolumePlan, teams: dict[str, TeamPlan]) -> VolumePlan:
-    """Puts a team's claim into that team's namespace. Any other volume can be mounted from several namespaces."""
-    owners = (each.namespace for each in teams.values() if volume.key in each.spec.volumes)
-    return replace(volume, team_namespace=next(owners, None)) if volume.spec.kind == "claim" else volume
 
 
 def team_view(plan: D, key: str | None) -> D:

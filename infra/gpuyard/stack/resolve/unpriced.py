@@ -6,8 +6,10 @@ from typing import Any
 from pydantic.alias_generators import to_camel
 
 from gpuyard.base.keys import KeyPath, dotted, walk
-from gpuyard.stack.model.plan import PodPlan
-from gpuyard.stack.resolve.money import Money
+from gpuyard.stack.model.money import Money
+from gpuyard.stack.model.plan import PodPlan, PoolPlan
+from gpuyard.stack.platform import Copies
+from gpuyard.stack.resolve.packing import nodes_needed
 
 _FREE_FIELDS = frozenset({"description", "labels", "resourceLabels", "tags", "taints", "metadata", "maintenancePolicy"})
 """Of a Google resource. Any other field may have a price."""
@@ -63,3 +65,14 @@ def pod_patch_effects(pod: PodPlan, timed: bool = False) -> list[str]:
         for at, _ in walk(pod.spec.pod_patch)
     )
     return [f"what {dotted(pod.at('podPatch'))} changes"] if found else []
+
+
+def on_nodes(node: Money, pool: PoolPlan, pods: Copies, min_nodes: int) -> Money:
+    """Returns the cost of the nodes that hold these pods, at this price each, with what a `podPatch` may add."""
+    effects = [effect for pod, _ in pods for effect in pod_patch_effects(pod)]
+    nodes = max(nodes_needed(pool, pods), min_nodes)
+    if any(leaves_pool(pod) for pod, _ in pods):
+        return node.times(nodes).unbounded(*effects)
+    # At worst, a patch gives every pod a node of its own.
+    further = max(sum(count for _, count in pods) - nodes, 0) if effects else 0
+    return node.times(nodes).up_to(node.most * further, *effects)

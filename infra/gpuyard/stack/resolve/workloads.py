@@ -7,18 +7,14 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from packaging.version import Version
-
 from gpuyard.base.keys import KeyPath
-from gpuyard.base.versions import release_of
-from gpuyard.kinds.ray.pods import ray_version
 from gpuyard.stack.model.kind import READY
 from gpuyard.stack.model.names import RESERVED_PREFIX, digest
 from gpuyard.stack.model.plan import ClusterPlan, Draft, PodPlan, PoolPlan, VolumePlan, WorkloadPlan
+from gpuyard.stack.platform import Platform
 from gpuyard.stack.resolve.code_store import resolve_code_store, resolve_run_store
 from gpuyard.stack.resolve.images import with_references
 from gpuyard.stack.resolve.kind import Kinds
-from gpuyard.stack.resolve.operators import operator_version
 from gpuyard.stack.resolve.pods import PodResolver
 from gpuyard.stack.resolve.queues import queue_of
 from gpuyard.stack.resolve.surroundings import Surroundings, fingerprint
@@ -36,8 +32,10 @@ _VOLUME_KEYS = ("kind", "name", "mount_path", "sub_path", "read_only", "mount_op
 
 
 class WorkloadResolver:
-    def __init__(self, plan: Draft, general: list[PoolPlan], kinds: Kinds, readers: Readers) -> None:
-        self._plan, self._general, self._kinds = plan, general, kinds
+    def __init__(
+        self, plan: Draft, general: list[PoolPlan], kinds: Kinds, platform: Platform, readers: Readers
+    ) -> None:
+        self._plan, self._general, self._kinds, self._platform = plan, general, kinds, platform
         self._specs = {
             key: with_references(spec, ("workloads", key), plan.builds) for key, spec in plan.spec.enabled.items()
         }
@@ -48,13 +46,12 @@ class WorkloadResolver:
         # A variable that two servers offer is left for the user to set.
         counts = Counter(name for addresses in offers.values() for name in addresses)
         self._addresses = {name: each[name] for each in offers.values() for name in each if counts[name] == 1}
-        self._kuberay = release_of(operator_version(plan, "kuberay"))
         root = plan.config.project.root
         self._read_code = cache(lambda folder, exclude: readers.code(root / folder, root, exclude))
         self._code_store = resolve_code_store(plan)
         self._takes_runs = plan.spec.takes_runs
-        self._surroundings = Surroundings(plan)
-        made = (each for each in plan.volumes.values() if each.spec.kind == "bucket" and not each.spec.existing)
+        self._surroundings = Surroundings(plan, platform)
+        made = (each for each in plan.volumes.values() if each.traits.object_store and not each.spec.existing)
         self._own_buckets = frozenset(each.name for each in made)
 
     def resolve(self) -> dict[str, WorkloadPlan]:
@@ -64,8 +61,8 @@ class WorkloadResolver:
 
     def _workload(self, key: str, spec: Workload, path: KeyPath) -> WorkloadPlan:
         cluster, kind = self._plan.cluster, self._kinds[spec.kind]
-        ray_cluster, serves = kind.attached_to(spec, self._plan), key in self._servers
-        given = ({} if serves else self._addresses) | kind.variables(spec, cluster, ray_cluster)
+        host, serves = kind.attached_to(spec, self._plan), key in self._servers
+        given = ({} if serves else self._addresses) | kind.variables(spec, cluster, host)
         ports = self._ports(spec)
         given |= {url_variable(other): service_url(cluster, other, port) for other, port in ports.items()}
         code = self._code(spec)
@@ -77,23 +74,22 @@ class WorkloadResolver:
         in_bucket = code.total if code and store and store.bucket else 0
 
         def pods_in(plan: Draft, general: list[PoolPlan]) -> list[PodPlan]:
-            return kind.pods(spec, PodResolver(plan, general, in_bucket), path)
+            return kind.pods(spec, PodResolver(plan, general, self._platform, in_bucket), path)
 
         pods = [
             replace(pod, env=given | pod.env, pip=pod.pip if pod.helper else tuple(spec.pip))
             for pod in pods_in(self._plan, self._general)
         ]
         grants: dict[str, bool] = {}
-        for mount in (mount for pod in pods for mount in pod.mounts if mount.volume.spec.kind == "bucket"):
+        for mount in (mount for pod in pods for mount in pod.mounts if mount.volume.traits.object_store):
             grants[mount.volume.name] = grants.get(mount.volume.name, False) or not mount.read_only
-        version = ray_version(self._specs.get(ray_cluster or "", spec))
         after = self._after(spec, pods) if isinstance(spec, Run) and path[0] == "workloads" else {}
         own, *used = written = self._written(spec, pods)
         parts = [written, code and code.digest, {} if isinstance(spec, Run) else given]
         run = digest(
             *parts, *([store.identity] if store else []), *self._mirrored(pods, bool(after or ports)), length=16
         )
-        needs_account = cluster.on_gke and not spec.google_account
+        needs_account = cluster.has_cloud and not spec.google_account
         workload = WorkloadPlan(
             key=key,
             spec=spec,
@@ -107,13 +103,10 @@ class WorkloadResolver:
             working_dir=spec.working_dir or (_CODE_DIR if code else None),
             run=run,
             after=after,
-            needs=() if serves else (*after, *ports, *filter(None, [ray_cluster]), *self._servers),
+            needs=() if serves else (*after, *ports, *filter(None, [host]), *self._servers),
             queue=queue_of(self._plan, team.key if team else spec.queue, pods) if isinstance(spec, Queued) else None,
-            ray_version=version,
-            token_auth=release_of(version or "") >= Version("2.52") and self._kuberay >= Version("1.6"),
-            kuberay_version=self._kuberay,
             pull_secrets=self._plan.pull_secrets(),
-            ray_cluster=ray_cluster,
+            ray_cluster=host,
             code_store=store,
             kind=kind,
             teams=tuple(each.key for each in teams),
@@ -121,7 +114,8 @@ class WorkloadResolver:
             endings={other: self._kinds[name].ending for other, name in after.items()} | dict.fromkeys(ports, READY),
             services=tuple(ports),
         )
-        workload = replace(workload, surroundings=self._surroundings.of(workload, given, pods_in))
+        workload = kind.complete(workload, self._specs.get(host or "", spec), self._plan)
+        workload = replace(workload, surroundings=self._surroundings.of(workload, kind, given, pods_in))
         made_from = fingerprint(cluster, workload, own, used, [url_variable(each) for each in ports])
         return replace(workload, page=kind.page(spec, workload), fingerprint=made_from, run_id=_run_id(workload))
 
@@ -173,7 +167,7 @@ class WorkloadResolver:
 
     def _written(self, spec: Workload, pods: list[PodPlan]) -> list[Any]:
         own = {key: value for key, value in spec.written().items() if key not in _UNHASHED_KEYS}
-        keys = _POOL_KEYS if self._plan.cluster.kind == "standard" else _POOL_KEYS + _POOL_KEYS_ELSEWHERE
+        keys = _POOL_KEYS if self._plan.cluster.makes_pools else _POOL_KEYS + _POOL_KEYS_ELSEWHERE
         pools = {pod.pool.key: pod.pool.spec.written(*keys) for pod in pods if not pod.pool.built_in}
         volumes = {mount.volume.key: mount.volume.spec.written(*_VOLUME_KEYS) for pod in pods for mount in pod.mounts}
         return [own, pools, volumes]

@@ -26,9 +26,6 @@ def check(plan: Draft) -> Iterator[Finding]:
         if (operator := _OPERATORS.get(spec.chart.rpartition("/")[2])) in plan.operators:
             message = f"the stack already installs {operator}, and two copies would conflict"
             yield CHART.error((*path, "chart"), message, f"and use operators.{operator}", {path: None})
-        if spec.namespace == "kube-system" and plan.cluster.kind == "autopilot":
-            at = (*path, "namespace")
-            yield CHART.error(at, "Autopilot does not let you install anything in kube-system", edit={at: None})
 
 
 def _source(plan: Draft, chart: ChartPlan) -> Iterator[Finding]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gpuyard.base.findings import Finding, Rule
 from gpuyard.base.keys import walk
-from gpuyard.platforms.gke.catalog.fields import POD_TEMPLATE
+from gpuyard.stack.model.fields import POD_TEMPLATE
 from gpuyard.stack.model.plan import Draft
 from gpuyard.stack.resolve.fields import read
 from gpuyard.stack.resolve.pod_patch import MERGE_KEYS

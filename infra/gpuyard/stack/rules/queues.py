@@ -6,12 +6,11 @@ from gpuyard.base.findings import Finding, Rule
 from gpuyard.base.keys import KeyPath
 from gpuyard.base.text import listing
 from gpuyard.stack.model.plan import Draft, PoolPlan, QueuePlan, WorkloadPlan
-from gpuyard.stack.resolve.operators import written_operator
+from gpuyard.stack.resolve.operators import VERSIONS, written_operator
 from gpuyard.stack.resolve.packing import nodes_needed
 from gpuyard.stack.resolve.pool_demand import (
     at_once,
     gpus_taken,
-    grows_with_demand,
     is_in_quota,
     outside_quotas,
     quotas_on,
@@ -41,8 +40,8 @@ def check(plan: Draft) -> Iterator[Finding]:
             yield OVERBOOKED.error((section, max(shares), "gpus", pool.key), message, "or lower a quota", edit)
         elif pool.valid and pool.slots and shares and pool.spec.capacity != "queued":
             yield from _outside_queues(plan, pool, shares)
-    for key in ("kuberay", "kueue"):
-        if written_operator(plan, key).install == "addon" and (key == "kueue" or not plan.cluster.on_gke):
+    for key in VERSIONS:
+        if written_operator(plan, key).install == "addon" and key not in plan.cluster.addons:
             at = ("operators", key, "install")
             yield ADDON.error(at, f"this cluster has no {key} add-on", edit={at: "helm"})
 
@@ -106,7 +105,7 @@ def _outside_queues(plan: Draft, pool: PoolPlan, shares: dict[str, int]) -> Iter
 
     Kueue would go on admitting jobs. One of a single pod only waits, but one of several holds some nodes meanwhile.
     """
-    if grows_with_demand(plan.cluster, pool):
+    if pool.grows_with_demand:
         return
     taken = {key: gpus for key, pods in outside_quotas(plan, pool).items() if (gpus := gpus_taken(pool, pods))}
     outside = at_once(plan, taken)

@@ -6,11 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from gpuyard.base.findings import Finding, Rule
 from gpuyard.base.keys import KeyPath
 from gpuyard.base.text import listing, nearest
-from gpuyard.kinds.ray.pods import is_standing_cluster
 from gpuyard.stack.model.plan import Draft, PodPlan, WorkloadPlan
 from gpuyard.stack.spec.entries import MISSING_KEY
 from gpuyard.stack.spec.stack import NAMED
-from gpuyard.stack.spec.workloads import Queued, Ray, Run
+from gpuyard.stack.spec.workloads import Queued, Run
 
 REFERENCE = Rule(
     "reference", "A pool, volume, secret, registry, queue or workload that is named must be declared.", fatal=True
@@ -98,13 +97,12 @@ def _workload(plan: Draft, names: _Declared, workload: WorkloadPlan) -> Iterator
     for variable, secret in spec.secret_env.items():
         yield from names.need("secrets", secret, (*path, "secretEnv", variable))
     yield from names.need("secrets", getattr(spec, "password_secret", None), (*path, "passwordSecret"))
-    if isinstance(spec, Ray) and spec.fault_tolerance:
-        password = spec.fault_tolerance.password_secret
-        yield from names.need("secrets", password, (*path, "faultTolerance", "passwordSecret"))
+    for below, name in spec.other_secrets().items():
+        yield from names.need("secrets", name, (*path, *below))
     if workload.ray_cluster:
         at, target = (*path, "rayCluster"), plan.spec.workloads.get(workload.ray_cluster)
         yield from names.need("workloads", workload.ray_cluster, at)
-        if target and not (is_standing_cluster(target) and target.enabled):
+        if target and not (target.takes_guests and target.enabled):
             yield REFERENCE.error(at, f"{workload.ray_cluster} is not an enabled ray-cluster", edit={at: None})
     for name in spec.needs:
         yield from names.need("workloads", name, (*path, "needs"), editable=False)

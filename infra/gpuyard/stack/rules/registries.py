@@ -59,5 +59,5 @@ def _build(plan: Draft, path: KeyPath, build: BuildPlan) -> Iterator[Finding]:
     if not build.spec.registry and len(declared) > 1:
         yield BUILD.error(at, f"say which registry the image goes to: {listing(declared)}", edit={at: declared[0]})
     elif not build.spec.registry and not declared:
-        kind = "artifact-registry" if plan.cluster.on_gke else "private"
+        kind = "artifact-registry" if plan.cluster.has_cloud else "private"
         yield BUILD.error(at, "a built image needs a registry", f"declare one of kind {kind} under gpuyard:registries")

@@ -7,7 +7,7 @@ from gpuyard.base.findings import Finding, Rule
 from gpuyard.base.keys import KeyPath
 from gpuyard.stack.model.plan import Draft, WorkloadPlan
 from gpuyard.stack.rules.references import cycle
-from gpuyard.stack.spec.workloads import Program, Ray, Service
+from gpuyard.stack.spec.workloads import Program, Service
 
 NEEDS = Rule(
     "needs", "`needs` can list only enabled services, and they must not wait for each other in a cycle.", fatal=True
@@ -32,7 +32,12 @@ def check(plan: Draft) -> Iterator[Finding]:
         if isinstance(spec := workload.spec, Service) and spec.expose != "none" and spec.is_manual:
             at = (*workload.path, "expose")
             yield EXPOSED.error(at, "a submitted run gets no load balancer", "and use gpuyard open RUN", {at: None})
-        elif isinstance(spec, Service) and spec.password_secret and spec.expose == "none" and not _has_page_login(spec):
+        elif (
+            isinstance(spec, Service)
+            and spec.password_secret
+            and spec.expose == "none"
+            and not _has_page_login(workload)
+        ):
             at = (*workload.path, "passwordSecret")
             yield EXPOSED.warning(at, "only a load balancer asks for this password", "or set expose", {at: None})
     yield from cycle(NEEDS, "needs", "these", {key: each.services for key, each in plan.workloads.items()})
@@ -53,13 +58,13 @@ def loopback_only(path: KeyPath, spec: Program) -> Iterator[Finding]:
         yield LOOPBACK.warning((*path, "command"), message, fixes[0])
 
 
-def _has_page_login(spec: Service) -> bool:
-    return spec.kind not in ("service", "mlflow") and not isinstance(spec, Ray)
+def _has_page_login(workload: WorkloadPlan) -> bool:
+    return workload.spec.kind not in ("service", "mlflow") and not workload.kind.operator
 
 
 def _needs(plan: Draft, workload: WorkloadPlan) -> Iterator[Finding]:
     spec, at = workload.spec, (*workload.path, "needs")
-    if spec.needs and spec.kind in ("ray-cluster", "mlflow"):
+    if spec.needs and (spec.takes_guests or spec.kind == "mlflow"):
         yield NEEDS.error(at, f"a {spec.kind} cannot wait for a service", "and put it on the jobs", {at: None})
         return
     for name in (name for name in spec.needs if name in plan.spec.workloads and name not in workload.services):

@@ -13,7 +13,6 @@ from gpuyard.stack.spec.workloads import Run
 TEAM = Rule(
     "team", "A team's template must be a job that stays within the team's GPUs, volumes and pod limits.", fatal=True
 )
-MEMBER = Rule("member", "On GKE a member is a Google address, and a group needs Google Groups for RBAC.")
 TEMPLATE = Rule(
     "template", "`after` cannot name a job with `start: manual`, because `pulumi up` never starts it.", fatal=True
 )
@@ -61,16 +60,6 @@ def _team(plan: Draft, team: TeamPlan) -> Iterator[Finding]:
         elif volume.team_namespace and volume.key == cluster.spec.code_volume and _has_own_large_code(plan):
             message = f"{volume.key} keeps the stack's own code, so it cannot move to the team's namespace"
             yield TEAM.error((*path, "volumes"), message, "name another cluster.codeVolume")
-    for member in team.spec.members if cluster.on_gke else ():
-        if "@" not in member:
-            yield MEMBER.error((*path, "members"), f"{member} is not a Google address", "write the full email address")
-        elif member.startswith("group:") and cluster.owned and "authenticatorGroupsConfig" not in cluster.spec.patch:
-            group = f"gke-security-groups@{member.rpartition('@')[2]}"
-            at = ("cluster", "patch", "authenticatorGroupsConfig")
-            message = f"GKE does not know who is in {member} until Google Groups for RBAC is on"
-            yield MEMBER.warning(
-                (*path, "members"), message, f"and put that group in {group}", {at: {"securityGroup": group}}
-            )
 
 
 def _has_own_large_code(plan: Draft) -> bool:

@@ -11,7 +11,7 @@ from gpuyard.base.shell import UnreadableScript, commands, script_in, tokens
 from gpuyard.stack.model.plan import Draft, WorkloadPlan
 from gpuyard.stack.model.ranks import rank_variables
 from gpuyard.stack.resolve.arguments import place
-from gpuyard.stack.spec.workloads import Pod, Program, Ray
+from gpuyard.stack.spec.workloads import Pod, Program
 
 LITERAL = Rule("not-expanded", "`env`, `args` and a list command are literal: `$NAME` in them is not expanded.")
 EMPTY = Rule("empty-variable", "A script must not use a variable in a way that makes it empty, such as `$(NAME)`.")
@@ -54,9 +54,7 @@ def holders(workload: WorkloadPlan) -> Iterator[tuple[KeyPath, Pod]]:
     """Yields each place of a workload that has an `env` and a `setup`."""
     spec, path = workload.spec, workload.path
     yield path, spec
-    if isinstance(spec, Ray):
-        yield from [((*path, "head"), spec.head)] if spec.head else []
-        yield from (((*path, "workerGroups", name), group) for name, group in spec.worker_groups.items())
+    yield from (((*path, *below), part) for below, part in spec.parts().items())
 
 
 def _env(path: KeyPath, keys: Pod, known: Collection[str], workload: WorkloadPlan) -> Iterator[Finding]:

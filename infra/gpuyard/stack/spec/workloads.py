@@ -1,15 +1,16 @@
 """The keys that workload kinds share. Each kind's own are with it, in `gpuyard.kinds`."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, WithJsonSchema
 
+from gpuyard.base.keys import KeyPath
 from gpuyard.stack.spec.base import (
     AnyCase,
     Cpu,
     Duration,
     Model,
-    Name,
     Number,
     OneOrMore,
     Setting,
@@ -24,7 +25,6 @@ from gpuyard.stack.spec.volumes import AbsolutePath, Mount
 _Variable = Annotated[
     str, matching(r"[-._A-Za-z][-._A-Za-z0-9]*", "letters, digits and '_', not starting with a digit")
 ]
-_Flag = Annotated[str, matching(r"[a-z][-a-z0-9]*", "a flag of `ray start` without its dashes, such as num-cpus")]
 Image = Annotated[
     str,
     matching(
@@ -115,6 +115,13 @@ class Pod(Model):
         return self.image if isinstance(self.image, str) else ""
 
 
+class PodKeys(Pod):
+    """One pod's keys, after it has inherited from its workload."""
+
+    start_params: dict[str, str] = {}
+    """Flags for the program that an operator starts in it."""
+
+
 class Workload(Pod):
     """The keys that every workload has."""
 
@@ -146,6 +153,22 @@ class Workload(Pod):
     def is_manual(self) -> bool:
         """Whether only `gpuyard submit` starts it."""
         return isinstance(self, Run) and self.start == "manual"
+
+    def parts(self) -> dict[KeyPath, Pod]:
+        """Returns the places below it that have pod keys of their own."""
+        return {}
+
+    def with_parts(self, parts: Mapping[KeyPath, Pod]) -> Self:
+        return self
+
+    def other_secrets(self) -> dict[KeyPath, str | None]:
+        """Returns the secrets that its kind's own keys name."""
+        return {}
+
+    @property
+    def takes_guests(self) -> bool:
+        """Whether other workloads can attach to it."""
+        return False
 
     @property
     def stops_when_idle(self) -> bool:
@@ -206,52 +229,3 @@ class Service(Workload):
     def needs_login(self) -> bool:
         """Whether gpuyard puts a login in front of it."""
         return self.expose == "public" or (self.expose == "internal" and bool(self.password_secret))
-
-
-class RayHead(Pod):
-    """The Ray head. It inherits the workload's pod keys, except `pool`, `gpus`, `cpu`, `memory`, `shm`, `disk`,
-    `podPatch` and `startParams`. A head with no workers inherits those too."""
-
-    start_params: dict[_Flag, Setting] = {}
-    """Flags for `ray start`."""
-
-
-class RayGroup(RayHead):
-    """A worker group. It inherits the workload's pod keys."""
-
-    nodes: Number = 1
-    """The number of worker pods. With `minNodes`, it is the maximum."""
-    min_nodes: Number | None = None
-    """Turns on Ray's autoscaler, which keeps the number of workers between this and `nodes`."""
-
-
-class FaultTolerance(Model):
-    """Keeps the head's state in Redis. With `true`, gpuyard starts a Redis for this cluster."""
-
-    address: Word | None = None
-    """The `host:port` of an existing Redis."""
-    password_secret: Word | None = None
-    """The secret that holds its password."""
-    image: Image = "redis:8.2"
-    """The image of the Redis that gpuyard starts."""
-
-
-class Ray(Service):
-    """The keys of a workload that runs Ray."""
-
-    ray_version: Annotated[str, matching(r"\d+\.\d+\.\d+\w*", 'a full version, such as "2.53.0"')] | None = None
-    """The version of Ray. Default: read from an official image's tag, or from `pip`. Required otherwise."""
-    nodes: Number = 1
-    """The number of worker pods, when there is no `workerGroups`. With 0, only the head runs."""
-    min_nodes: Number | None = None
-    """Turns on Ray's autoscaler, which keeps the number of workers between this and `nodes`."""
-    start_params: dict[_Flag, Setting] = {}
-    """Flags for the workers' `ray start`."""
-    head: RayHead | None = None
-    """Settings for the head pod. Default: no GPU, 2 CPUs and 8Gi (1 CPU and 4Gi on an existing cluster)."""
-    worker_groups: Annotated[dict[Name, RayGroup], Field(max_length=20)] = {}
-    """Up to 20 named groups of workers, each with its own settings."""
-    fault_tolerance: Annotated[
-        FaultTolerance | None, BeforeValidator(lambda v: ({} if v else None) if isinstance(v, bool) else v)
-    ] = None
-    """Keep the head's state in Redis, so that the cluster survives a restart of the head. Default: off."""

@@ -4,8 +4,8 @@ from functools import cache
 from itertools import pairwise
 
 from gpuyard.base.units import GIB, MIB, Resources
-from gpuyard.platforms.gke.catalog.hardware import Machine
 from gpuyard.platforms.gke.catalog.tables import rows
+from gpuyard.stack.model.hardware import Machine
 
 SYSTEM_LOAD = Resources(500, 512 * MIB)
 """The least that GKE's DaemonSets request on a node. A pod that needs this much of allocatable is never placed."""

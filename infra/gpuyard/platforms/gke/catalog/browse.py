@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing, nearest
-from gpuyard.platforms.gke.catalog.hardware import Gpu, Machine, find_gpu, find_machine, gpu_machines, gpus
+from gpuyard.platforms.gke.catalog.hardware import find_gpu, find_machine, gpu_machines, gpus
 from gpuyard.platforms.gke.catalog.prices import node_per_hour
-from gpuyard.platforms.gke.catalog.zones import Availability, item_of, region_of
+from gpuyard.platforms.gke.catalog.zones import item_of
+from gpuyard.stack.model.hardware import Availability, Gpu, Machine, region_of
 
 
 @dataclass(frozen=True)

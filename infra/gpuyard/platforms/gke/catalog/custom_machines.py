@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from gpuyard.base.units import MIB
-from gpuyard.platforms.gke.catalog.hardware import Machine
+from gpuyard.stack.model.hardware import Machine
 
 MEMORY_STEP_MIB = 256
 

@@ -1,6 +1,6 @@
 """The kinds of disk behind GKE's storage classes, and which machines can attach each."""
 
-from gpuyard.platforms.gke.catalog.hardware import Machine
+from gpuyard.stack.model.hardware import Machine
 
 BALANCED, HYPERDISK = "pd-balanced", "hyperdisk-balanced"
 DISK_CLASSES = {"standard-rwo": BALANCED, "premium-rwo": "pd-ssd", "standard": "pd-standard"}
@@ -17,6 +17,8 @@ DOUBTFUL_HYPERDISK = ("a2", "n2d")
 
 _BOTH_GENERATIONS = (*DOUBTFUL_HYPERDISK, "a3", "c3", "c3d", "h3", "m1", "m2", "m3", "z3")
 _CANNOT_ATTACH = {"pd-standard": ("a3", "c3", "c3d", "h3", "z3"), "pd-ssd": ("h3",)}
+FREE_IOPS, FREE_MIBPS = 3000, 140
+"""What the price of a Hyperdisk's capacity includes."""
 
 
 def attaches(machine: Machine | None, disk: str) -> bool:
@@ -27,3 +29,8 @@ def attaches(machine: Machine | None, disk: str) -> bool:
     if machine.boot_disk == HYPERDISK:
         return disk == HYPERDISK
     return family in _BOTH_GENERATIONS if disk == HYPERDISK else family not in _CANNOT_ATTACH.get(disk, ())
+
+
+def hyperdisk_performance(gib: int) -> tuple[int, int]:
+    """Returns the IOPS and the MiB/s that Google provisions, and bills, for a Hyperdisk of more than 6 GiB."""
+    return min(FREE_IOPS + 6 * gib, 160_000), min(FREE_MIBPS + 3 * gib // 2, 2400)

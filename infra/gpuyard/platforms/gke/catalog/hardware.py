@@ -2,65 +2,17 @@
 
 import json
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
 from gpuyard.base.units import GIB, MIB, Resources
 from gpuyard.platforms.gke.catalog.tables import DATA, rows
-
-CAPACITIES = ("on-demand", "spot", "flex-start", "reservation")
+from gpuyard.stack.model.hardware import CAPACITIES as CAPACITIES
+from gpuyard.stack.model.hardware import Gpu, Machine
 
 _CUSTOM = re.compile(r"(?:(n1|n2|n2d|n4|e2|g2)-)?custom-(\d{1,3})-(\d{1,7})(-ext)?")
 _HYPERDISK_SERIES = re.compile(r"[chmnx]4|tpu")
 _COMPACT_CPU_SERIES = ("c2", "c2d", "c3", "c3d", "c4", "c4d", "c4n", "h3", "h4d", "m4", "n2", "n2d")
-
-
-@dataclass(frozen=True)
-class Gpu:
-    name: str
-    short_names: list[str]
-    default_machines: dict[int, str]
-    """By GPU count. Frozen: changing an entry would recreate the nodes of live pools."""
-    n1_limits: dict[int, tuple[int, int]]
-    """For GPUs that attach to N1 machines: the most vCPUs and GiB, by count."""
-    autopilot: dict[int, Resources | None]
-    """The largest pod by count; None where Google publishes no limit."""
-    autopilot_premium: float | None
-    mig: dict[str, int]
-    quota: dict[str, str | None]
-    end_of_support: str | None
-    local_ssd_zones: list[str] | None
-
-    def counts(self, autopilot: bool) -> list[int]:
-        """Returns how many of it a node can have."""
-        return list(self.autopilot if autopilot else self.default_machines)
-
-
-@dataclass(frozen=True)
-class Machine:
-    name: str
-    series: str
-    cpus: int
-    memory: int
-    arch: str = "amd64"
-    gpu: str | None = None
-    """The GPU that is built in."""
-    gpus: int = 0
-    fractional: bool = False
-    shared_core: bool = False
-    fixed_ssds: int = 0
-    optional_ssds: tuple[int, ...] = ()
-    ssd_gib: int = 375
-    boot_disk: str = "pd-balanced"
-    capacities: tuple[str, ...] = CAPACITIES
-    fast_network: str | None = None
-    compact_nodes: int = 0
-    """The most nodes in a compact placement; 0 if there is none."""
-
-    @property
-    def family(self) -> str:
-        """`a3` for A3 High, Mega, Edge and Ultra alike."""
-        return self.series.partition("-")[0]
 
 
 @cache

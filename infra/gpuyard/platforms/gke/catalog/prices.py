@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from functools import cache
 
-from gpuyard.platforms.gke.catalog.hardware import Machine
 from gpuyard.platforms.gke.catalog.tables import rows
+from gpuyard.stack.model.hardware import Machine
 
 CLUSTER_PER_HOUR = 0.10
 EXTENDED_SUPPORT_PER_HOUR = 0.50

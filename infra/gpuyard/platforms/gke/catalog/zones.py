@@ -1,33 +1,18 @@
 """Regions, zones, and which machine is offered where."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from gpuyard.base.findings import Rule, StackRefused
-from gpuyard.platforms.gke.catalog.hardware import Machine
 from gpuyard.platforms.gke.catalog.tables import DATE, rows
+from gpuyard.stack.model.hardware import Availability, Machine, region_of
 
 REFRESHED_FILE = "gpuyard-catalog.json"
 """Beside Pulumi.yaml; written by `gpuyard catalog refresh`."""
 
 UNREADABLE = Rule("catalog-file", f"`{REFRESHED_FILE}` must be as `gpuyard catalog refresh` wrote it.", fatal=True)
-
-
-@dataclass(frozen=True)
-class Availability:
-    date: str
-    regions: dict[str, list[str]]
-    offers: dict[str, list[str]]
-    """Zones by item: a GPU machine type, or a GPU that attaches to N1."""
-    disputed: dict[str, list[str]]
-    """Zones that only one of the two sources lists."""
-
-    def offered(self, item: str, region: str | None = None) -> list[str]:
-        """Zones that any source lists."""
-        zones = sorted([*self.offers.get(item, []), *self.disputed.get(item, [])])
-        return [zone for zone in zones if region in (None, region_of(zone))]
 
 
 def availability(project_root: Path | None = None) -> Availability:
@@ -63,10 +48,6 @@ def home_zone(region: str, known: Availability) -> str:
 
 def is_zone(location: str) -> bool:
     return location.count("-") >= 2
-
-
-def region_of(location: str) -> str:
-    return "-".join(location.split("-")[:2])
 
 
 @cache

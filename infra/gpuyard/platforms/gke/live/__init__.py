@@ -1,7 +1,7 @@
 """GKE as a `LivePlatform`. What asks Google loads its client only then, so that `diff` and `status` start quickly."""
 
 from gpuyard.base.findings import Finding
-from gpuyard.platforms.gke.live.changes import dangers, effect_on_nodes, foresee, loses_nodes
+from gpuyard.platforms.gke.live.changes import dangers, effect_on_nodes, foresee, key_dangers, loses_nodes
 from gpuyard.platforms.gke.live.nodes import node_pools, nodes_per_hour
 from gpuyard.platforms.gke.live.recovery import (
     assumed_outputs,
@@ -12,6 +12,7 @@ from gpuyard.platforms.gke.live.recovery import (
     lost_with,
     owns_cluster,
 )
+from gpuyard.platforms.gke.rules.patch import patch_risks
 from gpuyard.stack.model.plan import Draft
 
 __all__ = [
@@ -23,12 +24,14 @@ __all__ = [
     "foresee",
     "is_being_created",
     "is_googles",
+    "key_dangers",
     "left_behind",
     "loses_nodes",
     "lost_with",
     "node_pools",
     "nodes_per_hour",
     "owns_cluster",
+    "patch_risks",
 ]
 
 

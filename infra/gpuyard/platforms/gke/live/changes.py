@@ -1,14 +1,17 @@
-"""What an update does to a GKE cluster, its nodes and its network."""
+"""What an update does to a GKE cluster, its nodes, its network and the key of its data."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Literal
 
 from gpuyard.base.keys import changed_paths
+from gpuyard.platforms.gke.guards.key_edits import has_own_key, takes_key
 from gpuyard.platforms.gke.live.replacing import PRIVATE_NODES, recreates_nodes, replaces, replaces_once_set
+from gpuyard.platforms.gke.patch import value_at
+from gpuyard.stack.model.assets import stored_assets
 from gpuyard.stack.model.google_types import ADDRESS, CLUSTER, FIREWALL, NETWORK, NODE_POOL, PEERING, SERVICE
-from gpuyard.stack.model.plan import PoolPlan
+from gpuyard.stack.model.plan import Draft, PoolPlan
+from gpuyard.stack.model.retention import declared_data
 from gpuyard.stack.model.state import Resource, StackState, Step
-from gpuyard.stack.resolve.google_patch import value_at
 
 _NETWORK_COMPONENT = "gpuyard:index:Network"
 _Fate = Literal["replace", "update", "stay"]
@@ -112,3 +115,16 @@ def _pools(steps: Sequence[Step]) -> Iterator[str]:
                 ", ".join(f"`{zone}`" for zone in side.inputs["nodeLocations"]) for side in (step.old, step.new)
             )
             yield f"Moves {pool} from {old} to {new}."
+
+
+def key_dangers(plan: Draft, state: StackState) -> Iterator[str]:
+    key, declared = plan.cluster.spec.kms_key, {str(each): entry for each, entry in declared_data(plan).items()}
+    for asset, _ in stored_assets(state):
+        if asset.kind == "claim" or asset.kms_key == (key or ""):
+            continue
+        if (entry := declared.get(str(asset))) and not entry.existing and not has_own_key(entry.volume):
+            old = f"`{asset.kms_key}`, which must stay enabled" if asset.kms_key else "Google's own key"
+            if takes_key(asset, key):
+                yield f"Changes the key for new objects in the bucket `{asset.name}`. The others stay under {old}."
+            else:
+                yield f"The {asset.kind} `{asset.name}` cannot change its key. It and its data stay under {old}."

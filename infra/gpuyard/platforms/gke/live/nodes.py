@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from gpuyard.platforms.gke.catalog.hardware import find_machine
+from gpuyard.platforms.gke.pools import GKE
+from gpuyard.platforms.gke.rates import node_per_hour
+from gpuyard.stack.model.money import Money
 from gpuyard.stack.model.plan import Draft, PoolPlan
-from gpuyard.stack.resolve.cost import Money, node_per_hour
-from gpuyard.stack.resolve.pools import GKE
 
 if TYPE_CHECKING:
     from gpuyard.clients.kube import Kube, Object

@@ -1,7 +1,8 @@
 """Which changes replace a Google resource. A test compares these verdicts with Google's Terraform provider."""
 
-from gpuyard.platforms.gke.catalog.fields import RESOURCES, Field
+from gpuyard.platforms.gke.patch import RESOURCES
 from gpuyard.stack.model import google_types as types
+from gpuyard.stack.model.fields import Field
 
 PRIVATE_NODES = "privateClusterConfig.enablePrivateNodes"
 _PATCHED = {

@@ -14,13 +14,13 @@ from gpuyard.clients.google_project import GoogleProject
 from gpuyard.clients.google_rest import GoogleError, GoogleRest
 from gpuyard.clients.kube import Kube
 from gpuyard.platforms.gke.catalog import prices
-from gpuyard.platforms.gke.catalog.zones import region_of
 from gpuyard.stack.model.assets import FILE_SYSTEMS, Asset, AssetKind
 from gpuyard.stack.model.cluster_facts import ClusterAddress
 from gpuyard.stack.model.google_types import NETWORK
+from gpuyard.stack.model.hardware import region_of
+from gpuyard.stack.model.money import Money
 from gpuyard.stack.model.plan import Draft
 from gpuyard.stack.model.state import StackState
-from gpuyard.stack.resolve.money import Money
 
 _KINDS: tuple[AssetKind, ...] = ("bucket", *FILE_SYSTEMS, "repository", "network", "claim")
 

@@ -15,9 +15,9 @@ from gpuyard.platforms.gke.preflight.quota import quota_findings
 from gpuyard.platforms.gke.preflight.unread import unread
 from gpuyard.platforms.gke.preflight.versions import version_findings
 from gpuyard.platforms.gke.preflight.zones import fetch_availability
+from gpuyard.platforms.gke.rules import zones
 from gpuyard.stack.model.cluster_facts import ClusterAddress, ClusterFacts
 from gpuyard.stack.model.plan import Draft
-from gpuyard.stack.rules import zones
 from gpuyard.stack.spec.cluster import Network
 
 

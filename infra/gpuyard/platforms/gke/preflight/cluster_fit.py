@@ -6,11 +6,11 @@ import shutil
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.findings import Finding
 from gpuyard.clients.kube import Kube, KubeError, label
+from gpuyard.platforms.gke.rules.cluster_lacks import UNUSABLE, lacks, out_of_reach
 from gpuyard.stack.model.cluster_facts import ClusterFacts
 from gpuyard.stack.model.names import OWNER_LABEL
 from gpuyard.stack.model.plan import Draft
 from gpuyard.stack.resolve.operators import SELECTORS
-from gpuyard.stack.rules.cluster_lacks import UNUSABLE, lacks, out_of_reach
 
 _PLUGIN = "gke-gcloud-auth-plugin"
 

@@ -1,8 +1,8 @@
 """Filestore's quotas, in GiB a region. Only the Cloud Quotas API knows them by these names."""
 
 from gpuyard.clients.google_apis import GoogleApis
-from gpuyard.platforms.gke.catalog.zones import region_of
 from gpuyard.stack.model.google_paths import step_of
+from gpuyard.stack.model.hardware import region_of
 
 _HDD, _SSD = "StandardStorageGbPerRegion", "PremiumStorageGbPerRegion"
 _LARGE_ZONAL, _OTHER = "HighScaleSSDStorageGibPerRegion", "EnterpriseStorageGibPerRegion"

@@ -7,14 +7,13 @@ from dataclasses import dataclass, field
 
 from gpuyard.base.keys import KeyPath
 from gpuyard.base.units import GIB
-from gpuyard.platforms.gke.catalog.disks import HYPERDISK
+from gpuyard.platforms.gke.catalog.disks import FREE_IOPS, FREE_MIBPS, HYPERDISK, hyperdisk_performance
+from gpuyard.platforms.gke.claims import disk_of
+from gpuyard.platforms.gke.gpudirect import TRANSPORTS
 from gpuyard.platforms.gke.preflight import filestore
 from gpuyard.platforms.gke.preflight.limits import ACCOUNTS, LUSTRE, RESIZE_REQUESTS, Quotas
 from gpuyard.stack.model.accounts import has_own_nodes
-from gpuyard.stack.model.gpudirect import TRANSPORTS
 from gpuyard.stack.model.plan import Draft, PoolPlan
-from gpuyard.stack.resolve.claims import disk_of
-from gpuyard.stack.resolve.disks import FREE_IOPS, FREE_MIBPS, hyperdisk_performance
 from gpuyard.stack.resolve.packing import nodes_needed
 from gpuyard.stack.spec.workloads import Service
 

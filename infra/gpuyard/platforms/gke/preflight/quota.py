@@ -11,8 +11,8 @@ from gpuyard.clients.google_apis import GoogleApis
 from gpuyard.platforms.gke.preflight.limits import ACCOUNTS, LUSTRE, Quotas
 from gpuyard.platforms.gke.preflight.needs import Need, host_needs_of, needs_of
 from gpuyard.platforms.gke.preflight.unread import unread
+from gpuyard.platforms.gke.rules.zones import QUOTA
 from gpuyard.stack.model.plan import Draft
-from gpuyard.stack.rules.zones import QUOTA
 
 _USUAL_ACCOUNTS = 100
 

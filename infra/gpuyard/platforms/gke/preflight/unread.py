@@ -2,7 +2,7 @@
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.findings import Finding
-from gpuyard.stack.rules.live import UNREAD
+from gpuyard.platforms.gke.rules.live import UNREAD
 
 
 def unread(what: str, error: GpuyardError) -> Finding:

@@ -10,10 +10,10 @@ from gpuyard.base.findings import Finding
 from gpuyard.base.keys import KeyPath
 from gpuyard.base.text import listing
 from gpuyard.clients.google_apis import GoogleApis
+from gpuyard.platforms.gke.rules.cluster_lacks import TOO_OLD, lacks
+from gpuyard.platforms.gke.rules.gke_version import OFFERED
 from gpuyard.stack.model.cluster_facts import ClusterFacts
 from gpuyard.stack.model.plan import Draft
-from gpuyard.stack.rules.cluster_lacks import TOO_OLD, lacks
-from gpuyard.stack.rules.gke_version import OFFERED
 
 _AT, _CHANNEL_AT = ("cluster", "version"), ("cluster", "releaseChannel")
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.google_apis import GoogleApis
 from gpuyard.platforms.gke.catalog.hardware import gpu_machines, gpus
-from gpuyard.platforms.gke.catalog.zones import REFRESHED_FILE, Availability, region_of
+from gpuyard.platforms.gke.catalog.zones import REFRESHED_FILE
+from gpuyard.stack.model.hardware import Availability, region_of
 
 
 def fetch_availability(google: GoogleApis) -> Availability:

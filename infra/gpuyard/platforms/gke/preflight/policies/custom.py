@@ -8,9 +8,9 @@ from gpuyard.platforms.gke.preflight.policies.demand import Demand, forbids
 from gpuyard.platforms.gke.preflight.policies.nodes import JUDGED, MANAGED
 from gpuyard.platforms.gke.preflight.policies.places import stores
 from gpuyard.platforms.gke.preflight.policies.reader import Organisation
+from gpuyard.platforms.gke.rules.live import UNJUDGED
 from gpuyard.stack.model.accounts import has_own_nodes
 from gpuyard.stack.model.plan import Draft
-from gpuyard.stack.rules.live import UNJUDGED
 
 _CLUSTER = "container.googleapis.com/Cluster"
 

@@ -12,8 +12,8 @@ from gpuyard.platforms.gke.preflight.policies import accounts, network, nodes, p
 from gpuyard.platforms.gke.preflight.policies.custom import custom_findings
 from gpuyard.platforms.gke.preflight.policies.demand import Demand, allowed_values, forbids
 from gpuyard.platforms.gke.preflight.policies.reader import Organisation
+from gpuyard.platforms.gke.rules.live import POLICY
 from gpuyard.stack.model.plan import Draft
-from gpuyard.stack.rules.live import POLICY
 
 _FORBIDS, _MAY, _WILL = "forbids", "may forbid", "has a dry run of a policy that would forbid"
 _SHOWN = 6

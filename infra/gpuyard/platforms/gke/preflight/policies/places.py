@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from gpuyard.base.keys import KeyPath
-from gpuyard.platforms.gke.catalog.zones import is_zone, region_of
+from gpuyard.platforms.gke.agents import STORAGE_APIS
+from gpuyard.platforms.gke.catalog.zones import is_zone
 from gpuyard.platforms.gke.preflight.policies.demand import Answer, Demand, exactly
-from gpuyard.stack.model.accounts import STORAGE_APIS
+from gpuyard.stack.model.hardware import region_of
 from gpuyard.stack.model.plan import Draft
 
 LOCATIONS = "gcp.resourceLocations"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from gpuyard.base.keys import KeyPath
+from gpuyard.platforms.gke.claims import disk_of
 from gpuyard.platforms.gke.preflight.policies.demand import Demand, exactly, patched
 from gpuyard.platforms.gke.preflight.policies.nodes import NAME_A_KEY
 from gpuyard.platforms.gke.preflight.policies.places import stores
@@ -10,7 +11,6 @@ from gpuyard.platforms.gke.preflight.policies.reader import Organisation
 from gpuyard.stack.model.accounts import has_own_nodes
 from gpuyard.stack.model.google_paths import step_of
 from gpuyard.stack.model.plan import Draft
-from gpuyard.stack.resolve.claims import disk_of
 
 _NEEDS_A_KEY, _KEY_AT = "gcp.restrictNonCmekServices", ("cluster", "kmsKey")
 _THINGS = {

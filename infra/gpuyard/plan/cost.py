@@ -1,0 +1,183 @@
+"""What a plan costs at list prices: idle, at peak, per run and after a destroy.
+
+Whatever bills by the hour is either counted or named as unknown. What bills by use is named in `Cost.by_use`.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from gpuyard.base.units import HOURS_PER_MONTH
+from gpuyard.platforms import platform_of
+from gpuyard.stack.model.money import CostLine, Money, total
+from gpuyard.stack.model.names import SYSTEM_POOL
+from gpuyard.stack.model.plan import ClusterPlan, Draft, PodPlan, PoolPlan, WorkloadPlan
+from gpuyard.stack.model.retention import keeps_registry
+from gpuyard.stack.platform import Copies
+from gpuyard.stack.resolve.pool_demand import can_exceed
+from gpuyard.stack.resolve.unpriced import patch_effects, patched, pod_patch_effects
+from gpuyard.stack.spec.workloads import Run
+
+
+@dataclass(frozen=True)
+class Cost:
+    lines: list[CostLine]
+    """Per hour."""
+    per_run: dict[str, Money]
+    """For each job that has a `timeLimit`, and uses all of it on every attempt."""
+    kept: dict[str, Money]
+    """Per month, for what outlives a destroy."""
+    per_slow_run: dict[str, Money] = field(default_factory=dict)
+    """As `per_run`, if every attempt also holds its nodes for all of `startTimeout`."""
+    per_run_hour: dict[str, Money] = field(default_factory=dict)
+    """For every job, with or without a `timeLimit`."""
+    by_use: list[str] = field(default_factory=list)
+    """What bills by use, and so is in no figure."""
+
+    @property
+    def idle(self) -> Money:
+        return total(line.idle for line in self.lines)
+
+    @property
+    def peak(self) -> Money:
+        return total(line.peak for line in self.lines)
+
+    @property
+    def unknown(self) -> list[str]:
+        """All that an hour or a run leaves out."""
+        return sorted(total([self.idle, self.peak, *self.per_run.values(), *self.per_run_hour.values()]).unknown)
+
+    def run(self, key: str) -> str:
+        """Words what one run of a job costs."""
+        if key not in self.per_run:
+            return f"no limit, at {self.per_run_hour[key]} an hour" if self.per_run_hour[key].known else "no limit"
+        plain, slow = str(self.per_run[key]), str(self.per_slow_run[key])
+        return plain if plain == slow else f"{plain} ({slow} with the slowest start)"
+
+    def to_json(self) -> dict[str, Any]:
+        kept = total(self.kept.values())
+        return {
+            "idlePerHour": self.idle.to_json(),
+            "peakPerHour": self.peak.to_json(),
+            "perRun": {name: amount.to_json() for name, amount in self.per_run.items()},
+            "keptPerMonth": kept.to_json(),
+            "lowerBound": bool(self.unknown),
+            "unknown": self.unknown,
+            "keptUnknown": sorted(kept.unknown),
+            "notCounted": self.by_use,
+            "lines": [
+                {
+                    "item": line.item,
+                    "idlePerHour": line.idle.to_json(),
+                    "peakPerHour": line.peak.to_json(),
+                    "unknown": sorted(line.idle.unknown | line.peak.unknown),
+                }
+                for line in self.lines
+            ],
+            "runs": {
+                key: {
+                    "perHour": hourly.to_json(),
+                    "limited": key in self.per_run,
+                    "withSlowestStart": self.per_slow_run[key].to_json() if key in self.per_run else None,
+                    "unknown": sorted(self.per_run.get(key, hourly).unknown),
+                }
+                for key, hourly in self.per_run_hour.items()
+            },
+        }
+
+
+def estimate(plan: Draft) -> Cost:
+    platform, hourly, per_run, per_slow_run = platform_of(plan.cluster), {}, {}, {}
+    for key, workload in plan.workloads.items():
+        if isinstance(spec := workload.spec, Run):
+            hourly[key] = workload_per_hour(plan, workload)
+            if spec.time_limit:
+                attempts = _with_overruns(hourly[key], workload).times((spec.retries + 1) / 3600)
+                per_run[key] = attempts.times(spec.time_limit)
+                per_slow_run[key] = attempts.times(spec.time_limit + spec.start_timeout)
+    own = [volume for volume in plan.volumes.values() if not volume.spec.existing]
+    kept = {f"volume {volume.key}": platform.volume_per_month(plan, volume) for volume in own if volume.keep}
+    for key, registry in plan.registries.items():
+        if registry.spec.kind == "artifact-registry" and keeps_registry(registry.spec):
+            kept[f"registry {key}"] = Money.of(None, f"the images in {key}")
+    charts = [
+        CostLine.steady(f"chart {key}", Money().without(f"what the chart {key} runs"))
+        for key in plan.spec.declared("charts")
+    ]
+    lines = [*platform.own_costs(plan), *charts, *_pool_lines(plan), *_volume_lines(plan)]
+    return Cost(lines, per_run, kept, per_slow_run, hourly, platform.by_use(plan))
+
+
+def pods_per_hour(cluster: ClusterPlan, pool: PoolPlan, pods: Copies, min_nodes: int = 0) -> Money:
+    """Returns the hourly cost of the nodes that hold these pods, or of `min_nodes` if that is more."""
+    return platform_of(cluster).pods_per_hour(cluster, pool, [(pod, count) for pod, count in pods if count], min_nodes)
+
+
+def workload_per_hour(plan: Draft, workload: WorkloadPlan) -> Money:
+    """Returns the hourly cost of the nodes that a workload takes when it has them to itself.
+
+    A job on a standing Ray cluster can take that whole cluster, at its largest.
+    """
+    home = plan.workloads.get(workload.ray_cluster or "") if workload.ends else None
+    by_pool = _by_pool([*workload.pods, *(home.pods if home else ())])
+    nodes = total(pods_per_hour(plan.cluster, pool, [(p, p.replicas) for p in pods]) for pool, pods in by_pool)
+    return patched(nodes, ("cluster",), plan.cluster.spec.patch)  # such as confidential nodes
+
+
+def _with_overruns(amount: Money, workload: WorkloadPlan) -> Money:
+    """Names in an amount what can make a job run for longer than its `timeLimit` and `retries` say."""
+    for pod in workload.pods:
+        amount = amount.unbounded(*pod_patch_effects(pod, timed=True))
+        # A Job's new pod gets the whole limit again, and uses no retry. An operator limits the job, not a pod.
+        if "spot" in pod.pool.capacities and not workload.kind.operator:
+            amount = amount.without(f"the restarts of {workload.key} after a preemption")
+    return amount
+
+
+def _by_pool(pods: Iterable[PodPlan]) -> list[tuple[PoolPlan, list[PodPlan]]]:
+    groups: dict[str, tuple[PoolPlan, list[PodPlan]]] = {}
+    for pod in pods:
+        groups.setdefault(pod.pool.key, (pod.pool, []))[1].append(pod)
+    return list(groups.values())
+
+
+def _pool_lines(plan: Draft) -> Iterator[CostLine]:
+    cluster = plan.cluster
+    used = {pool.key: (pool, pods) for pool, pods in _by_pool(pod for _, pod in plan.pods())}
+    standing = {id(pod) for workload, pod in plan.pods() if not workload.ends and not workload.spec.stops_when_idle}
+    for key in dict.fromkeys([*plan.pools, *used]):
+        pool = plan.pools.get(key) or used[key][0]
+        pods = used.get(key, (pool, []))[1]
+        always = [(pod, pod.min_replicas) for pod in pods if id(pod) in standing]
+        idle = pods_per_hour(cluster, pool, always, pool.spec.min_nodes)
+        if pool.spec.reservation and (pool.spec.fallback or pool.spec.min_nodes < pool.max_nodes):
+            idle = idle.without(f"the unused part of the reservation {pool.spec.reservation.name}")
+        effects = patch_effects(pool.path, pool.spec.patch)  # it can keep nodes in a pool that would be empty
+        yield CostLine(f"pool {key}", idle.without(*effects), _peak(plan, pool, pods))
+
+
+def _peak(plan: Draft, pool: PoolPlan, pods: list[PodPlan]) -> Money:
+    cluster, everything = plan.cluster, [(pod, pod.replicas) for pod in pods]
+    if not cluster.makes_pools:
+        return pods_per_hour(cluster, pool, everything, pool.max_nodes)
+    # Only submitted runs and charts can fill a CPU pool with pods that the plan does not list.
+    if pool.built_in and pool.key != SYSTEM_POOL and not (plan.spec.takes_runs or plan.spec.declared("charts")):
+        return pods_per_hour(cluster, pool, everything)
+    if can_exceed(plan, pool):  # the rule against that is ignored, so each capacity's node pool can fill up
+        return total(pods_per_hour(cluster, _only(pool, each), [], pool.max_nodes) for each in pool.capacities)
+    return pods_per_hour(cluster, pool, [], pool.max_nodes)
+
+
+def _only(pool: PoolPlan, capacity: str) -> PoolPlan:
+    return replace(pool, spec=pool.spec.model_copy(update={"capacity": capacity, "fallback": []}))
+
+
+def _volume_lines(plan: Draft) -> Iterator[CostLine]:
+    for volume in (each for each in plan.volumes.values() if not each.spec.existing):
+        if not volume.traits.object_store:
+            yield CostLine.steady(
+                f"volume {volume.key}",
+                platform_of(plan.cluster).volume_per_month(plan, volume).times(1 / HOURS_PER_MONTH),
+            )
+        elif effects := patch_effects(("volumes", volume.key), volume.spec.patch):
+            yield CostLine.steady(f"volume {volume.key}", Money().without(*effects))

@@ -1,0 +1,1 @@
+"""The edits that what exists at Google cannot take."""
