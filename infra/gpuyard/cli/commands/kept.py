@@ -79,7 +79,8 @@ def _print(found: Leftovers) -> None:
 def _size(item: KeptItem) -> str | None:
     if item.asset.size is None:
         return None if item.asset.kind == "network" else "unknown"
-    written = amount(item.asset.size) if item.asset.kind in ("bucket", "repository") else size(item.asset.size)
+    provisioned = item.asset.traits.in_cluster or item.asset.traits.file_server
+    written = size(item.asset.size) if provisioned else amount(item.asset.size)
     return written if item.counted_whole else f"at least {written}"
 
 
