@@ -12,18 +12,15 @@ from gpuyard.access.phases import RUNNING
 from gpuyard.agent.api import ending_of, is_active
 from gpuyard.base.text import printable
 from gpuyard.clients.kube import Kube, KubeError, Object, label, name_of
-from gpuyard.lifecycle.lost_clusters import is_on_gke
+from gpuyard.kinds.controllers import BY_TOKEN, CONTROLLERS, JOB_TOKENS
 from gpuyard.plan.guards.workspaces import LOSS, is_workspace
+from gpuyard.platforms.live import live_platform_in
 from gpuyard.runs.unfinished import ACCOUNT, unfinished_on
-from gpuyard.stack.model.google_types import CLUSTER, NODE_POOL
 from gpuyard.stack.model.names import ROLE_LABEL, WORKLOAD_LABEL
 from gpuyard.stack.model.state import Resource, StackState, Step
 
-JOB_TOKENS = {"jobs": "kubernetes:batch/v1:Job", "rayjobs": "kubernetes:ray.io/v1:RayJob"}
 _DEPLOYMENT = "kubernetes:apps/v1:Deployment"
 _NAMESPACE = "kubernetes:core/v1:Namespace"
-_RAY_CLUSTER = "kubernetes:ray.io/v1:RayCluster"
-_RAY_LABEL = "ray.io/cluster"
 _SYSTEM_NAMESPACES = ("kube-", "gke-", "gmp-")
 
 
@@ -37,9 +34,9 @@ class Work:
     """Its id in a state."""
     started: bool
     pools: frozenset[str] = frozenset()
-    """The GKE node pools that its pods are on."""
-    ray_cluster: str | None = None
-    """The id of the standing Ray cluster that it runs on."""
+    """The node pools that its pods are on."""
+    host: str | None = None
+    """The id of the standing cluster that it runs on."""
     account: str | None = None
     """For a submitted run: the id of its template's account, with which it is deleted."""
 
@@ -84,8 +81,7 @@ def running_work(state: StackState) -> list[Work]:
 
 def _work_on(provider: Resource, state: StackState) -> list[Work]:
     kube, objects = kube_of(provider), [each for each in state.resources if each.provider == provider.urn]
-    if is_on_gke(provider):
-        pools = {name_of(node): label(node, "cloud.google.com/gke-nodepool") or "" for node in kube.list("nodes")}
+    if (pools := live_platform_in(provider).node_pools(kube)) is not None:
         return [*_jobs_in(kube, None, pools, objects), *_awake(kube, objects, pools)]
     namespaces = {each.metadata["namespace"] for each in objects if each.token in JOB_TOKENS.values()}
     namespaces |= {each.physical_name for each in objects if each.token == _NAMESPACE and not each.retained}
@@ -114,49 +110,33 @@ def ended_by_destroy(state: StackState, jobs: Iterable[Work]) -> list[Loss]:
 
 
 def _effect(step: Step, job: Work) -> str | None:
-    old, on_pool = step.old, step.token == NODE_POOL and step.old.physical_name in job.pools
-    if step.op == "update" and (on_pool or (step.token == CLUSTER and job.pools)):
-        return "its nodes would be recreated" if _node_settings(old) != _node_settings(step.new) else None
+    if how := live_platform_in(old := step.old).effect_on_nodes(step, job.pools):
+        return how
     if step.op not in ("delete", "replace") or old.retained:
         return None
     if (old.token, old.id) == (job.token, job.id):
         again = "would be restarted" if job.is_workspace else "would start again from the beginning"
         return "would be deleted" if step.op == "delete" else again
+    if (host := BY_TOKEN.get(old.token)) and host.serves and job.host and old.id == job.host:
+        return f"its {host.noun} would be {step.op}d"
     holders = {
-        "Ray cluster": (old.token, old.id) == (_RAY_CLUSTER, job.ray_cluster),
         "template": (old.token, old.id) == (ACCOUNT, job.account),
-        "pool": on_pool,
         "namespace": (old.token, old.id) == (_NAMESPACE, job.id.partition("/")[0]),
-        "cluster": old.token == CLUSTER and old.is_ours,
     }
     return next((f"its {what} would be {step.op}d" for what, holds in holders.items() if holds), None)
-
-
-def _node_settings(resource: Resource) -> list[object]:
-    """Returns the inputs of a pool or a cluster that GKE cannot change on live nodes."""
-    if resource.token == CLUSTER:
-        lustre = (resource.inputs.get("addonsConfig") or {}).get("lustreCsiDriverConfig", {}).get("enabled")
-        return [bool(lustre), (resource.inputs.get("privateClusterConfig") or {}).get("enablePrivateNodes")]
-    config = resource.inputs.get("nodeConfig") or {}
-    fixed = {key: value for key, value in config.items() if key not in ("labels", "taints", "__defaults")}
-    # These two only switch a setting off, and are dropped again by the update after that one.
-    fixed["gcfsConfig"] = config.get("gcfsConfig", {}).get("enabled", False)
-    fixed["guestAccelerators"] = [each for each in config.get("guestAccelerators", []) if each["count"]]
-    return [fixed, resource.inputs.get("nodeLocations")]
 
 
 def _jobs_in(kube: Kube, namespace: str | None, pools: dict[str, str], objects: Collection[Resource]) -> Iterator[Work]:
     pods: dict[tuple[str, str | None], list[Object]] = defaultdict(list)
     for pod in filter(is_active, kube.list("pods", namespace)):
-        pods[pod["metadata"]["namespace"], label(pod, _RAY_LABEL) or label(pod, "batch.kubernetes.io/job-name")] += [
-            pod
-        ]
+        for owner in filter(None, (label(pod, each.pod_label) for each in CONTROLLERS.values())):
+            pods[pod["metadata"]["namespace"], owner].append(pod)
     for plural, token in JOB_TOKENS.items():
         for job in _listed(kube, plural, namespace, needed=any(each.token == token for each in objects)):
             if not _is_work(job) or ending_of(job | {"kind": token.rpartition(":")[2]}):
                 continue
-            home, standing = job["metadata"]["namespace"], job["spec"].get("clusterSelector", {}).get(_RAY_LABEL)
-            its_pods = pods[home, job.get("status", {}).get("rayClusterName") or name_of(job)]
+            home, standing = job["metadata"]["namespace"], BY_TOKEN[token].host(job)
+            its_pods = pods[home, BY_TOKEN[token].own(job) or name_of(job)]
             yield Work(
                 label(job, WORKLOAD_LABEL) or f"{home}/{name_of(job)}",
                 job["metadata"]["uid"],
@@ -180,6 +160,7 @@ def _listed(kube: Kube, plural: str, namespace: str | None, needed: bool) -> lis
 def _is_work(job: Object) -> bool:
     """Tells whether a job is someone's work, unlike GKE's own, one being deleted, or one that serves another."""
     metadata = job["metadata"]
-    submits = any(each["kind"] in ("RayJob", "RayCluster") for each in metadata.get("ownerReferences", []))
+    owners = (CONTROLLERS.get(each["kind"]) for each in metadata.get("ownerReferences", []))
+    submits = any(each and each.makes_jobs for each in owners)
     left_out = submits or metadata.get("deletionTimestamp") or metadata["namespace"].startswith(_SYSTEM_NAMESPACES)
     return not left_out and label(job, ROLE_LABEL) in (None, "main")

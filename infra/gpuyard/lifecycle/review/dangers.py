@@ -3,15 +3,13 @@
 from collections.abc import Iterator
 
 from gpuyard.base.keys import dotted
-from gpuyard.lifecycle.review.keys import key_dangers
-from gpuyard.lifecycle.review.replacing import PRIVATE_NODES, changed_paths, recreates_nodes
+from gpuyard.kinds.controllers import BY_TOKEN
 from gpuyard.plan.guards.guards import storage_notices
 from gpuyard.plan.guards.moves import moves
 from gpuyard.plan.guards.storage_edits import deleted_by
 from gpuyard.plan.guards.workspaces import LOSS, is_workspace
-from gpuyard.platforms.gke.rules.patch import patch_risks
+from gpuyard.platforms.live import live_platform, live_platform_in
 from gpuyard.stack.model.assets import Asset
-from gpuyard.stack.model.google_types import CLUSTER, NODE_POOL
 from gpuyard.stack.model.names import ROLE_LABEL, TEAM_LABEL, WORKLOAD_LABEL
 from gpuyard.stack.model.plan import Draft
 from gpuyard.stack.model.retention import stored_data
@@ -19,39 +17,25 @@ from gpuyard.stack.model.state import StackState, Step
 
 _UNSEEN_MOVES = ("cluster.context", "cluster.existing", "cluster.nodeAccount")
 _CHART = "gpuyard:index:Chart"
-_WORKLOADS = {
-    "kubernetes:batch/v1:Job": "job",
-    "kubernetes:ray.io/v1:RayJob": "job",
-    "kubernetes:ray.io/v1:RayCluster": "Ray cluster",
-    "kubernetes:apps/v1:Deployment": "service",
-}
 
 
 def dangers(steps: list[Step], plan: Draft | None = None) -> list[str]:
     """Describes the dangerous steps, the gravest first. Names are in backticks, and are all of a validated form."""
-    found = [*_data(steps, plan), *_cluster(steps)]
-    if not any(step.token == CLUSTER and step.op in ("replace", "delete") for step in steps):
-        found += _pools(steps)
-    return [*found, *_charts(steps), *_teams(steps), *_workloads(steps)]
+    of_nodes = live_platform_in(*(step.old for step in steps)).dangers(steps)
+    return [*_data(steps, plan), *of_nodes, *_charts(steps), *_teams(steps), *_workloads(steps)]
 
 
 def displaced_workspaces(before: Draft | None, steps: list[Step]) -> list[str]:
     """Describes the workspaces that lose their node, though they do not change themselves."""
-    emptied = {step.old.physical_name for step in steps if step.token == NODE_POOL and _ends_nodes(step)}
-    cluster = any(step.token == CLUSTER and step.op == "replace" for step in steps)
     named = {step.old.labels.get(WORKLOAD_LABEL) for step in steps if is_workspace(step.old) and step.op != "update"}
     return [
         f"Takes the node of the workspace `{workload.key}`. {LOSS}"
         for workload, pod in (before.pods() if before else ())
-        if workload.spec.kind == "workspace"
+        if before
+        and workload.spec.kind == "workspace"
         and workload.key not in named
-        and (cluster or emptied & set(map(pod.pool.node_pool_name, pod.pool.capacities)))
+        and live_platform(before.cluster).loses_nodes(pod.pool, steps)
     ]
-
-
-def _ends_nodes(step: Step) -> bool:
-    changed = changed_paths(step.old.inputs, step.new.inputs) if step.op == "update" else ()
-    return step.op in ("replace", "delete") or any(recreates_nodes(each) or each == "nodeLocations" for each in changed)
 
 
 def refusals(plan: Draft, state: StackState) -> list[str]:
@@ -61,14 +45,15 @@ def refusals(plan: Draft, state: StackState) -> list[str]:
     # For a move within GKE, the cluster's own step says this.
     moved = moves(plan, state)
     unseen = any("existing" in (each.before, each.after) or each.key in _UNSEEN_MOVES for each in moved)
-    if unseen or (moved and plan.cluster.found):
+    if unseen or (moved and plan.cluster.borrowed):
         found.append("Moves the stack to another cluster. Apply it with `gpuyard down`, then `pulumi up`.")
-    return [*found, *key_dangers(plan, state)]
+    return [*found, *live_platform(plan.cluster).key_dangers(plan, state)]
 
 
 def new_risks(before: Draft | None, after: Draft) -> list[str]:
     """Describes what a new or edited `patch` can do to data or to a destroy, and each new `delete: true`."""
-    fresh = patch_risks(after) - (patch_risks(before) if before else set())
+    risks_of = live_platform(after.cluster).patch_risks
+    fresh = risks_of(after) - (risks_of(before) if before else set())
     earlier = {(each.spec.kind, each.name) for each in before.deleted_volumes.values()} if before else set()
     deleted = {(each.spec.kind, each.name) for each in after.deleted_volumes.values()} - earlier
     return [
@@ -92,33 +77,6 @@ def _data(steps: list[Step], plan: Draft | None) -> Iterator[str]:
             yield f"From now on, destroy deletes {thing} and all its data."
 
 
-def _cluster(steps: list[Step]) -> Iterator[str]:
-    for step in (each for each in steps if each.token == CLUSTER):
-        if step.op in ("replace", "delete"):
-            how = " Apply it with `gpuyard down`, then `pulumi up`." if step.op == "replace" else ""
-            yield f"{step.op.title()}s the cluster `{step.old.physical_name}`, and everything that runs there.{how}"
-        elif step.op == "update":
-            changed = list(changed_paths(step.old.inputs, step.new.inputs))
-            if any("lustre" in path for path in changed):
-                yield "Switches the cluster's Lustre driver, for which GKE may recreate its nodes."
-            if PRIVATE_NODES in changed:
-                yield "Switches the nodes between private and public addresses, for which GKE may recreate them."
-
-
-def _pools(steps: list[Step]) -> Iterator[str]:
-    for step in (each for each in steps if each.token == NODE_POOL and each.op != "create"):
-        pool, changed = f"the pool `{step.old.physical_name}`", list(changed_paths(step.old.inputs, step.new.inputs))
-        if step.op in ("replace", "delete"):
-            yield f"{step.op.title()}s {pool}, ending what runs on it."
-        elif any(map(recreates_nodes, changed)):
-            yield f"Recreates the nodes of {pool}, ending what runs on them."
-        if step.op != "delete" and "nodeLocations" in changed:
-            old, new = (
-                ", ".join(f"`{zone}`" for zone in side.inputs["nodeLocations"]) for side in (step.old, step.new)
-            )
-            yield f"Moves {pool} from {old} to {new}."
-
-
 def _charts(steps: list[Step]) -> Iterator[str]:
     for step in (each for each in steps if _CHART in each.old.types and each.op in ("replace", "delete")):
         verb = "Uninstalls and installs again" if step.op == "replace" else "Uninstalls"
@@ -132,8 +90,8 @@ def _teams(steps: list[Step]) -> Iterator[str]:
 
 
 def _workloads(steps: list[Step]) -> Iterator[str]:
-    for step in (each for each in steps if each.token in _WORKLOADS and each.op in ("replace", "delete")):
-        labels, kind = step.old.labels, _WORKLOADS[step.token]
+    for step in (each for each in steps if each.token in BY_TOKEN and each.op in ("replace", "delete")):
+        labels, kind = step.old.labels, BY_TOKEN[step.token].noun
         if labels.get(ROLE_LABEL, "main") != "main":
             continue
         thing = f"the {kind} `{labels.get(WORKLOAD_LABEL, step.name)}`"
