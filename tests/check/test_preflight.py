@@ -6,7 +6,8 @@ from collections import Counter
 import pytest
 
 from gpuyard.catalog.zones import REFRESHED_FILE
-from gpuyard.clients.google_apis import GoogleApis
+from gpuyard.clients.google_login import GoogleLogin
+from gpuyard.clients.google_rest import GoogleRest
 from gpuyard.model.state import Resource
 from gpuyard.plan import check_file
 from gpuyard.preflight.check import check_live
@@ -160,7 +161,7 @@ def test_each_workload_takes_a_service_account(google):
 @pytest.mark.parametrize("name", ["gpu-dev", "h200", "autopilot-features", "standard-features", "tcpx"])
 def test_what_is_counted_is_what_the_program_makes(google, name):
     plan = (check_file(STACKS[name]) if name in STACKS else checked(edited(BASE, FAST | LUSTRE))).plan()
-    needs, resources = needs_of(plan, Quotas(GoogleApis("my-project"), "europe-west4")), inventory(plan)
+    needs, resources = needs_of(plan, Quotas(GoogleRest(GoogleLogin(), "my-project"), "europe-west4")), inventory(plan)
     made = [
         (each.token.rpartition(":")[2], resources[each.urn]["inputs"])
         for each in map(Resource, resources)

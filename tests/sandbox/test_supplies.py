@@ -70,7 +70,7 @@ def test_images_go_to_a_repository_of_the_same_update_before_anything_runs_them(
             f"case $1 in digest) echo MANIFEST_UNKNOWN >&2; exit 1 ;; push | copy) {push} ;; esac",
         )
     del stack.copy.env[SIMULATED_VARIABLE]
-    stack.copy.env["GOOGLE_OAUTH_ACCESS_TOKEN"] = "the-token"
+    stack.copy.env |= dict.fromkeys(("GOOGLE_OAUTH_ACCESS_TOKEN", "CLOUDSDK_AUTH_ACCESS_TOKEN"), "the-token")
     stack.up()
     for verb, job in (("push", "train"), ("copy", "other")):
         assert job not in (tmp_path / f"jobs-{verb}").read_text()

@@ -10,6 +10,7 @@ import pytest
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.units import GIB, TIB
 from gpuyard.clients import google_project, google_rest
+from gpuyard.clients.google_login import GoogleLogin
 from gpuyard.clients.google_project import GoogleProject
 from gpuyard.clients.google_rest import GoogleRest
 from gpuyard.lifecycle.kept import KeptItem, Leftovers
@@ -49,7 +50,9 @@ def google(monkeypatch):
     monkeypatch.setattr(google_rest, "_RETRY", google_rest._RETRY.new(backoff_factor=0))
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        project = GoogleProject("p", GoogleRest(lambda: "token", f"http://127.0.0.1:{server.server_port}/{{api}}"))
+        project = GoogleProject(
+            "p", GoogleRest(GoogleLogin(token="token"), root=f"http://127.0.0.1:{server.server_port}/{{api}}")
+        )
         project.answers, project.asked = answers, asked
         yield project
         server.shutdown()
@@ -90,7 +93,7 @@ def test_repositories_are_sought_in_every_region_that_is_open_to_the_project(goo
 @pytest.mark.parametrize(
     ("answer", "words"),
     [
-        (failure(403), "answered 403.*\n.*permission"),
+        (failure(403), "answered 403.*\n.*roles/file.viewer on p"),
         (failure(401), "gcloud auth"),
         (failure(404), "project's id"),
         ((502, "<html>"), "answered 502"),

@@ -245,7 +245,7 @@ def test_google_itself_is_reached_with_a_token_over_tls_and_its_folders_are_used
             env = proxy.env | {"SSL_CERT_FILE": str(trusted), "GOOGLE_OAUTH_ACCESS_TOKEN": token}
             return gpuyard("cp", *args, cwd=tmp_path, env=env)
 
-        assert "gcloud auth application-default login" in cp("wrong", "in", "gs://my-data/set").stderr
+        assert "gcloud auth login --update-adc" in cp("wrong", "in", "gs://my-data/set").stderr
         assert "certificate" in cp("right", "in", "gs://my-data/set", trusted="").stderr
         assert (
             cp("right", "in", "gs://my-data/set").returncode == cp("right", "gs://my-data/set", "out").returncode == 0

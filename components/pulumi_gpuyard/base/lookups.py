@@ -6,7 +6,9 @@ import re
 import weakref
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 import pulumi
@@ -14,8 +16,10 @@ from pulumi.runtime.proto.resource_pb2_grpc import ResourceMonitorStub
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.running_cli import RunningCli
+from gpuyard.model.google_sign_in import KEYS, LOG_IN, SignIn, sign_in_from, signed_in
 from gpuyard.model.names import SIMULATED_VARIABLE
 from gpuyard.model.state import StackState
+from gpuyard.spec.project import Project
 
 if TYPE_CHECKING:
     from gpuyard.clients.google_rest import GoogleRest
@@ -104,7 +108,7 @@ class LiveLookups:
             return ask()
         except Exception as error:  # Pulumi raises a bare Exception for a failed invoke
             if not means_absent(str(error)):
-                fix = "Check gcp:project, and sign in: gcloud auth application-default login"
+                fix = f"Check gcp:project. {LOG_IN}"
                 raise GpuyardError(f"Cannot look up {what}: {error}", fix) from None
         if if_absent:
             raise if_absent
@@ -127,9 +131,8 @@ class LiveLookups:
 
         def ask() -> "ClusterFacts":
             if not (rest := provider_login(parent)):
-                fix = "Sign in: gcloud auth application-default login"
-                raise GpuyardError(f"Google's provider has no access token, so {cluster.name} cannot be read.", fix)
-            return read_cluster(rest, address)
+                raise GpuyardError(f"Google's provider has no access token, so {cluster.name} cannot be read.", LOG_IN)
+            return replace(read_cluster(rest, address), sign_in=program_sign_in())
 
         return once(address := ClusterAddress.of(cluster), ask)
 
@@ -166,9 +169,32 @@ def provider_login(parent: pulumi.Resource | None) -> "GoogleRest | None":
     config = lookups().at_google("the provider's login", lambda: gcp.organizations.get_client_config(options))
     if not config or not (token := config.access_token):
         return None
-    from gpuyard.clients.google_rest import GoogleRest  # the HTTP library takes time to load
+    from gpuyard.clients.google_login import GoogleLogin  # Google's libraries take time to load
+    from gpuyard.clients.google_rest import GoogleRest
 
-    return GoogleRest(lambda: token)
+    return GoogleRest(GoogleLogin(_delivered(), token))
+
+
+def program_sign_in() -> SignIn:
+    """Returns the sign-in of the stack's default Google provider."""
+    secret = [f"gcp:{key}" for key in KEYS if pulumi.runtime.config.is_config_secret(f"gcp:{key}")]
+    address = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
+    return sign_in_from({f"gcp:{key}": value for key, value in _delivered().items()}, secret, address)
+
+
+def for_the_state(kubeconfig: str) -> str:
+    """Returns a GKE kubeconfig that signs in as the provider does, and reads the same on every machine.
+
+    Pulumi's Kubernetes provider runs beside Pulumi.yaml, without that file's `virtualenv` on its PATH.
+    """
+    project = Project.find(Path.cwd())
+    runtime = project.settings.get("runtime") if project else None
+    virtualenv = (runtime.get("options") or {}).get("virtualenv") if isinstance(runtime, dict) else None
+    return signed_in(kubeconfig, program_sign_in(), f"{virtualenv or '.venv'}/bin")
+
+
+def _delivered() -> SignIn:
+    return {key: value for key in KEYS if (value := pulumi.runtime.get_config(f"gcp:{key}"))}
 
 
 def may_send(needs_containers: bool) -> bool:

@@ -13,7 +13,7 @@ from gpuyard.model.google_types import CLUSTER
 from gpuyard.model.plan import ClusterPlan
 from gpuyard.resolve.google_patch import patch_of
 from pulumi_gpuyard.base.component import Component
-from pulumi_gpuyard.base.lookups import lookups
+from pulumi_gpuyard.base.lookups import for_the_state, lookups
 from pulumi_gpuyard.gcp.agents import Agents
 from pulumi_gpuyard.gcp.monitoring import monitoring
 from pulumi_gpuyard.gcp.node_account import NodeAccount
@@ -91,7 +91,7 @@ class GkeCluster(Component):
         self.endpoint = self.resource.control_plane_endpoints_config.apply(
             lambda config: str(config and config.dns_endpoint_config and config.dns_endpoint_config.endpoint)
         )
-        self.kubeconfig = self.endpoint.apply(lambda endpoint: gke_kubeconfig(plan.name, endpoint))
+        self.kubeconfig = self.endpoint.apply(lambda endpoint: for_the_state(gke_kubeconfig(plan.name, endpoint)))
         # The guards tell from this record which of the cluster's inputs an earlier patch gave it.
         self.register_outputs({"endpoint": self.endpoint, **({"patch": json.dumps(patch)} if patch else {})})
 

@@ -10,7 +10,7 @@ from gpuyard.model.cluster_facts import ClusterAddress, ClusterFacts, gke_kubeco
 from gpuyard.model.plan import ClusterPlan
 from gpuyard.spec.cluster import Network
 from pulumi_gpuyard.base.component import Component
-from pulumi_gpuyard.base.lookups import lookups
+from pulumi_gpuyard.base.lookups import for_the_state, lookups
 from pulumi_gpuyard.gcp.node_account import NodeAccount
 
 _UNKNOWN = "unknown"
@@ -45,7 +45,8 @@ class FoundCluster(Component):
         self.connect = self.address.command("get-credentials", *["--dns-endpoint"] * bool(facts and facts.by_dns))
         endpoint = facts.endpoint or "" if facts else f"{_UNKNOWN}.invalid"
         self.name, self.endpoint = pulumi.Output.from_input(plan.name), pulumi.Output.from_input(endpoint)
-        self.kubeconfig = pulumi.Output.from_input(facts.kubeconfig if facts else gke_kubeconfig(plan.name, endpoint))
+        kubeconfig = facts.kubeconfig if facts else gke_kubeconfig(plan.name, endpoint)
+        self.kubeconfig = pulumi.Output.from_input(for_the_state(kubeconfig))
         self.register_outputs({"endpoint": self.endpoint})
 
 

@@ -12,6 +12,7 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
 from gpuyard.model import google_types
 from gpuyard.model.assets import FILE_SYSTEMS, Asset, AssetKind, plain, stored_assets
+from gpuyard.model.google_sign_in import LOG_IN
 from gpuyard.model.names import OWNER_LABEL
 from gpuyard.model.plan import ClusterPlan, Plan, RegistryPlan, VolumePlan
 from gpuyard.model.retention import disk_labels
@@ -240,8 +241,7 @@ class Survey:
         """The project, by the provider's login. None if there is no engine."""
         if not (rest := provider_login(self._parent)):
             if lookups().deploying:
-                fix = "Sign in: gcloud auth application-default login"
-                raise GpuyardError("Google's provider has no access token, so kept data cannot be looked for.", fix)
+                raise GpuyardError("Google's provider has no access token, so kept data cannot be looked for.", LOG_IN)
             return None
         from gpuyard.clients.google_project import GoogleProject  # the HTTP library takes time to load
 

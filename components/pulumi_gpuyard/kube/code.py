@@ -1,9 +1,8 @@
 """Code that is too large for a ConfigMap: stored once under its hash, before the first workload that needs it."""
 
-import json
 import threading
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import pulumi
@@ -18,7 +17,7 @@ from gpuyard.transfer import archives
 from gpuyard.transfer.archives import Archive
 from gpuyard.transfer.logins import Logins
 from pulumi_gpuyard.base.component import After, Component, in_background
-from pulumi_gpuyard.base.lookups import may_send
+from pulumi_gpuyard.base.lookups import may_send, program_sign_in
 from pulumi_gpuyard.kube.code_record import CodeRecord
 from pulumi_gpuyard.kube.secrets import Secrets
 from pulumi_gpuyard.kube.target import KubeTarget
@@ -56,7 +55,7 @@ class CodeArchives(Component):
         """
         code, store = workload.code, workload.code_store
         assert code and store
-        archive, images = Archive.of(plan, store, code), self._target.images
+        archive, images = Archive.of(plan, store, code, program_sign_in()), self._target.images
         record = self._record(archive, code, store, needs)
         grant = self._bucket.readable_by(workload.key, identity) if self._bucket and identity else None
         if not may_send(needs_containers=not store.bucket):
@@ -78,7 +77,7 @@ class CodeArchives(Component):
         """Keeps the archive of other code than today's, which a workload's objects still use."""
         assert workload.code
         code = replace(workload.code, digest=code_hash)
-        self._record(Archive.of(plan, store, code), code, store, needs)
+        self._record(Archive.of(plan, store, code, program_sign_in()), code, store, needs)
         if self._bucket and identity and not workload.code_store:
             self._bucket.readable_by(workload.key, identity)
 
@@ -95,7 +94,7 @@ class CodeArchives(Component):
         else:
             namespace = self._target.namespace(self._target.plan.namespace)
             opts = self.child(namespace, *(each for each in needs if isinstance(each, Claim | Secrets)))
-        return self._records.setdefault(code.digest, CodeRecord(name, json.dumps(asdict(archive)), opts))
+        return self._records.setdefault(code.digest, CodeRecord(name, archive.to_json(), opts))
 
     def _store(self, workload: WorkloadPlan, archive: Archive, code: Code, logins: Logins) -> None:
         cluster = self._target.plan

@@ -12,7 +12,7 @@ from gpuyard.transfer import builder
 from gpuyard.transfer import registry as registries
 from gpuyard.transfer.logins import Logins
 from pulumi_gpuyard.base.component import After, in_background
-from pulumi_gpuyard.base.lookups import may_send
+from pulumi_gpuyard.base.lookups import may_send, program_sign_in
 
 
 class Images:
@@ -59,7 +59,7 @@ class Images:
         def by_host(passwords: dict[str, str]) -> Logins:
             ordered = sorted(self._plan.registries.values(), key=lambda each: each is target)
             return {
-                each.host: f"{each.spec.username}:{passwords[each.key]}" if each.key in passwords else None
+                each.host: f"{each.spec.username}:{passwords[each.key]}" if each.key in passwords else program_sign_in()
                 for each in ordered
                 if each.key in passwords or (each is target and each.spec.kind != "private")
             }

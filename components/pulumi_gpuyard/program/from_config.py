@@ -1,7 +1,6 @@
 """The Pulumi program: config in, a `GpuStack` and its outputs out."""
 
 import json
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +8,14 @@ import pulumi
 from pulumi.runtime import config as delivered
 
 from gpuyard.base.errors import GpuyardError
+from gpuyard.model.cluster_facts import gke_kubeconfig
+from gpuyard.model.google_sign_in import lacks_plugin
 from gpuyard.plan import check
 from gpuyard.spec.base import Secure
 from gpuyard.spec.config import PREFIX, SECRET, StackConfig, secret_findings
 from gpuyard.spec.project import Project
 from pulumi_gpuyard.base.component import as_message
-from pulumi_gpuyard.base.lookups import lookups
+from pulumi_gpuyard.base.lookups import for_the_state, lookups
 from pulumi_gpuyard.program.stack import GpuStack
 
 
@@ -26,7 +27,7 @@ def main() -> GpuStack:
         plan = checked.plan()
         for finding in checked.findings:
             pulumi.log.warn(str(finding))
-        if plan.cluster.on_gke and lookups().deploying and not shutil.which("gke-gcloud-auth-plugin"):
+        if plan.cluster.on_gke and lookups().deploying and lacks_plugin(for_the_state(gke_kubeconfig("", ""))):
             raise GpuyardError(
                 "gke-gcloud-auth-plugin is not on PATH, so the cluster could be created but not used. "
                 "Install it: gcloud components install gke-gcloud-auth-plugin"

@@ -36,6 +36,7 @@ _MODULES = {
     "doctor": "doctor",
     "ssh": "ssh",
     "hosts": "hosts",
+    "cluster-token": "token",
 }
 """Each command, and the module of `commands` whose `app` has it."""
 
@@ -44,7 +45,7 @@ class _LazyCommands(TyperGroup):
     """Imports a command's module only when that command is asked for, so that `check` loads no client library."""
 
     def list_commands(self, ctx: Any) -> list[str]:
-        return list(_MODULES)
+        return [name for name in _MODULES if name != "cluster-token"]  # only a kubeconfig runs that
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         # For a name that is no command, all are loaded, so that Typer can suggest one.

@@ -3,7 +3,9 @@
 Plans and the Kubernetes client are slow to load, and few commands need both, so each is imported where it is used.
 """
 
+import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,8 +13,10 @@ import typer
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
+from gpuyard.model.google_sign_in import SignIn, sign_in_of, signed_in
 from gpuyard.model.names import RUN_NAME
-from gpuyard.runs.connections import Connection, saved
+from gpuyard.runs.connections import Connection, find, saved
+from gpuyard.spec.config import StackConfig
 from gpuyard.spec.project import Project
 
 if TYPE_CHECKING:
@@ -36,6 +40,19 @@ def load_records(stack: str | None, cluster: str | None = None) -> "Records":
 
 def load_standing(stack: str | None, cluster: str | None = None) -> "Standing":
     return _standing(_source(stack, cluster))
+
+
+def load_sign_in(stack: str | None) -> SignIn:
+    """Returns the sign-in of the stack that is named, or is the only one here. A team's member uses their own."""
+    project = Project.find(Path.cwd())
+    if not project or ((connection := _connection(project, stack)) and _goes_first(connection, project)):
+        return {}
+    files = project.stack_files()
+    if not (file := files.get(stack.rpartition("/")[2] if stack else next(iter(files)) if len(files) == 1 else "")):
+        return {}
+    config = StackConfig.load(file, project)
+    config.address = stack or config.stack
+    return sign_in_of(config)
 
 
 def names_run(stack: str | None, cluster: str | None, name: str | None) -> bool:
@@ -63,13 +80,9 @@ def chosen_workload(plan: "Draft", name: str | None, preferred_kind: str | None 
 
 def _source(stack: str | None, cluster: str | None) -> "Draft | Connection":
     """Prefers the stack's file, except for a team's member or on a machine without Pulumi."""
-    project, known = Project.find(Path.cwd()), saved()
-    files = project.stack_files() if project else {}
-    name = stack.rpartition("/")[2] if stack else next(iter(files)) if len(files) == 1 else None
-    connection = known.get(name or next(reversed(known), ""))
-    if connection and project and files and connection.project != project.name and (name in files or not name):
-        connection = None
-    if connection and (not project or "" not in connection.namespaces or not shutil.which("pulumi")):
+    project = Project.find(Path.cwd())
+    connection = _connection(project, stack)
+    if connection and (_goes_first(connection, project) or not shutil.which("pulumi")):
         return connection
     if not project:
         raise GpuyardError(
@@ -84,6 +97,25 @@ def _source(stack: str | None, cluster: str | None) -> "Draft | Connection":
         if not connection:
             raise
         return connection
+
+
+def _connection(project: Project | None, stack: str | None) -> Connection | None:
+    """Returns the saved connection that `-s` means. A project's own stacks go before others of the same name."""
+    files = project.stack_files() if project else {}
+    name = stack.rpartition("/")[2] if stack else next(iter(files)) if len(files) == 1 else None
+    if not project or not files or (name and name not in files):
+        found = find(stack)
+    else:
+        own = (each for each in reversed(saved()) if each.project == project.name and name in (None, each.stack))
+        found = (find(stack) if "/" in (stack or "") else None) or next(own, None)
+    if found and isinstance(found.kubeconfig, dict):
+        return replace(found, kubeconfig=json.loads(signed_in(json.dumps(found.kubeconfig))))
+    return found
+
+
+def _goes_first(connection: Connection, project: Project | None) -> bool:
+    """Tells whether a connection is a team member's, or leads to a stack that is not this folder's."""
+    return not project or project.name != connection.project or "" not in connection.namespaces
 
 
 def _records(source: "Draft | Connection") -> "Records":

@@ -12,7 +12,9 @@ def read_cluster(rest: GoogleRest, address: ClusterAddress) -> ClusterFacts:
     """Returns what Google says of a cluster. Raises GoogleError if it will not say whether there is one."""
     if not (body := rest.find("container", address.path)):
         return ClusterFacts(address, others=_clusters_in(rest, address.project))
-    facts = ClusterFacts(replace(address, id=body.get("id", "")), body)
+    facts = ClusterFacts(
+        replace(address, id=body.get("id", "")), body, sign_in=rest.login.sign_in if rest.login else {}
+    )
     return replace(facts, has_private_services=_is_peered(rest, facts.at("networkConfig.network")))
 
 

@@ -1,11 +1,10 @@
-"""Plain requests to Google's REST APIs.
-
-Google's own client library takes too long to load for every preview, and does not know Managed Lustre.
-"""
+"""Every request to Google: one kind of session, and plain calls to the REST APIs through it."""
 
 import logging
+import os
+import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import requests
@@ -13,19 +12,35 @@ from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.clients.google_login import LOG_IN
+from gpuyard.clients.google_login import GoogleLogin, trusting_session
+from gpuyard.model.google_sign_in import LOG_IN
 
 Object = dict[str, Any]
 CONNECTIONS = 16
 _log = logging.getLogger(__name__)
 _PREFIXES = {"storage": "storage/v1", "compute": "compute/v1"}
-_HOLDS_NOTHING = {"SERVICE_DISABLED", "accessNotConfigured", "LOCATION_POLICY_VIOLATED"}
-"""The reasons for a 403 that mean an API which is off, or a region which is closed to the project."""
-_RETRY = Retry(total=4, backoff_factor=0.5, status_forcelist=(408, 429, 500, 502, 503, 504), raise_on_status=False)
+_VERSIONS = {"serviceusage": "v1beta1", "orgpolicy": "v2"}
+_READERS = {
+    "artifactregistry": "artifactregistry.reader",
+    "cloudresourcemanager": "browser",
+    "container": "container.clusterViewer",
+    "iam": "iam.serviceAccountViewer",
+    "orgpolicy": "orgpolicy.policyViewer",
+    "serviceusage": "serviceusage.serviceUsageViewer",
+    "storage": "storage.admin",
+}
+"""The role that reads each API, where that is not API.viewer."""
+_QUOTA_PROJECT = "X-Goog-User-Project"
+_SWITCHED_OFF = {"SERVICE_DISABLED", "accessNotConfigured"}
+_PASSING = (408, 429, 500, 502, 503, 504)
+_RETRY = Retry(total=4, backoff_factor=0.5, status_forcelist=_PASSING, allowed_methods=None, raise_on_status=False)
 
 
 class GoogleError(GpuyardError):
-    """A request failed. `status` is None if Google did not answer."""
+    """A request failed. `status` is None if Google did not answer.
+
+    It `holds_nothing` if the API is off, or the region is closed to the project.
+    """
 
     def __init__(self, cause: str, fix: str, status: int | None = None, holds_nothing: bool = False) -> None:
         super().__init__(cause, fix)
@@ -33,26 +48,45 @@ class GoogleError(GpuyardError):
 
 
 class GoogleRest:
-    """One login's requests. `root` is where each API is, by its short name."""
+    """One login's requests. `project` is the stack's. `root` is an emulator's address, which needs no `login`."""
 
-    def __init__(self, token: Callable[[], str], root: str = "https://{api}.googleapis.com") -> None:
-        self._token, self._root, self._session = token, root, requests.Session()
-        self._session.auth = self._sign
-        self._session.mount(
-            "".join(root.partition("//")[:2]), HTTPAdapter(pool_maxsize=CONNECTIONS, max_retries=_RETRY)
-        )
+    def __init__(self, login: GoogleLogin | None, project: str = "", root: str = "") -> None:
+        self.login, self.project, self._root, self.session = login, project, root, trusting_session()
+        self.session.auth = self._sign
+        self.session.headers.update(login.headers if login else {})
+        for scheme in ("http://", "https://"):
+            self.session.mount(scheme, HTTPAdapter(pool_maxsize=CONNECTIONS, max_retries=_RETRY))
 
     def call(self, method: str, api: str, path: str, body: Object | None = None, **query: str) -> Object:
-        url = f"{self._root.format(api=api)}/{_PREFIXES.get(api, 'v1')}/{path}"
-        _log.debug("%s %s %s", method, url, query or "")
+        """Sends a request, and returns its answer.
+
+        Some APIs must be on in the project that a request is counted against, and `gcloud auth login` names none. So
+        an API that seems off is asked again with the stack's project. That takes a permission which not all users have.
+        """
+        url, named = f"{self._endpoint(api)}/{path}", re.match(r"projects/([^/:]+)", path)
+        project = self.project or (named[1] if named else query.get("project", ""))
+
+        def send(headers: dict[str, str]) -> requests.Response:
+            return self.session.request(method, url, params=query, json=body, headers=headers, timeout=(10, 60))
+
         try:
-            response = self._session.request(method, url, params=query, json=body, timeout=(10, 60))
+            response = send({})
+            if (
+                project
+                and complaint(response)[1] & _SWITCHED_OFF
+                and self.session.headers.get(_QUOTA_PROJECT) != project
+            ):
+                again = send({_QUOTA_PROJECT: project})
+                if "USER_PROJECT_DENIED" not in complaint(again)[1] or "quota project" in complaint(response)[0]:
+                    response = again
             if response.ok:
                 return dict(response.json()) if response.content else {}
-        except (OSError, ValueError) as error:
+        except GpuyardError as error:  # from the login
+            raise GoogleError(error.cause, error.fix) from None
+        except (OSError, TypeError, ValueError) as error:
             fix = "Check the network and any proxy, and try again."
             raise GoogleError(f"Cannot reach {api}.googleapis.com: {error}", fix) from None
-        raise _refusal(response, f"{method} {path}", api)
+        raise self._refusal(response, method, api, path, named[1] if named else project or "its project")
 
     def find(self, api: str, path: str) -> Object | None:
         """Returns a resource, or None if there is none. An API that is off has none."""
@@ -63,13 +97,13 @@ class GoogleRest:
                 return None
             raise
 
-    def pages(self, api: str, path: str, **query: str) -> Iterator[Object]:
-        """Yields a list's pages. Raises GoogleError if Google says that the list is incomplete."""
+    def pages(self, api: str, path: str, needed: bool = False, /, **query: str) -> Iterator[Object]:
+        """Yields a list's pages, and none if the API is off and not `needed`. An incomplete list is a GoogleError."""
         while True:
             try:
                 page = self.call("GET", api, path, None, **query)
             except GoogleError as error:
-                if error.holds_nothing:
+                if error.holds_nothing and not needed:
                     return
                 raise
             if missing := page.get("unreachable"):
@@ -79,8 +113,8 @@ class GoogleRest:
                 return
             query["pageToken"] = page["nextPageToken"]
 
-    def items(self, api: str, path: str, key: str, **query: str) -> list[Object]:
-        return [each for page in self.pages(api, path, **query) for each in page.get(key) or ()]
+    def items(self, api: str, path: str, key: str, needed: bool = False, /, **query: str) -> list[Object]:
+        return [each for page in self.pages(api, path, needed, **query) for each in page.get(key) or ()]
 
     def finish(self, api: str, operation: Object, folder: str = "") -> None:
         """Waits for an operation to end. `folder` is the path of Compute Engine's, whose names have none."""
@@ -93,23 +127,42 @@ class GoogleRest:
             raise GoogleError(f"Google could not finish: {said}", "Mend that, and run this again.")
 
     def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        request.headers["Authorization"] = f"Bearer {self._token()}"
+        _log.debug("%s %s", request.method, str(request.url).partition("upload_id=")[0])
+        if self.login:
+            request.headers["Authorization"] = f"Bearer {self.login.token()}"
         return request
 
+    def _endpoint(self, api: str) -> str:
+        """Returns where an API is, up to its version. gcloud's variable may name a private endpoint."""
+        version = _VERSIONS.get(api, "v1")
+        if not self._root and (private := os.environ.get(f"CLOUDSDK_API_ENDPOINT_OVERRIDES_{api.upper()}")):
+            return private.rstrip("/") + ("" if api in _PREFIXES else f"/{version}")
+        return f"{(self._root or 'https://{api}.googleapis.com').replace('{api}', api)}/{_PREFIXES.get(api, version)}"
 
-def _refusal(response: requests.Response, request: str, api: str) -> GoogleError:
+    def _refusal(self, response: requests.Response, method: str, api: str, path: str, project: str) -> GoogleError:
+        (message, reasons), status = complaint(response), response.status_code
+        role = f"roles/{_READERS.get(api, f'{api}.viewer')}" if method != "DELETE" else "that permission"
+        enable = f"gcloud services enable {api}.googleapis.com --project {project}"
+        denied = f"Check the project's id, ask for {role} on {project}, and enable the API: {enable}"
+        if "USER_PROJECT_DENIED" in reasons:
+            denied = (
+                f"Ask for roles/serviceusage.serviceUsageConsumer on {response.request.headers.get(_QUOTA_PROJECT)}."
+            )
+        fixes = {
+            401: self.login.fix if self.login else LOG_IN,
+            403: f"Enable the API: {enable}" if reasons & _SWITCHED_OFF else denied,
+            404: "Check the project's id: gcloud projects list",
+        }
+        cause = f"{api}.googleapis.com answered {status} to {method} {path}: {message}"
+        holds_nothing = status == 403 and bool(reasons & {*_SWITCHED_OFF, "LOCATION_POLICY_VIOLATED"})
+        return GoogleError(cause, fixes.get(status, "Try again later." if status >= 429 else ""), status, holds_nothing)
+
+
+def complaint(response: requests.Response) -> tuple[str, set[str]]:
+    """Returns the message of a refusal, and Google's names for its reasons."""
     try:
-        error = response.json()["error"]
-        message = error["message"]
+        error = {} if response.ok else response.json()["error"]
         reasons = {each.get("reason") for key in ("errors", "details") for each in error.get(key) or ()}
-    except (ValueError, LookupError, TypeError):  # a proxy may answer with anything
-        message, reasons = response.reason, set()
-    status = response.status_code
-    fixes = {
-        401: LOG_IN,
-        403: "Check the project's id, and ask for that permission in it.",
-        404: "Check the project's id: gcloud projects list",
-    }
-    cause = f"{api}.googleapis.com answered {status} to {request}: {' '.join(str(message).split())}"
-    fix = fixes.get(status, "Try again later." if status >= 429 else "")
-    return GoogleError(cause, fix, status, status == 403 and bool(reasons & _HOLDS_NOTHING))
+        return " ".join(str(error["message"]).split()), reasons
+    except (AttributeError, LookupError, TypeError, ValueError):  # a proxy may answer with anything
+        return response.reason, set()

@@ -3,11 +3,14 @@
 import contextlib
 import json
 import logging
+import ssl
+import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import certifi
 import urllib3
 from kubernetes import client, config, dynamic
 
@@ -33,6 +36,9 @@ _TIMEOUT = (10, 60)
 _PAUSES = (0.25, 1)
 """Seconds before each further try of a read."""
 _PASSING = (401, 429, 502, 503, 504)
+_SIGN_IN = (
+    "Install the program that signs in, if it is missing. Else sign in again; on GKE: gcloud auth login --update-adc"
+)
 _log = logging.getLogger(__name__)
 
 
@@ -52,12 +58,19 @@ class KubeError(ClusterError):
         self.status = status
 
 
+class SignedOut(GpuyardError):
+    """The cluster answers, but the kubeconfig's program gives no credential. Waiting does not mend that."""
+
+
 class Kube:
     def __init__(self, kubeconfig: Object | Path | str | None, context: str | None = None) -> None:
         """Loads a kubeconfig. `kubeconfig` is the content, a path, or None for the user's usual files."""
         self.configuration, self._kubeconfig, self._context = client.Configuration(), kubeconfig, context
         self._sign_in()
-        self.configuration.retries = 1
+        self.configuration.retries, self.configuration.keep_alive = 1, True
+        # Some builds of Python, such as python.org's for macOS, come with no certificate authorities.
+        authorities = self.configuration.ssl_ca_cert or ssl.get_default_verify_paths().cafile
+        self.configuration.ssl_ca_cert = authorities or certifi.where()
         self.configuration.connection_pool_maxsize = 64
         # No discovery: the few kinds that gpuyard uses are known, and asking would cost requests at every start.
         self._client = dynamic.DynamicClient(client.ApiClient(self.configuration), discoverer=lambda *_: None)
@@ -113,7 +126,15 @@ class Kube:
             response.close()
 
     def _sign_in(self) -> None:
-        """Loads the kubeconfig, which runs its credential plugin."""
+        """Loads the kubeconfig, which runs its credential plugin. The client only logs why that failed."""
+        complaints, thread = list[str](), threading.get_ident()
+
+        def is_other(record: logging.LogRecord) -> bool:
+            if is_ours := record.module == "kube_config" and record.thread == thread:
+                complaints.append(record.getMessage())
+            return not is_ours
+
+        logging.root.addFilter(is_other)
         options = {"context": self._context, "client_configuration": self.configuration, "persist_config": False}
         try:
             if isinstance(self._kubeconfig, dict):
@@ -123,6 +144,10 @@ class Kube:
         except (config.ConfigException, OSError) as error:
             cause = f"Cannot use the context {self._context}: {error}. See: kubectl config get-contexts"
             raise GpuyardError(cause) from None
+        finally:
+            logging.root.removeFilter(is_other)
+        # At a terminal the plugin speaks for itself, and the client then stumbles over its missing output.
+        self._plugin_failure = " ".join("see above" if "'NoneType'" in each else each for each in complaints)
 
     def _open(
         self,
@@ -145,9 +170,14 @@ class Kube:
                 if not (status := getattr(error, "status", 0)):
                     raise self._unreachable(getattr(error, "reason", None) or error) from None
                 failure = self._failure(path, error)
-            if status == 401 or (status == 403 and isinstance(failure, Unreachable)):
+            was_signed_out = status in (401, 403) and bool(self._plugin_failure)
+            if was_signed_out or status == 401 or (status == 403 and isinstance(failure, Unreachable)):
                 with contextlib.suppress(GpuyardError):  # the client renews a token only at its stated expiry
                     self._sign_in()
+                if self._plugin_failure:
+                    raise SignedOut(f"Cannot sign in to the cluster: {self._plugin_failure}", _SIGN_IN)
+                if was_signed_out:
+                    continue
             if not pauses or (isinstance(failure, KubeError) and status not in passing):
                 raise failure
             time.sleep(pauses.pop(0))

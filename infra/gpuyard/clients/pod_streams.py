@@ -6,6 +6,8 @@ import logging
 import select
 import socket
 import ssl
+import threading
+import time
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Any
@@ -17,6 +19,7 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.kube import Kube, Object, Unreachable, name_of
 
 _log = logging.getLogger(__name__)
+_PING_SECONDS = 20
 _BROKEN = (OSError, websocket.WebSocketException)
 
 
@@ -38,6 +41,7 @@ class PodCommand:
         self._stream = _connect(kube, pod, stream.stream, "connect_get_namespaced_pod_exec", options)
         self._socket, self._pod = self._stream.sock, name_of(pod)
         self.ended = False
+        _keep_alive(self._socket)
         self.exit_code: int | None = None
         """None until it has ended, and if it never ran."""
         self.failure = "the connection was lost"
@@ -53,12 +57,6 @@ class PodCommand:
         """Signals the end of input. Clusters before Kubernetes 1.30 cannot pass that on."""
         with contextlib.suppress(*_BROKEN):
             self._stream.close_channel(Channel.STDIN)
-
-    def ping(self) -> None:
-        try:
-            self._socket.ping()
-        except _BROKEN as error:
-            raise self._lost(error) from None
 
     def wait(self, seconds: float, *others: int) -> list[Any]:
         """Waits until there is something to receive, or to read from `others`. Returns those that are ready."""
@@ -103,6 +101,18 @@ class PodCommand:
 def connect_to_port(kube: Kube, pod: Object, port: int) -> socket.socket:
     forward = _connect(kube, pod, stream.portforward, "connect_get_namespaced_pod_portforward", {"ports": str(port)})
     return forward.socket(port)  # type: ignore[no-any-return]
+
+
+def _keep_alive(connection: Any) -> None:
+    """Pings a WebSocket until it is closed, since a front end or a proxy cuts one that is silent."""
+
+    def ping() -> None:
+        with contextlib.suppress(*_BROKEN):
+            while connection.connected:
+                time.sleep(_PING_SECONDS)
+                connection.ping()
+
+    threading.Thread(target=ping, daemon=True).start()
 
 
 def _connect(kube: Kube, pod: Object, opener: Callable[..., Any], method: str, options: Object) -> Any:

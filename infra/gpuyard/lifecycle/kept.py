@@ -20,6 +20,7 @@ from gpuyard.clients.google_rest import GoogleError, GoogleRest
 from gpuyard.clients.kube import Kube, KubeError
 from gpuyard.model.assets import FILE_SYSTEMS, Asset, AssetKind
 from gpuyard.model.cluster_facts import ClusterAddress
+from gpuyard.model.google_sign_in import sign_in_of
 from gpuyard.model.google_types import NETWORK
 from gpuyard.model.names import OWNER_LABEL, is_owner
 from gpuyard.model.plan import Draft
@@ -114,7 +115,7 @@ def find_leftovers(project: Project, address: str | None, places: Places, measur
         projects = {each.cluster.project for each in drafts if each.cluster.on_gke}
         clusters = {each.cluster.access(project.root) for each in drafts if not each.cluster.on_gke}
     for name in sorted(filter(None, projects)):
-        search.at_google(GoogleProject(name, GoogleRest(GoogleLogin().token)), measure)
+        search.at_google(GoogleProject(name, GoogleRest(GoogleLogin(sign_in_of(config)), name)), measure)
     for kubeconfig, context in clusters:
         search.on_cluster(Kube(kubeconfig, context), context)
     for cluster in (each.cluster for each in drafts if each.cluster.found and each.cluster.project in projects):
@@ -192,7 +193,7 @@ class _Search:
     def on_found_cluster(self, address: ClusterAddress) -> None:
         """Looks for claims on a GKE cluster with `existing`. One that has gone holds none."""
         try:
-            if (facts := read_cluster(GoogleRest(GoogleLogin().token), address)).body:
+            if (facts := read_cluster(GoogleRest(GoogleLogin(sign_in_of(self.config))), address)).body:
                 self.on_cluster(Kube(json.loads(facts.kubeconfig)), address.name)
         except GpuyardError as error:
             self.found.problems.append(f"Cannot look for a kept claim on {address.name}: {error}")

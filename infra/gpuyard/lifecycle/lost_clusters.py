@@ -13,6 +13,7 @@ from gpuyard.clients.kube import KubeError
 from gpuyard.lifecycle.console import Console
 from gpuyard.lifecycle.locks import unlocking
 from gpuyard.model.cluster_facts import ClusterAddress
+from gpuyard.model.google_sign_in import SignIn, sign_in_in
 from gpuyard.model.google_types import CLUSTER, NODE_POOL
 from gpuyard.model.retention import stored_data
 from gpuyard.model.state import Resource, StackState
@@ -51,7 +52,7 @@ def lost_on_gke(engine: Engine, state: StackState, console: Console) -> list[Res
         if not trouble or isinstance(trouble, KubeError):
             return False
         if address := ClusterAddress.in_state(provider):
-            return _found_has_gone(address, console)
+            return _found_has_gone(address, sign_in_in(provider.inputs["kubeconfig"]), console)
         cluster = _cluster_of(provider, state)  # none, if a refresh has already found it gone
         return not cluster or unlocking(engine, console, lambda: engine.has_gone(cluster.urn))
 
@@ -130,10 +131,10 @@ def _referring_only_to(urns: set[str], entry: Entry, parents: Mapping[str, str |
     return {key: value for key, value in (entry | references).items() if value or key not in references}
 
 
-def _found_has_gone(address: ClusterAddress, console: Console) -> bool:
+def _found_has_gone(address: ClusterAddress, sign_in: SignIn, console: Console) -> bool:
     """Asks Google about a cluster that no entry of the state stands for. Without an answer, it is still there."""
     try:
-        return has_gone(GoogleRest(GoogleLogin().token), address)
+        return has_gone(GoogleRest(GoogleLogin(sign_in)), address)
     except GpuyardError as error:
         console.progress(f"Cannot tell whether the cluster {address.name} still exists. {error}")
         return False

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gpuyard.model.assets import plain
+from gpuyard.model.google_sign_in import PLUGIN, SignIn, signed_in
 from gpuyard.model.plan import ClusterPlan
 from gpuyard.model.state import Resource
 
@@ -58,6 +59,7 @@ class ClusterFacts:
     """The project's clusters, if this one is not among them."""
     has_private_services: bool | None = None
     """Whether its network is peered with Google's services. None if the user may not read the network."""
+    sign_in: SignIn = field(default_factory=dict)
 
     def at(self, path: str) -> Any:
         """Returns the field at a dotted path, or None. The API leaves out what is false or empty."""
@@ -92,7 +94,7 @@ class ClusterFacts:
     @property
     def kubeconfig(self) -> str:
         authority = None if self.by_dns else self.at("masterAuth.clusterCaCertificate")
-        return gke_kubeconfig(self.address.name, self.endpoint, authority)
+        return signed_in(gke_kubeconfig(self.address.name, self.endpoint, authority), self.sign_in)
 
 
 def gke_kubeconfig(name: str, endpoint: str | None, authority: str | None = None) -> str:
@@ -102,8 +104,8 @@ def gke_kubeconfig(name: str, endpoint: str | None, authority: str | None = None
     """
     plugin = {
         "apiVersion": "client.authentication.k8s.io/v1beta1",
-        "command": "gke-gcloud-auth-plugin",
-        "installHint": "gcloud components install gke-gcloud-auth-plugin",
+        "command": PLUGIN,
+        "installHint": f"gcloud components install {PLUGIN}",
     }
     trust = {"certificate-authority-data": authority} if authority else {}
     return json.dumps(

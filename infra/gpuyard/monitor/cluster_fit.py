@@ -1,29 +1,27 @@
 """Asks a GKE cluster that a stack only uses about its operators, and returns all that it lacks for the stack."""
 
 import json
-import shutil
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.findings import Finding
 from gpuyard.clients.kube import Kube, KubeError, label
 from gpuyard.model.cluster_facts import ClusterFacts
+from gpuyard.model.google_sign_in import PLUGIN, lacks_plugin
 from gpuyard.model.names import OWNER_LABEL
 from gpuyard.model.plan import Draft
 from gpuyard.resolve.operators import SELECTORS
 from gpuyard.rules.cluster_lacks import UNUSABLE, lacks, out_of_reach
-
-_PLUGIN = "gke-gcloud-auth-plugin"
 
 
 def fit_findings(plan: Draft, facts: ClusterFacts) -> list[Finding]:
     """Returns what the cluster lacks. One that cannot be reached is still judged by what Google says of it."""
     if not facts.endpoint or facts.at("status") in ("PROVISIONING", "STOPPING"):
         return lacks(plan, facts)
-    if not shutil.which(_PLUGIN):
-        message = f"{_PLUGIN} is not on PATH, so the cluster cannot be used from here"
+    if lacks_plugin(facts.kubeconfig):
+        message = f"{PLUGIN} is not on PATH, so the cluster cannot be used from here"
         return [
             *lacks(plan, facts),
-            UNUSABLE.error(("cluster", "name"), message, f"gcloud components install {_PLUGIN}"),
+            UNUSABLE.error(("cluster", "name"), message, f"gcloud components install {PLUGIN}"),
         ]
     try:
         kube = Kube(json.loads(facts.kubeconfig))

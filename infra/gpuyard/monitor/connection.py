@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
 from gpuyard.clients.kube import Kube
+from gpuyard.model.google_sign_in import signed_in
 from gpuyard.model.plan import Draft, WorkloadPlan
 from gpuyard.model.state import Resource, StackState
 from gpuyard.monitor.stacks import engine_of
@@ -56,4 +57,4 @@ def provider_of(plan: Draft, state: StackState) -> Resource | None:
 def kube_of(provider: Resource) -> Kube:
     """Connects to the cluster that a provider in a state points at."""
     kubeconfig, context = (provider.inputs.get(key) or None for key in ("kubeconfig", "context"))
-    return Kube(kubeconfig, context) if context else Kube(json.loads(kubeconfig or "{}"))
+    return Kube(kubeconfig, context) if context else Kube(json.loads(signed_in(kubeconfig or "{}")))

@@ -50,7 +50,7 @@ class FoundStack:
                 sections[key] = sections[key] | value if key in sections else value
         checked = check_sections(sections, self.config.project, stack, chosen)
         draft = checked.draft or checked.plan()
-        draft.config.address = self.config.address
+        draft.config.address, draft.config.others = self.config.address, self.config.others
         return draft
 
 

@@ -7,9 +7,10 @@ from dataclasses import replace
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.findings import Finding
 from gpuyard.clients.gke import read_cluster
-from gpuyard.clients.google_apis import GoogleApis
-from gpuyard.clients.google_rest import GoogleError
+from gpuyard.clients.google_login import GoogleLogin
+from gpuyard.clients.google_rest import GoogleError, GoogleRest
 from gpuyard.model.cluster_facts import ClusterAddress, ClusterFacts
+from gpuyard.model.google_sign_in import sign_in_of
 from gpuyard.model.plan import Draft
 from gpuyard.plan import Checked
 from gpuyard.plan.checking import reported
@@ -32,7 +33,7 @@ def check_live(checked: Checked) -> Checked:
         return checked
     findings, today = list(checked.findings), plan
     try:
-        google = GoogleApis(plan.cluster.project)
+        google = GoogleRest(GoogleLogin(sign_in_of(plan.config)), plan.cluster.project)
         try:
             today = replace(plan, availability=fetch_availability(google))
             findings = _judged_again(findings, list(zones.check(today)))
@@ -47,7 +48,7 @@ def check_live(checked: Checked) -> Checked:
     return Checked(plan, reported(plan, findings))
 
 
-def _of_the_project(plan: Draft, google: GoogleApis) -> list[Finding]:
+def _of_the_project(plan: Draft, google: GoogleRest) -> list[Finding]:
     findings: list[Finding] = []
 
     @contextmanager
@@ -61,11 +62,11 @@ def _of_the_project(plan: Draft, google: GoogleApis) -> list[Finding]:
     facts = ClusterFacts(ClusterAddress.of(cluster))
     if cluster.owned:
         with reading("GKE's versions"):
-            facts = replace(facts, body=google.rest.find("container", cluster.path) or {})
+            facts = replace(facts, body=google.find("container", cluster.path) or {})
             findings += version_findings(plan, facts, google)
     elif cluster.spec.name:
         with reading(f"the cluster {cluster.name}"):
-            facts = read_cluster(google.rest, facts.address)
+            facts = read_cluster(google, facts.address)
             findings += lack_findings(plan, facts)
             plan = on_its_network(plan, facts)
     findings += policy_findings(plan, google, deployed=cluster.owned and bool(facts.body))

@@ -1,7 +1,7 @@
 """Filestore's quotas, in GiB a region. Only the Cloud Quotas API knows them by these names."""
 
 from gpuyard.catalog.zones import region_of
-from gpuyard.clients.google_apis import GoogleApis
+from gpuyard.clients.google_rest import GoogleRest
 from gpuyard.model.google_paths import step_of
 
 _HDD, _SSD = "StandardStorageGbPerRegion", "PremiumStorageGbPerRegion"
@@ -20,18 +20,18 @@ def draw(tier: str, gib: int) -> tuple[str, int]:
     return _LARGE_ZONAL if tier == "high-scale-ssd" or (tier == "zonal" and gib >= 10 * _TIB) else _OTHER, gib
 
 
-def limit(google: GoogleApis, quota: str, region: str) -> int | None:
+def limit(google: GoogleRest, quota: str, region: str) -> int | None:
     path = f"projects/{google.project}/locations/global/services/file.googleapis.com/quotaInfos/{quota}"
-    entries = google.rest.call("GET", "cloudquotas", path).get("dimensionsInfos", [])
+    entries = google.call("GET", "cloudquotas", path).get("dimensionsInfos", [])
     own = [each for each in entries if each.get("dimensions", {}).get("region") == region]
     found = own or [each for each in entries if region in each.get("applicableLocations", [])]
     return int(found[0].get("details", {}).get("value", 0)) if found else None
 
 
-def shares(google: GoogleApis, quota: str, region: str) -> dict[str, int]:
+def shares(google: GoogleRest, quota: str, region: str) -> dict[str, int]:
     """Returns how much of a quota each of the project's shares takes. There are none while the API is off."""
     found = {}
-    for each in google.rest.items("file", f"projects/{google.project}/locations/-/instances", "instances"):
+    for each in google.items("file", f"projects/{google.project}/locations/-/instances", "instances"):
         gib = sum(int(share.get("capacityGb", 0)) for share in each.get("fileShares", []))
         metric, amount = draw(each.get("tier", ""), gib)
         if metric == quota and region_of(step_of(each["name"], "locations")) == region:

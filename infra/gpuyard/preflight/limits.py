@@ -7,7 +7,7 @@ from typing import Any
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.findings import Finding
-from gpuyard.clients.google_apis import GoogleApis
+from gpuyard.clients.google_rest import GoogleRest
 from gpuyard.preflight import filestore
 from gpuyard.preflight.unread import unread
 
@@ -40,17 +40,14 @@ class Quotas:
     Usage, without it. `warnings` names the sources that could not be read.
     """
 
-    def __init__(self, google: GoogleApis, region: str, project: str = "") -> None:
+    def __init__(self, google: GoogleRest, region: str, project: str = "") -> None:
         self._google, self.region, self.project = google, region, project or google.project
         self.warnings: list[Finding] = []
-        requests = {
-            False: google.compute.projects().get(project=self.project),
-            True: google.compute.regions().get(project=self.project, region=region),
-        }
+        paths = {False: f"projects/{self.project}", True: f"projects/{self.project}/regions/{region}"}
         self._classic = {
             each["metric"]: Quota(_limit(each["limit"]), each.get("usage", 0), regional)
-            for regional, request in requests.items()
-            for each in google.execute(request).get("quotas", [])
+            for regional, path in paths.items()
+            for each in google.call("GET", "compute", path).get("quotas", [])
         }
         self._services: dict[str, list[dict[str, Any]]] = {}
 
@@ -81,12 +78,11 @@ class Quotas:
         google = self._google
         try:
             if metric == "NETWORKS":
-                pages = google.pages(google.compute.networks(), "list", project=self.project)
-                return {each["name"] for page in pages for each in page.get("items", [])}
+                networks = google.items("compute", f"projects/{self.project}/global/networks", "items", True)
+                return {each["name"] for each in networks}
             if metric == ACCOUNTS:
-                accounts = google.api("iam").projects().serviceAccounts()
-                pages = google.pages(accounts, "list", name=f"projects/{self.project}", pageSize=100)
-                emails = [each["email"] for page in pages for each in page.get("accounts", [])]
+                path = f"projects/{self.project}/serviceAccounts"
+                emails = [each["email"] for each in google.items("iam", path, "accounts", True, pageSize="100")]
                 # Not the default accounts, which Google makes under other domains.
                 return {email.partition("@")[0] for email in emails if email.endswith(".iam.gserviceaccount.com")}
         except GpuyardError:
@@ -125,16 +121,12 @@ class Quotas:
     def _limits(self, service: str, metric: str) -> Iterator[dict[str, Any]]:
         google, host = self._google, f"{service}.googleapis.com"
         if host not in self._services:
-            metrics, parent = (
-                google.api("serviceusage").services().consumerQuotaMetrics(),
-                f"projects/{self.project}/services/{host}",
-            )
+            path = f"projects/{self.project}/services/{host}/consumerQuotaMetrics"
             try:
-                pages = list(google.pages(metrics, "list", parent=parent))
+                self._services[host] = google.items("serviceusage", path, "metrics", True)
             except GpuyardError as error:
-                pages = []
+                self._services[host] = []
                 self.warnings.append(unread(f"some quotas of {host}", error))
-            self._services[host] = [each for page in pages for each in page.get("metrics", [])]
         for each in self._services[host]:
             if each["metric"] == f"{host}/{metric}" or each.get("displayName", "").lower() == metric:
                 yield from each.get("consumerQuotaLimits", [])

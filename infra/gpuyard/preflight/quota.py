@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.findings import Finding
 from gpuyard.base.keys import KeyPath
-from gpuyard.clients.google_apis import GoogleApis
+from gpuyard.clients.google_rest import GoogleRest
 from gpuyard.model.plan import Draft
 from gpuyard.preflight.limits import ACCOUNTS, LUSTRE, Quotas
 from gpuyard.preflight.needs import Need, host_needs_of, needs_of
@@ -25,7 +25,7 @@ class _Shortfall:
     fatal: bool = False
 
 
-def quota_findings(plan: Draft, google: GoogleApis) -> Iterator[Finding]:
+def quota_findings(plan: Draft, google: GoogleRest) -> Iterator[Finding]:
     """Yields at most one error and one warning for a key, since only so many are shown. Each names all its quotas."""
     quotas = Quotas(google, plan.cluster.region)
     yield from _findings(plan, needs_of(plan, quotas), quotas)

@@ -9,7 +9,7 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.base.findings import Finding
 from gpuyard.base.keys import KeyPath
 from gpuyard.base.text import listing
-from gpuyard.clients.google_apis import GoogleApis
+from gpuyard.clients.google_rest import GoogleRest
 from gpuyard.model.cluster_facts import ClusterFacts
 from gpuyard.model.plan import Draft
 from gpuyard.rules.cluster_lacks import TOO_OLD, lacks
@@ -33,7 +33,7 @@ class _Channel:
         return found[-1] if found else written if written in self.by_request else None
 
 
-def version_findings(plan: Draft, facts: ClusterFacts, google: GoogleApis) -> Iterator[Finding]:
+def version_findings(plan: Draft, facts: ClusterFacts, google: GoogleRest) -> Iterator[Finding]:
     """`facts` has a body if the cluster is already deployed. It may then keep a version that is no longer offered."""
     spec, channels = plan.cluster.spec, _channels(plan, google)
     name, running = spec.release_channel, facts.at("currentMasterVersion")
@@ -52,9 +52,9 @@ def version_findings(plan: Draft, facts: ClusterFacts, google: GoogleApis) -> It
         yield OFFERED.error(finding.path, finding.message, *_way_out(plan, facts, channels, version))
 
 
-def _channels(plan: Draft, google: GoogleApis) -> dict[str, _Channel]:
+def _channels(plan: Draft, google: GoogleRest) -> dict[str, _Channel]:
     place = f"projects/{plan.cluster.project}/locations/{plan.cluster.location}"
-    config = google.execute(google.api("container").projects().locations().getServerConfig(name=place))
+    config = google.call("GET", "container", f"{place}/serverConfig")
     return {
         each["channel"].lower(): _Channel(
             each.get("defaultVersion") or max(each["validVersions"], key=_numbers),

@@ -8,19 +8,17 @@ from pathlib import Path
 from gpuyard.base.errors import GpuyardError
 from gpuyard.catalog.hardware import gpu_machines, gpus
 from gpuyard.catalog.zones import REFRESHED_FILE, Availability, region_of
-from gpuyard.clients.google_apis import GoogleApis
+from gpuyard.clients.google_rest import GoogleRest
 
 
-def fetch_availability(google: GoogleApis) -> Availability:
-    compute, project = google.compute, google.project
-    regions, offers = defaultdict(list), defaultdict(list)
-    for page in google.pages(compute.zones(), "list", project=project):
-        for zone in page.get("items", []):
-            regions[region_of(zone["name"])].append(zone["name"])
+def fetch_availability(google: GoogleRest) -> Availability:
+    project, regions, offers = google.project, defaultdict(list), defaultdict(list)
+    for zone in google.items("compute", f"projects/{project}/zones", "items", True):
+        regions[region_of(zone["name"])].append(zone["name"])
     families = "|".join(sorted({name.split("-")[0] for name in gpu_machines()}))
     wanted = {*gpu_machines(), *(name for name, gpu in gpus().items() if gpu.n1_limits)}
     for kind, query in (("machineTypes", {"filter": f'name eq "({families})-.*"'}), ("acceleratorTypes", {})):
-        for page in google.pages(getattr(compute, kind)(), "aggregatedList", project=project, **query):
+        for page in google.pages("compute", f"projects/{project}/aggregated/{kind}", True, **query):
             for scope, listed in page.get("items", {}).items():
                 for item in listed.get(kind, []):
                     gone = item.get("deprecated", {}).get("state") in ("OBSOLETE", "DELETED")

@@ -30,27 +30,41 @@ class Connection:
     namespaces: dict[str, str]
     """By team. The stack's own is under the empty name, if the user may use it."""
 
+    @property
+    def name(self) -> str:
+        return f"{self.project}/{self.stack}"
+
     def save(self) -> None:
-        _write({**{key: each for key, each in saved().items() if key != self.stack}, self.stack: self})
+        _write([*(each for each in saved() if each.name != self.name), self])
 
 
-def saved() -> dict[str, Connection]:
-    """Returns the connections by stack, the newest last."""
+def saved() -> list[Connection]:
+    """Returns the connections, the newest last."""
     try:
-        return {each["stack"]: Connection(**each) for each in json.loads(_file().read_bytes())}
+        return [Connection(**each) for each in json.loads(_file().read_bytes())]
     except FileNotFoundError:
-        return {}
-    except (OSError, KeyError, TypeError, ValueError) as error:
+        return []
+    except (OSError, TypeError, ValueError) as error:
         raise GpuyardError(f"Cannot read {_file()}: {error}", "Delete it, and run gpuyard connect again.") from None
 
 
-def forget(stack: str | None) -> str:
+def find(address: str | None) -> Connection | None:
+    """Returns the connection to STACK, PROJECT/STACK or ORG/PROJECT/STACK. With no address, the newest."""
+    if not address:
+        return next(reversed(saved()), None)
+    wanted = "/".join(address.split("/")[-2:])
+    if len(found := [each for each in saved() if wanted in (each.stack, each.name)]) > 1:
+        raise GpuyardError(f"Say which stack, with -s: {listing(each.name for each in found)}.")
+    return next(iter(found), None)
+
+
+def forget(address: str | None) -> str:
     """Forgets a connection, by default the newest, and returns its stack."""
-    known = saved()
-    if (name := stack or next(reversed(known), "")) not in known:
-        raise GpuyardError(f"There is no such connection. The connections are: {listing(known, 'and')}.")
-    _write({key: each for key, each in known.items() if key != name})
-    return name
+    if not (gone := find(address)):
+        names = listing((each.name for each in saved()), "and")
+        raise GpuyardError(f"There is no such connection. The connections are: {names}.")
+    _write([each for each in saved() if each != gone])
+    return address or gone.stack
 
 
 def published_in(kube: "Kube", namespace: str | None) -> list[Publication]:
@@ -113,13 +127,11 @@ def _file() -> Path:
     return platformdirs.user_config_path("gpuyard") / "connections.json"
 
 
-def _write(connections: dict[str, Connection]) -> None:
+def _write(connections: list[Connection]) -> None:
     file = _file()
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        (new := file.with_suffix(f".{os.getpid()}")).write_text(
-            json.dumps([*map(asdict, connections.values())], indent=1)
-        )
+        (new := file.with_suffix(f".{os.getpid()}")).write_text(json.dumps([*map(asdict, connections)], indent=1))
         new.replace(file)
     except OSError as error:
         raise GpuyardError(

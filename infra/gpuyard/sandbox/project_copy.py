@@ -14,6 +14,7 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.findings import StackRefused
 from gpuyard.clients.tool_cache import cache_dir
+from gpuyard.model.google_sign_in import KEYS
 from gpuyard.model.names import SANDBOX_VARIABLE
 from gpuyard.sandbox import tools
 from gpuyard.sandbox.scratch import Scratch
@@ -91,6 +92,7 @@ class ProjectCopy:
         shared = self._project.settings.get("config")
         inherits_operators = isinstance(shared, dict) and "gpuyard:operators" in shared
         if isinstance(config := _get(top, "config"), MappingNode):
+            _sign_out(config)
             self._redirect({key.value: value for key, value in config.value}, None if inherits_operators else config)
         target.write_text(yaml.serialize(top, allow_unicode=True, width=10**6), "utf-8")
 
@@ -112,6 +114,7 @@ class ProjectCopy:
         _put(top, "runtime", "python")
         _put(top, "stackConfigDir", self.stack_dir.name if self.stack_dir != self.root else None)
         if isinstance(config := _get(top, "config"), MappingNode):
+            _sign_out(config)
             self._redirect(
                 {key.value: _get(value, "value") or _get(value, "default") for key, value in config.value}, None
             )
@@ -175,6 +178,12 @@ def _get(node: Node | None, key: str) -> Node | None:
         if isinstance(node, MappingNode)
         else None
     )
+
+
+def _sign_out(config: MappingNode) -> None:
+    """Removes the keys that sign in to Google, so that the sandbox's own token is used."""
+    for key in KEYS:
+        _put(config, f"gcp:{key}", None)
 
 
 def _put(node: MappingNode, key: str, value: str | Node | None) -> None:

@@ -34,7 +34,6 @@ from gpuyard.sandbox.project_copy import ProjectCopy
 from gpuyard.sandbox.scratch import Scratch
 from gpuyard.sandbox.storage import StorageServer
 from gpuyard.spec.project import Project
-from gpuyard.transfer.storage_api import EMULATOR_VARIABLE
 
 EXISTING = "sandbox"
 """The context of the cluster that stands for every existing one."""
@@ -153,7 +152,7 @@ class Sandbox:
         storage = self._exit.enter_context(
             contextlib.closing(StorageServer(self.google.buckets, scratch.folder("uploads")))
         )
-        self.copy.env |= {EMULATOR_VARIABLE: f"http://127.0.0.1:{storage.port}", SIMULATED_VARIABLE: "1"}
+        self.copy.env |= {"STORAGE_EMULATOR_HOST": f"http://127.0.0.1:{storage.port}", SIMULATED_VARIABLE: "1"}
         credential = {
             "apiVersion": "client.authentication.k8s.io/v1beta1",
             "kind": "ExecCredential",

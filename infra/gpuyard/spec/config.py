@@ -167,7 +167,7 @@ def _foreign(key: str, value: Any) -> Finding | None:
     namespace, _, name = key.partition(":")
     if key == "gcp:accessToken" or (key == "gcp:credentials" and "private_key" in str(value)):
         message = "a credential here is saved in state, and has often expired by the time of destroy"
-        return CREDENTIAL.error((key,), message, "remove it and run: gcloud auth application-default login")
+        return CREDENTIAL.error((key,), message, "remove it and run: gcloud auth login --update-adc")
     ours = name in SECTIONS and isinstance(value, dict)
     if ours and (name in ("cluster", "pools", "volumes", "workloads") or nearest(namespace, ["gpuyard"])):
         return NAMESPACE.error(

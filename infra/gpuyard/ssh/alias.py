@@ -11,7 +11,7 @@ from gpuyard.base.errors import GpuyardError
 
 _KEPT_VARIABLES = (
     "PATH KUBECONFIG PULUMI_BACKEND_URL PULUMI_HOME PULUMI_CONFIG_PASSPHRASE_FILE CLOUDSDK_CONFIG "
-    "GOOGLE_APPLICATION_CREDENTIALS XDG_CONFIG_HOME GPUYARD_SANDBOX"
+    "GOOGLE_APPLICATION_CREDENTIALS GOOGLE_IMPERSONATE_SERVICE_ACCOUNT XDG_CONFIG_HOME GPUYARD_SANDBOX"
 )
 """What finds the stack and its cluster, and holds no secret. An editor starts ssh without the shell's variables."""
 _INCLUDE = "Include ~/.ssh/gpuyard/*.conf"

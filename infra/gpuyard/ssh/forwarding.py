@@ -126,9 +126,7 @@ def _from_pod(command: PodCommand, sink: socket.socket, first: bytes) -> None:
     with contextlib.closing(command), contextlib.suppress(GpuyardError, OSError):
         sink.sendall(first)
         while not command.ended:
-            if not command.wait(30):
-                command.ping()
-            elif (message := command.receive())[0] == Channel.STDOUT:
+            if (message := command.receive())[0] == Channel.STDOUT:
                 sink.sendall(message[1])
     with sink, contextlib.suppress(OSError):
         sink.shutdown(socket.SHUT_RDWR)  # closing alone would not wake the thread that reads it

@@ -8,7 +8,7 @@ import posixpath
 import tarfile
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from gpuyard.base.errors import GpuyardError
@@ -16,11 +16,11 @@ from gpuyard.base.text import decode
 from gpuyard.clients.kube import Kube, Object
 from gpuyard.manifests.code import ARCHIVE
 from gpuyard.manifests.helper import MOUNT, helper_job
+from gpuyard.model.google_sign_in import SignIn, sign_in_of
 from gpuyard.model.names import SIMULATED_VARIABLE
 from gpuyard.model.plan import CodeStore, Draft
 from gpuyard.source.code import Code
 from gpuyard.transfer import registry
-from gpuyard.transfer.bucket import BucketStore
 from gpuyard.transfer.copy import CopyProgress, copy
 from gpuyard.transfer.copy_plan import Place
 from gpuyard.transfer.helper import volume_store
@@ -40,15 +40,21 @@ class Archive:
     """If it is on a volume."""
     pull_secret: tuple[str, str] | None = None
     """If it is in a registry: the name and namespace of the Secret that has the password."""
+    sign_in: SignIn | None = None
+    """If it is in a bucket, and the stack's config says how to sign in to Google."""
 
     @classmethod
-    def of(cls, plan: Draft, store: CodeStore, code: Code) -> "Archive":
+    def of(cls, plan: Draft, store: CodeStore, code: Code, sign_in: SignIn | None = None) -> "Archive":
+        """`sign_in` is that of a running program, which knows more than the stack file."""
         if store.bucket:
-            return cls(store.address(code))
+            return cls(store.address(code), sign_in=(sign_in_of(plan.config) if sign_in is None else sign_in) or None)
         file, context = plan.config.reach or plan.cluster.access(plan.config.project.root)
         job = helper_job(plan, store.volume) if store.volume else None
         secret = (store.registry.name, plan.cluster.namespace) if store.registry else None
         return cls(store.address(code), str(file) if file else None, context, job, secret)
+
+    def to_json(self) -> str:
+        return json.dumps({key: value for key, value in asdict(self).items() if value or key != "sign_in"})
 
     def cluster(self) -> Kube:
         return Kube(self.kubeconfig, self.context)
@@ -109,8 +115,10 @@ def _opened(archive: Archive, patience: int) -> Iterator[tuple[Store, str]]:
         with volume_store(archive.cluster(), archive.helper_job, patience) as store:
             yield store, f"{MOUNT}/{archive.address}"
     else:
+        from gpuyard.transfer.bucket import BucketStore  # slow to load, and a preview does without
+
         bucket, _, name = archive.address.removeprefix("gs://").partition("/")
-        yield BucketStore(bucket), f"/{name}"
+        yield BucketStore(bucket, archive.sign_in), f"/{name}"
 
 
 @contextlib.contextmanager

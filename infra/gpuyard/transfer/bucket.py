@@ -1,27 +1,40 @@
 """A bucket's objects as files, folders and links, in the form in which Cloud Storage FUSE shows them to a pod."""
 
 import base64
+import contextlib
 import io
-import json
 import os
 import posixpath
 import re
-import secrets
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
+from urllib.parse import quote
 
-from gpuyard.transfer.storage_api import StorageApi
+import requests
+import urllib3
+from google.api_core.exceptions import GoogleAPICallError, NotFound, RetryError
+from google.auth.credentials import AnonymousCredentials
+from google.cloud.storage import Client
+from google.cloud.storage.exceptions import DataCorruption
+from google.cloud.storage.retry import DEFAULT_RETRY
+
+from gpuyard.base.errors import GpuyardError
+from gpuyard.clients.google_login import GoogleLogin
+from gpuyard.clients.google_rest import CONNECTIONS, GoogleError, GoogleRest, Object, complaint
+from gpuyard.model.google_sign_in import SignIn
 from gpuyard.transfer.store import FOLDER, Algorithm, Content, Entry, FileProblem, Read, file_entry
 
+_GOOGLE = "https://storage.googleapis.com"
 _PART = 16 << 20
 """Larger files travel in parts of this size, which must be a multiple of 256 KiB."""
 _LINK_TARGET, _IS_LINK = "gcsfuse_symlink_target", "goog-reserved-file-is-symlink"
 _MODE = "goog-reserved-posix-mode"
 _FIELDS = "nextPageToken,prefixes,items(name,size,crc32c,md5Hash,metadata)"
-_JSON = {"Content-Type": "application/json"}
+_BROKEN_OFF = (requests.exceptions.ChunkedEncodingError, urllib3.exceptions.HTTPError)
+"""How an answer ends too soon. The session itself tries again whatever fails before that."""
 
 
 class BucketStore:
@@ -31,24 +44,40 @@ class BucketStore:
     """
 
     algorithm: Algorithm | None = "crc32c"
-    workers = 16
+    workers = CONNECTIONS
     implies_folders = True
 
-    def __init__(self, bucket: str) -> None:
-        self._api = StorageApi(bucket)
+    def __init__(self, bucket: str, sign_in: SignIn | None = None) -> None:
+        """With $STORAGE_EMULATOR_HOST, which all of Google's libraries honour, no credential is looked for or sent."""
+        if not re.fullmatch(r"[^\W_]([-.\w]*[^\W_])?", bucket):
+            raise GpuyardError(f"{bucket!r} is not a bucket's name.", "Write gs://BUCKET/PATH.")
+        emulator = os.environ.get("STORAGE_EMULATOR_HOST", "").rstrip("/")
+        self._root = (emulator if "://" in emulator else f"http://{emulator}") if emulator else _GOOGLE
+        self._rest = GoogleRest(None if emulator else GoogleLogin(sign_in), root=self._root)
+        # Reading the proxy's variables anew for each request would take longer than sending a small file.
+        session = self._rest.session
+        settings = session.merge_environment_settings(self._root, {}, None, None, None)
+        session.proxies, session.verify, session.trust_env = settings["proxies"], settings["verify"], False
+        # Else the library asks about the bucket for its traces, which roles/storage.objectUser does not allow.
+        os.environ.setdefault("DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA", "true")
+        options = {"api_endpoint": self._root}
+        self._bucket = Client(None, AnonymousCredentials(), session, client_options=options).bucket(bucket)
+        self._closed = False
+        retry = DEFAULT_RETRY.with_predicate(lambda error: isinstance(error, _BROKEN_OFF) and not self._closed)
+        self._patience = {"timeout": (10, 120), "retry": retry}
 
     def stat(self, path: str) -> Entry | None:
-        page = next(self._api.pages("o", **self._inside(path), maxResults="1"))
-        if path == "/" or page.get("items") or page.get("nextPageToken") or self._has_folder(path):
-            return FOLDER
-        return self._object(path)
+        with self._asking(of_bucket=True):
+            inside = list(self._bucket.list_blobs(1, prefix=_prefix(path), **self._patience))
+        return FOLDER if path == "/" or inside or self._has_folder(path) else self._object(path)
 
     def hidden_file(self, folder: str) -> Entry | None:
         return self._object(folder) if folder != "/" else None
 
     def _object(self, path: str) -> Entry | None:
-        response = self._api.call("GET", self._api.url("o", _name(path)), expect=(404,))
-        entry = self._entry(response.json()) if response.status != 404 else None
+        with self._asking():
+            blob = self._bucket.get_blob(_name(path), **self._patience)
+        entry = self._entry(blob) if blob else None
         if entry and entry.kind == "link":
             raise FileProblem(f"{path[1:]} is a link to {entry.target}. Name that instead, or the folder around it.")
         return entry
@@ -68,12 +97,8 @@ class BucketStore:
     def write(self, files: Mapping[str, Entry], contents: Iterable[Content]) -> None:
         for (path, entry), content in zip(files.items(), contents, strict=True):
             is_usual = not entry.executable and entry.permissions & 0o044 == 0o044
-            about = {"name": _name(path), "metadata": {} if is_usual else {_MODE: f"{entry.mode:03o}"}}
-            if entry.size > _PART:
-                stored = self._upload_in_parts(about, content)
-            else:
-                data = content.read(_PART)
-                stored = self._upload(about | {"crc32c": _base64(content.checksum("crc32c"))}, data)
+            metadata = {} if is_usual else {_MODE: f"{entry.mode:03o}"}
+            stored = self._upload(_name(path), _Stream(content), entry.size, metadata)
             if self._entry(stored).checksums.get("crc32c") != content.checksum("crc32c"):
                 self.remove([path])
                 raise FileProblem("the bucket's copy did not have the right checksum")
@@ -84,25 +109,25 @@ class BucketStore:
     def make_folders(self, paths: Sequence[str]) -> None:
         def make(path: str) -> None:
             if self._hierarchical:
-                body = json.dumps({"name": f"{_name(path)}/"}).encode()
-                self._api.call("POST", self._api.url("folders", recursive="true"), body, _JSON, expect=(409,))
+                self._ask("POST", "folders", (409,), {"name": _prefix(path)}, recursive="true")
             else:
-                self._upload({"name": f"{_name(path)}/"}, b"")
+                self._upload(_prefix(path), io.BytesIO(), 0, {})
 
         with ThreadPoolExecutor(self.workers) as pool:
             list(pool.map(make, paths))
 
     def make_links(self, targets: Mapping[str, str]) -> None:
         for path, target in targets.items():
-            about = {"name": _name(path), "metadata": {_LINK_TARGET: target, _IS_LINK: "true"}}
-            self._upload(about, os.fsencode(target))
+            data = os.fsencode(target)
+            self._upload(_name(path), io.BytesIO(data), len(data), {_LINK_TARGET: target, _IS_LINK: "true"})
 
     def remove(self, paths: Sequence[str]) -> None:
         for path in paths:
-            self._api.call("DELETE", self._api.url("o", _name(path)), expect=(404,))
+            with self._asking(), contextlib.suppress(NotFound):
+                self._bucket.delete_blob(_name(path), **self._patience)
 
     def close(self) -> None:
-        self._api.closed = True
+        self._closed = True
 
     @cached_property
     def _hierarchical(self) -> bool:
@@ -110,43 +135,41 @@ class BucketStore:
 
         Such a bucket has real folders, and an empty one is not among its objects.
         """
-        response = self._api.call("GET", self._api.url("storageLayout"), expect=(400, 404, 405, 501))
-        return response.status == 200 and bool(response.json().get("hierarchicalNamespace", {}).get("enabled"))
+        layout = self._ask("GET", "storageLayout", (400, 404, 405, 501)) or {}
+        return bool(layout.get("hierarchicalNamespace", {}).get("enabled"))
 
     def _has_folder(self, path: str) -> bool:
-        url = self._api.url("folders", f"{_name(path)}/")
-        return self._hierarchical and self._api.call("GET", url, expect=(404,)).status == 200
-
-    def _inside(self, folder: str) -> dict[str, str]:
-        return {"prefix": f"{_name(folder)}/".lstrip("/")}
+        return self._hierarchical and self._ask("GET", f"folders/{quote(_prefix(path), safe='')}", (404,)) is not None
 
     def _entries(self, folder: str, recursive: bool) -> dict[str, Entry]:
-        query = self._inside(folder) | ({} if recursive else {"delimiter": "/"})
-        query |= {"includeFoldersAsPrefixes": "true"} if self._hierarchical and not recursive else {}
+        query = {"prefix": _prefix(folder), "fields": _FIELDS, "delimiter": None if recursive else "/"}
+        with_folders = (self._hierarchical and not recursive) or None
         found: dict[str, Entry] = {}
         folders: list[str] = []
-        for page in self._api.pages("o", **query, fields=_FIELDS):
-            folders += page.get("prefixes") or []
-            for item in page.get("items") or []:
-                if item["name"].endswith("/"):
-                    folders.append(item["name"])
+        with self._asking(of_bucket=True):
+            for blob in (
+                listed := self._bucket.list_blobs(**query, include_folders_as_prefixes=with_folders, **self._patience)
+            ):
+                if blob.name.endswith("/"):
+                    folders.append(blob.name)
                 else:
-                    found[f"/{item['name']}"] = self._entry(item)
-        if self._hierarchical and recursive:
-            pages = self._api.pages("folders", **self._inside(folder))
-            folders += [item["name"] for page in pages for item in page.get("items", [])]
+                    found[f"/{blob.name}"] = self._entry(blob)
+            folders += sorted(listed.prefixes)
+            if self._hierarchical and recursive:
+                real = self._rest.items("storage", f"b/{self._bucket.name}/folders", "items", prefix=_prefix(folder))
+                folders += [each["name"] for each in real]
         return {f"/{name[:-1]}": FOLDER for name in folders if f"/{name[:-1]}" != folder} | found
 
-    def _entry(self, item: dict[str, Any]) -> Entry:
-        metadata = item.get("metadata") or {}
+    def _entry(self, blob: Any) -> Entry:
+        metadata = blob.metadata or {}
         if _LINK_TARGET in metadata:
             return Entry("link", target=metadata[_LINK_TARGET])
         if metadata.get(_IS_LINK) == "true":
-            return Entry("link", target=os.fsdecode(self._download(item["name"], {})))
-        given = {"crc32c": item.get("crc32c"), "md5": item.get("md5Hash")}
+            return Entry("link", target=os.fsdecode(self._download(blob.name)))
+        given = {"crc32c": blob.crc32c, "md5": blob.md5_hash}
         checksums = {name: base64.b64decode(value).hex() for name, value in given.items() if value}
         mode = metadata[_MODE] if re.fullmatch(r"[0-7]{3,6}", metadata.get(_MODE, "")) else "666"
-        return replace(file_entry(int(item.get("size", 0)), int(mode, 8)), checksums=checksums)
+        return replace(file_entry(blob.size or 0, int(mode, 8)), checksums=checksums)
 
     def _reader(self, name: str, size: int) -> Read:
         """Fetches part by part, so that a broken connection costs one part."""
@@ -156,40 +179,82 @@ class BucketStore:
             nonlocal part, fetched
             if piece := part.read(most):
                 return piece
-            wanted = {"Range": f"bytes={fetched}-{fetched + _PART - 1}"} if size > _PART else {}
-            part = io.BytesIO(data := self._download(name, wanted))
+            wanted = {"start": fetched, "end": fetched + _PART - 1} if size > _PART else {}
+            part = io.BytesIO(data := self._download(name, **wanted))
             fetched += len(data)
             return part.read(most)
 
         return read
 
-    def _download(self, name: str, headers: Mapping[str, str]) -> bytes:
-        # Else Google would unpack an object that is stored with gzip, and its checksum would not match.
-        headers = {"Accept-Encoding": "gzip", **headers}
-        return self._api.call("GET", self._api.url("o", name, alt="media"), None, headers).data
+    def _download(self, name: str, **part: int) -> bytes:
+        """Returns bytes as they are stored, even with gzip. `Content` checks them, which no part alone allows."""
+        options = {"raw_download": True, "single_shot_download": True, "checksum": None, **self._patience}
+        with self._asking():
+            return bytes(self._bucket.blob(name).download_as_bytes(**part, **options))
 
-    def _upload(self, about: dict[str, Any], data: bytes) -> Any:
-        boundary = secrets.token_hex(16)
-        head = f"--{boundary}\r\nContent-Type: application/json\r\n\r\n{json.dumps(about)}\r\n"
-        head += f"--{boundary}\r\nContent-Type: application/octet-stream\r\n\r\n"
-        body = b"".join((head.encode(), data, f"\r\n--{boundary}--".encode()))
-        headers = {"Content-Type": f"multipart/related; boundary={boundary}"}
-        return self._api.call("POST", self._api.url("o", uploadType="multipart"), body, headers).json()
+    def _upload(self, name: str, stream: object, size: int, metadata: dict[str, str]) -> Any:
+        blob = self._bucket.blob(name, chunk_size=_PART)
+        blob.metadata = metadata or None
+        with self._asking():
+            blob.upload_from_file(stream, size=size, checksum="crc32c", **self._patience)
+        return blob
 
-    def _upload_in_parts(self, about: dict[str, Any], content: Content) -> Any:
-        start = self._api.url("o", uploadType="resumable", name=about["name"])
-        session = self._api.call("POST", start, json.dumps(about).encode(), _JSON).header("location")
-        sent, size = 0, content.entry.size
-        while True:
-            part = content.read(_PART)
-            headers = {"Content-Type": "application/octet-stream"}
-            headers |= {"Content-Range": f"bytes {sent}-{sent + len(part) - 1}/{size}"}
-            if (sent := sent + len(part)) == size:
-                headers["X-Goog-Hash"] = f"crc32c={_base64(content.checksum('crc32c'))}"
-                return self._api.call("PUT", session, part, headers).json()
-            received = self._api.call("PUT", session, part, headers, expect=(308,)).header("range")
-            if not received.endswith(f"-{sent - 1}"):
-                raise FileProblem("Cloud Storage kept only some of a part")
+    def _ask(
+        self, method: str, path: str, absent: tuple[int, ...], body: Object | None = None, **query: str
+    ) -> Object | None:
+        """Sends a request about real folders, which the library does not know. A status in `absent` gives None."""
+        with self._asking():
+            try:
+                return self._rest.call(method, "storage", f"b/{self._bucket.name}/{path}", body, **query)
+            except GoogleError as error:
+                if error.status not in absent:
+                    raise
+                return None
+
+    @contextlib.contextmanager
+    def _asking(self, of_bucket: bool = False) -> Iterator[None]:
+        """Turns a failure into a FileProblem, or if no other file would fare better, into a GpuyardError."""
+        address = f"gs://{self._bucket.name}"
+        try:
+            yield
+        except (GoogleAPICallError, GoogleError) as error:
+            if isinstance(error, GoogleError):
+                status, message = error.status, error.cause
+            else:
+                status = error.response.status_code
+                message = f"Cloud Storage answered {status}: {complaint(error.response)[0]}"
+            if status == 404 and of_bucket:
+                raise GpuyardError(
+                    f"There is no bucket {address}. If the stack makes it, run pulumi up first."
+                ) from None
+            if status in (401, 403):
+                signed_out = self._rest.login if status == 401 else None
+                fix = signed_out.fix if signed_out else f"You need roles/storage.objectUser on {address}."
+                raise GpuyardError(message, fix) from None
+            raise FileProblem(message) if status else error from None
+        except (DataCorruption, ValueError) as error:
+            raise FileProblem(f"Cloud Storage's answer does not fit what was sent: {error}") from None
+        except (requests.RequestException, RetryError, *_BROKEN_OFF) as error:
+            said = re.sub(r"upload_id=\S+", "", str(error))  # whoever has that can write the object
+            raise GpuyardError(f"Cannot reach {self._root}: {said}") from None
+
+
+class _Stream:
+    """A file's content as the library reads it: once, from the start."""
+
+    def __init__(self, content: Content) -> None:
+        self._content, self._position = content, 0
+
+    def read(self, most: int) -> bytes:
+        self._position += len(data := self._content.read(most))
+        return data
+
+    def tell(self) -> int:
+        return self._position
+
+
+def _prefix(folder: str) -> str:
+    return f"{_name(folder)}/".lstrip("/")
 
 
 def _name(path: str) -> str:
@@ -197,7 +262,3 @@ def _name(path: str) -> str:
     if "\r" in name or "\n" in name or name != name.encode(errors="replace").decode():
         raise FileProblem(f"{posixpath.basename(path)!r}: a name in a bucket must be UTF-8, with no line break")
     return name
-
-
-def _base64(checksum: str) -> str:
-    return base64.b64encode(bytes.fromhex(checksum)).decode()

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.clients.google_login import GoogleLogin
+from gpuyard.model.google_sign_in import SignIn
 
 _HUB = "https://index.docker.io/v1/"
 
-Logins = Mapping[str, str | None]
-"""`user:password` by a registry's host. None stands for the user's Google credentials."""
+Logins = Mapping[str, str | SignIn]
+"""`user:password` by a registry's host, or how to sign in to Google."""
 
 
 @contextlib.contextmanager
@@ -44,8 +44,10 @@ def logged_in(logins: Logins) -> Iterator[dict[str, str]]:
         yield {**os.environ, "DOCKER_CONFIG": folder, "REGISTRY_AUTH_FILE": f"{folder}/auth.json"}
 
 
-def _secret(login: str | None) -> str:
-    return login or f"oauth2accesstoken:{GoogleLogin().token()}"
+def _secret(login: str | SignIn) -> str:
+    from gpuyard.clients.google_login import GoogleLogin  # slow to load, and a preview does without
+
+    return login if isinstance(login, str) else f"oauth2accesstoken:{GoogleLogin(login).token()}"
 
 
 def _settings(file: Path) -> dict[str, Any]:

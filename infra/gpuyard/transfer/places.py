@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
 from gpuyard.manifests.helper import MOUNT
+from gpuyard.model.google_sign_in import SignIn, sign_in_of
 from gpuyard.model.plan import Draft, VolumePlan
-from gpuyard.transfer.bucket import BucketStore
 from gpuyard.transfer.copy_plan import Place
 from gpuyard.transfer.local import LocalStore
+from gpuyard.transfer.store import Store
 
 _IN_STACK = re.compile(r"(?:(volume|workload)/)?([A-Za-z][-\w]*):(.*)", re.DOTALL)
 _LIKE_REMOTE = re.compile(r"((volumes|workloads|runs?)/)?[^/]*:")
@@ -24,10 +25,13 @@ def is_local(text: str) -> bool:
 
 
 @contextlib.contextmanager
-def opened(text: str, load: Callable[[str], Draft], rank: str | None, writing: bool) -> Iterator[Place]:
+def opened(
+    text: str, load: Callable[[str], Draft], rank: str | None, writing: bool, sign_in: Callable[[], SignIn] = dict
+) -> Iterator[Place]:
     """Yields the place that one side of a copy names.
 
-    `load` gives the plan that has a name, which a local path and a gs:// address do without.
+    `load` gives the plan that has a name, which a local path and a gs:// address do without. The latter
+    needs only the stack's `sign_in`.
     """
     if not (match := _IN_STACK.fullmatch(text)):
         yield _local(text, writing)
@@ -35,7 +39,7 @@ def opened(text: str, load: Callable[[str], Draft], rank: str | None, writing: b
     section, name, path = match.groups()
     if text.startswith("gs://"):
         bucket, _, path = text.removeprefix("gs://").partition("/")
-        yield Place(BucketStore(bucket), _below("/", path, text), text)
+        yield Place(_bucket(bucket, sign_in()), _below("/", path, text), text)
         return
     plan = load(name)
     volume = plan.volumes.get(name) if section != "workload" else None
@@ -55,6 +59,12 @@ def opened(text: str, load: Callable[[str], Draft], rank: str | None, writing: b
             f"Volumes: {listing(plan.volumes, 'and')}. Workloads: {listing(plan.workloads, 'and')}. "
             f"For a local file that has a colon in its name, write ./{text}"
         )
+
+
+def _bucket(name: str, sign_in: SignIn) -> Store:
+    from gpuyard.transfer.bucket import BucketStore  # loads Google's libraries
+
+    return BucketStore(name, sign_in)
 
 
 def _local(text: str, writing: bool) -> Place:
@@ -78,7 +88,9 @@ def _on_volume(plan: Draft, volume: VolumePlan, path: str, text: str) -> Iterato
     if path.partition("/")[0] == "~":
         raise GpuyardError(f"{text} starts with ~, and a volume has no home. Write a path relative to its root.")
     if volume.spec.kind == "bucket":
-        yield Place(BucketStore(volume.name), _below(f"/{volume.spec.sub_path or ''}", path, text), text)
+        yield Place(
+            _bucket(volume.name, sign_in_of(plan.config)), _below(f"/{volume.spec.sub_path or ''}", path, text), text
+        )
         return
     from gpuyard.transfer import in_cluster  # loads the Kubernetes client, which a bucket does without
 

@@ -63,19 +63,22 @@ def refresh(
     stack: Stack = None,
 ) -> None:
     """Fetch each GPU's zones from Google. The file is saved beside Pulumi.yaml and overrides the built-in list."""
-    from gpuyard.clients.google_apis import GoogleApis  # Google's client library is slow to load
+    from gpuyard.clients.google_login import GoogleLogin  # Google's libraries are slow to load
+    from gpuyard.clients.google_rest import GoogleRest
+    from gpuyard.model.google_sign_in import sign_in_of
     from gpuyard.preflight.zones import fetch_availability, save_availability
 
     here = Project.here()
+    configs = [StackConfig.load(file, here) for file in here.chosen(stack)]
     if not project:
-        configs = (StackConfig.load(file, here) for file in here.chosen(stack))
         named = {str(config.sections.get("gcp:project") or "") for config in configs} - {""}
         if len(named) != 1:
             raise GpuyardError(
                 f"Say which Google project to ask, with --project; the stacks name {listing(sorted(named), 'and')}."
             )
         project = named.pop()
-    found = fetch_availability(GoogleApis(project))
+    sign_in = next((sign_in_of(each) for each in configs if stack or each.sections.get("gcp:project") == project), {})
+    found = fetch_availability(GoogleRest(GoogleLogin(sign_in), project))
     file = save_availability(found, here.root)
     print(f"Wrote {file.name}: {len(found.offers)} machines and GPUs in {len(found.regions)} regions. Commit it.")
 

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import re
-import shutil
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,11 +19,10 @@ from gpuyard.clients.google_login import GoogleLogin
 from gpuyard.clients.google_rest import GoogleRest
 from gpuyard.clients.kube import Kube
 from gpuyard.model.cluster_facts import ClusterAddress
+from gpuyard.model.google_sign_in import PLUGIN, lacks_plugin
 from gpuyard.runs import connections
 
 app = typer.Typer()
-
-_PLUGIN = "gke-gcloud-auth-plugin"
 
 
 @app.command()
@@ -63,14 +61,12 @@ def connect(
 
 
 def _of_gke(text: str) -> Any:
-    """Returns a kubeconfig that signs in through gcloud, and so holds no token."""
+    """Returns a kubeconfig that runs a program to sign in, and so holds no token."""
     if not (parts := re.fullmatch(r"(?:projects/)?([-\w.:]+)/(?:locations/)?([-\w]+)/(?:clusters/)?([-\w]+)", text)):
         raise GpuyardError(
             f"{text} is not PROJECT/LOCATION/CLUSTER.", f"For a context of your kubeconfig: --context {text}"
         )
-    if not shutil.which(_PLUGIN):
-        raise GpuyardError(f"{_PLUGIN} is not on PATH.", f"Install it: gcloud components install {_PLUGIN}")
-    facts = read_cluster(GoogleRest(GoogleLogin().token), ClusterAddress(*parts.groups()))
+    facts = read_cluster(GoogleRest(GoogleLogin()), ClusterAddress(*parts.groups()))
     if not facts.body:
         others = (f"{each.project}/{each.location}/{each.name}" for each in facts.others)
         raise GpuyardError(f"There is no cluster {text}. The project has: {listing(others, 'and')}.")
@@ -78,6 +74,8 @@ def _of_gke(text: str) -> Any:
         raise GpuyardError(
             f"{text} has no endpoint that is open to users.", "Use --context, with a kubeconfig that reaches it."
         )
+    if lacks_plugin(facts.kubeconfig):
+        raise GpuyardError(f"{PLUGIN} is not on PATH.", f"Install it: gcloud components install {PLUGIN}")
     return json.loads(facts.kubeconfig)
 
 

@@ -14,7 +14,7 @@ import typer
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.units import amount
-from gpuyard.cli.live_stack import load_draft, load_standing, names_run
+from gpuyard.cli.live_stack import load_draft, load_sign_in, load_standing, names_run
 from gpuyard.cli.options import Cluster, Json, Stack
 from gpuyard.cli.printing import print_json, progress
 from gpuyard.transfer.copy import CopyProgress, copy
@@ -45,11 +45,12 @@ def cp(
     if is_local(source) and is_local(target):
         raise GpuyardError("Both paths are on this machine. Write one as VOLUME:PATH or WORKLOAD:PATH.")
     counts, load, started = CopyProgress(), cache(partial(load_draft, stack, cluster)), time.monotonic()
+    sign_in = partial(load_sign_in, stack)
     try:
         with (
             _showing(counts),
-            opened(_on_volume(source, stack, cluster), load, rank, writing=False) as origin,
-            opened(_on_volume(target, stack, cluster), load, rank, writing=True) as destination,
+            opened(_on_volume(source, stack, cluster), load, rank, False, sign_in) as origin,
+            opened(_on_volume(target, stack, cluster), load, rank, True, sign_in) as destination,
         ):
             copy(origin, destination, counts)
     except KeyboardInterrupt:

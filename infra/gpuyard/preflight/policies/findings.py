@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from gpuyard.base.findings import Finding
 from gpuyard.base.keys import KeyPath
 from gpuyard.base.text import listing
-from gpuyard.clients.google_apis import GoogleApis
+from gpuyard.clients.google_rest import GoogleRest
 from gpuyard.model.plan import Draft
 from gpuyard.preflight.policies import accounts, network, nodes, places, storage
 from gpuyard.preflight.policies.custom import custom_findings
@@ -26,7 +26,7 @@ class _Breach:
     allowed: list[str]
 
 
-def policy_findings(plan: Draft, google: GoogleApis, deployed: bool = False) -> Iterator[Finding]:
+def policy_findings(plan: Draft, google: GoogleRest, deployed: bool = False) -> Iterator[Finding]:
     """Yields at most one error and one warning for a key.
 
     A `deployed` stack gets only warnings, since a policy does not touch what was made before it.

@@ -1,18 +1,18 @@
 """Reads policies, and the folders and organisation above a project. What fails is kept as a warning."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from gpuyard.base.findings import Finding
-from gpuyard.clients.google_apis import GoogleApis
-from gpuyard.clients.google_rest import GoogleError, Object
+from gpuyard.clients.google_rest import GoogleError, GoogleRest, Object
 from gpuyard.model.google_paths import step_of
 from gpuyard.preflight.policies.demand import Answer, Covers
 from gpuyard.preflight.unread import unread
 
 
 class Organisation:
-    def __init__(self, google: GoogleApis) -> None:
+    def __init__(self, google: GoogleRest) -> None:
         self._google, self._answers = google, dict[tuple[str, ...], Any]()
         self._closed: set[str] = set()
         self._refusals: dict[tuple[str, ...], GoogleError] = {}
@@ -24,8 +24,7 @@ class Organisation:
         if project not in self._closed and (project, constraint) not in self._answers:
             name = f"projects/{project}/policies/{constraint}"
             try:
-                request = google.api("orgpolicy").projects().policies().getEffectivePolicy(name=name)
-                self._answers[project, constraint] = google.execute(request)
+                self._answers[project, constraint] = google.call("GET", "orgpolicy", f"{name}:getEffectivePolicy")
             except GoogleError as error:
                 self._answers[project, constraint] = {}
                 if error.status == 400:
@@ -41,21 +40,20 @@ class Organisation:
         if google.project in self._closed:
             return {}
         try:
-            listed = google.api("orgpolicy").projects().constraints()
-            pages = list(google.pages(listed, "list", parent=f"projects/{google.project}"))
+            listed = google.items("orgpolicy", f"projects/{google.project}/constraints", "constraints", True)
         except GoogleError as error:
             self.warnings.append(unread("the organisation's custom policies", error))
             return {}
-        return {each["name"].rpartition("/")[2]: each for page in pages for each in page.get("constraints", [])}
+        return {each["name"].rpartition("/")[2]: each for each in listed}
 
     def definitions(self) -> dict[str, Object]:
         """Returns what each custom constraint applies to. Few users may read that, and the names do without it."""
         google = self._google
         if not (organisation := self.of(google.project)):
             return {}
-        custom = google.api("orgpolicy").organizations().customConstraints()
-        pages = self._optional(("custom",), lambda: list(google.pages(custom, "list", parent=organisation))) or []
-        return {each["name"].rpartition("/")[2]: each for page in pages for each in page.get("customConstraints", [])}
+        path = f"{organisation}/customConstraints"
+        listed = self._optional(("custom",), lambda: google.items("orgpolicy", path, "customConstraints", True))
+        return {each["name"].rpartition("/")[2]: each for each in listed or ()}
 
     def of(self, project: str) -> str | None:
         """Returns the organisation that a project is in, if that can be read."""
@@ -85,13 +83,13 @@ class Organisation:
         if one.isdigit() == other.isdigit():
             return one == other
         number, name = (one, other) if one.isdigit() else (other, one)
-        request = self._google.api("cloudresourcemanager").projects().get(projectId=name)
-        found = self._optional(("number", name), lambda: self._google.execute(request))
+        ask = partial(self._google.call, "GET", "cloudresourcemanager", f"projects/{name}")
+        found = self._optional(("number", name), ask)
         return found.get("projectNumber") == number if found else None
 
     def _above(self, project: str) -> list[str] | None:
-        request = self._google.api("cloudresourcemanager").projects().getAncestry(projectId=project, body={})
-        if not (found := self._optional(("above", project), lambda: self._google.execute(request))):
+        ask = partial(self._google.call, "POST", "cloudresourcemanager", f"projects/{project}:getAncestry", {})
+        if not (found := self._optional(("above", project), ask)):
             return None
         return [f"{each['resourceId']['type']}s/{each['resourceId']['id']}" for each in found.get("ancestor", [])]
 

@@ -22,10 +22,12 @@ class GoogleServer(Server):
         self._tls.load_cert_chain(certificates.certificate, certificates.key)
         super().__init__(_Requests)
         gateway.routes |= dict.fromkeys(google.hosts, self.port)
-        trust = dict.fromkeys(("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "HTTPLIB2_CA_CERTS"), str(certificates.authority))
+        trust = dict.fromkeys(("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"), str(certificates.authority))
         # Google's libraries ask the metadata server even when they have a token, and never through a proxy.
         metadata = dict.fromkeys(("GCE_METADATA_HOST", "GCE_METADATA_IP"), f"127.0.0.1:{gateway.port}")
-        self.env = gateway.env | trust | metadata | {"GOOGLE_OAUTH_ACCESS_TOKEN": "sandbox"}
+        # With gcloud told the same as the provider, a kubeconfig keeps GKE's plugin, which has a stand-in.
+        token = dict.fromkeys(("GOOGLE_OAUTH_ACCESS_TOKEN", "CLOUDSDK_AUTH_ACCESS_TOKEN"), "sandbox")
+        self.env = gateway.env | trust | metadata | token
         """What leads a program's requests for Google here."""
 
     def finish_request(self, request: Any, address: Any) -> None:

@@ -9,8 +9,9 @@ signed-out:
     default credentials were not found
     failed to load application credentials
     request had invalid authentication credentials
+    executable (gke-gcloud-auth-plugin|sh) failed with exit code
   cause: You are not signed in to Google, or the sign-in has expired.
-  fix: Run gcloud auth application-default login
+  fix: Run gcloud auth login --update-adc
   hides: [unreachable]
 
 no-billing:
