@@ -191,7 +191,8 @@ def google(monkeypatch, tmp_path):
         (tmp_path / "login.json").write_text(
             json.dumps(login | {"credential_source": {"file": str(tmp_path / "subject")}})
         )
-        monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "login.json"))
+        for name in ("GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_AUTH_CREDENTIAL_FILE_OVERRIDE"):
+            monkeypatch.setenv(name, str(tmp_path / "login.json"))
         monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", "my-project")
         for name in ("https_proxy", "HTTPS_PROXY"):  # whatever else the library may try ends here
             monkeypatch.setenv(name, address)

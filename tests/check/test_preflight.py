@@ -273,7 +273,7 @@ def test_a_new_project_is_told_which_apis_to_enable_and_is_not_refused(google):
     google.off = ["compute", "container", "orgpolicy"]
     result = check_live(checked(BASE))
     assert result.ok
-    enable = "enable the API: gcloud services enable {}.googleapis.com --project my-project"
+    enable = "Enable the API: gcloud services enable {}.googleapis.com --project my-project"
     assert {each.fix for each in result.findings} == set(map(enable.format, google.off))
 
 

@@ -70,11 +70,16 @@ def server(tmp_path, monkeypatch):
     authority = trustme.CA()
     authority.cert_pem.write_to_path(tmp_path / "authority.pem")
     (tmp_path / "application_default_credentials.json").write_text(user("ada"))
+    (tmp_path / "gcloud").write_text("#!/bin/sh\n")  # google-auth runs it, and a real one looks for a metadata server
+    (tmp_path / "gcloud").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     with contextlib.closing(Server(Google)) as found, contextlib.closing(Gateway()) as proxy:
         found.tls, found.askers, found.off = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), [], "It is off."
         authority.issue_cert(*HOSTS).configure_cert(found.tls)
         proxy.routes |= dict.fromkeys(HOSTS, found.port)
-        for name in [each for each in os.environ if each.startswith(("GOOGLE_", "CLOUDSDK_", "GCLOUD_", "REQUESTS_"))]:
+        for name in [
+            each for each in os.environ if each.startswith(("GOOGLE_", "CLOUDSDK_", "GCLOUD_", "REQUESTS_", "CURL_"))
+        ]:
             monkeypatch.delenv(name)
         own = {"SSL_CERT_FILE": tmp_path / "authority.pem", "CLOUDSDK_CONFIG": tmp_path, "XDG_CONFIG_HOME": tmp_path}
         for name, value in (proxy.env | own | {"GOOGLE_CLOUD_PROJECT": "p", "NO_GCE_CHECK": "true"}).items():
@@ -98,7 +103,7 @@ def cluster_token(kubeconfig):
     ("keys", "variables", "who"),
     [
         ({}, {}, "ada"),
-        ({}, {"GOOGLE_APPLICATION_CREDENTIALS": "bob.json"}, "bob"),
+        ({}, {"GOOGLE_APPLICATION_CREDENTIALS": "ed.json"}, "ed"),
         ({}, {"GOOGLE_APPLICATION_CREDENTIALS": "bob.json", "GCLOUD_KEYFILE_JSON": user("cy")}, "cy"),
         ({}, {"GOOGLE_CLOUD_KEYFILE_JSON": user("cy"), "GOOGLE_CREDENTIALS": "~/bob.json"}, "bob"),
         ({}, {"GOOGLE_CREDENTIALS": "bob.json", "GOOGLE_OAUTH_ACCESS_TOKEN": "di"}, "di"),
@@ -110,6 +115,7 @@ def cluster_token(kubeconfig):
     ],
 )
 def test_the_provider_s_order(keys, variables, who, tmp_path, monkeypatch):
+    (tmp_path / "ed.json").write_text(user("ed"))
     (tmp_path / "bob.json").write_text(f"\ufeff{user('bob')}\r\n")
     for name, value in (variables | {"HOME": str(tmp_path)}).items():
         monkeypatch.setenv(name, value)

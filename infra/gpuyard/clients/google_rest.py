@@ -143,7 +143,7 @@ class GoogleRest:
         (message, reasons), status = complaint(response), response.status_code
         role = f"roles/{_READERS.get(api, f'{api}.viewer')}" if method != "DELETE" else "that permission"
         enable = f"gcloud services enable {api}.googleapis.com --project {project}"
-        denied = f"Check the project's id, ask for {role} on {project}, and enable the API: {enable}"
+        denied = f"Check the project's id, and ask for {role} on {project}."
         if "USER_PROJECT_DENIED" in reasons:
             denied = (
                 f"Ask for roles/serviceusage.serviceUsageConsumer on {response.request.headers.get(_QUOTA_PROJECT)}."
