@@ -32,6 +32,7 @@ _READERS = {
 """The role that reads each API, where that is not API.viewer."""
 _QUOTA_PROJECT = "X-Goog-User-Project"
 _SWITCHED_OFF = {"SERVICE_DISABLED", "accessNotConfigured"}
+_HOLDS_NOTHING = {*_SWITCHED_OFF, "LOCATION_POLICY_VIOLATED"}
 _PASSING = (408, 429, 500, 502, 503, 504)
 _RETRY = Retry(total=4, backoff_factor=0.5, status_forcelist=_PASSING, allowed_methods=None, raise_on_status=False)
 
@@ -154,7 +155,8 @@ class GoogleRest:
             404: "Check the project's id: gcloud projects list",
         }
         cause = f"{api}.googleapis.com answered {status} to {method} {path}: {message}"
-        holds_nothing = status == 403 and bool(reasons & {*_SWITCHED_OFF, "LOCATION_POLICY_VIOLATED"})
+        # A cluster that a stack names is never taken to be missing only because GKE's API seems off.
+        holds_nothing = status == 403 and api != "container" and bool(reasons & _HOLDS_NOTHING)
         return GoogleError(cause, fixes.get(status, "Try again later." if status >= 429 else ""), status, holds_nothing)
 
 
