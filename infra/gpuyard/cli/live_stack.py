@@ -16,7 +16,6 @@ from gpuyard.base.text import listing
 from gpuyard.model.google_sign_in import SignIn, sign_in_of, signed_in
 from gpuyard.model.names import RUN_NAME
 from gpuyard.runs.connections import Connection, find, saved
-from gpuyard.spec.config import StackConfig
 from gpuyard.spec.project import Project
 
 if TYPE_CHECKING:
@@ -50,6 +49,8 @@ def load_sign_in(stack: str | None) -> SignIn:
     files = project.stack_files()
     if not (file := files.get(stack.rpartition("/")[2] if stack else next(iter(files)) if len(files) == 1 else "")):
         return {}
+    from gpuyard.spec.config import StackConfig
+
     config = StackConfig.load(file, project)
     config.address = stack or config.stack
     return sign_in_of(config)

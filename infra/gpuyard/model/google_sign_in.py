@@ -5,9 +5,10 @@ import os
 import shutil
 import sysconfig
 from collections.abc import Container, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from gpuyard.spec.config import StackConfig
+if TYPE_CHECKING:
+    from gpuyard.spec.config import StackConfig
 
 SignIn = Mapping[str, Any]
 """A stack's `gcp:` keys about signing in, without that prefix. It holds no secret, so a state may keep it.
@@ -34,7 +35,7 @@ _GCLOUD_VARIABLES = {
 _TOKEN_SCRIPT = 'PATH="$0:$PATH" exec gpuyard cluster-token "$1"'
 
 
-def sign_in_of(config: StackConfig) -> SignIn:
+def sign_in_of(config: "StackConfig") -> SignIn:
     """Returns a stack file's sign-in. Only Pulumi knows what an ESC environment adds to it."""
     if "environment" in config.others:
         return {"stack": config.address}

@@ -12,8 +12,8 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-import certifi
-import pycurl
+import requests
+import urllib3
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.tool_cache import cache_dir, install_once, installed
@@ -21,7 +21,7 @@ from gpuyard.clients.tool_cache import cache_dir, install_once, installed
 SERVER_VARIABLE = "GPUYARD_PLUGIN_SERVER"
 """The address of a folder of released archives, to ask in place of Pulumi's own; or `none`, to use no release."""
 _PATIENCE = 5
-"""Seconds for which a server may fail to connect, or send next to nothing."""
+"""Seconds for which a server may fail to connect, or send nothing."""
 
 
 class _NotServed(Exception):
@@ -79,7 +79,7 @@ class ReleasedPlugin:
                 _fetch(address, archive)
                 self._unpack(archive, target / self._program)
                 return
-            except (pycurl.error, tarfile.TarError, zlib.error, EOFError, OSError) as error:
+            except (urllib3.exceptions.HTTPError, tarfile.TarError, zlib.error, EOFError, OSError) as error:
                 reasons.append(f"  {address}: {str(error.args[-1]).splitlines()[0].rstrip(':')}")
             finally:
                 archive.unlink(missing_ok=True)
@@ -97,18 +97,7 @@ class ReleasedPlugin:
 
 
 def _fetch(address: str, file: Path) -> None:
-    curl = pycurl.Curl()
-    try:
-        with file.open("wb") as out:
-            curl.setopt(pycurl.URL, address.encode())
-            curl.setopt(pycurl.WRITEDATA, out)
-            curl.setopt(pycurl.CAINFO, os.environ.get("SSL_CERT_FILE") or certifi.where())
-            curl.setopt(pycurl.FOLLOWLOCATION, True)
-            curl.setopt(pycurl.FAILONERROR, True)
-            curl.setopt(pycurl.NOSIGNAL, True)
-            curl.setopt(pycurl.CONNECTTIMEOUT, _PATIENCE)
-            curl.setopt(pycurl.LOW_SPEED_LIMIT, 1000)
-            curl.setopt(pycurl.LOW_SPEED_TIME, _PATIENCE)
-            curl.perform()
-    finally:
-        curl.close()
+    trusted = os.environ.get("SSL_CERT_FILE") or True
+    with requests.get(address, stream=True, timeout=_PATIENCE, verify=trusted) as response, file.open("wb") as out:
+        response.raise_for_status()
+        shutil.copyfileobj(response.raw, out)
