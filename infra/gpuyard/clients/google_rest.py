@@ -146,9 +146,8 @@ class GoogleRest:
         enable = f"gcloud services enable {api}.googleapis.com --project {project}"
         denied = f"Check the project's id, and ask for {role} on {project}."
         if "USER_PROJECT_DENIED" in reasons:
-            denied = (
-                f"Ask for roles/serviceusage.serviceUsageConsumer on {response.request.headers.get(_QUOTA_PROJECT)}."
-            )
+            counted = str(response.request.headers.get(_QUOTA_PROJECT))
+            denied = f"Ask for roles/serviceusage.serviceUsageConsumer on {counted}."
         fixes = {
             401: self.login.fix if self.login else LOG_IN,
             403: f"Enable the API: {enable}" if reasons & _SWITCHED_OFF else denied,

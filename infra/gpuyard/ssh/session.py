@@ -15,8 +15,6 @@ from gpuyard.ssh import commands
 from gpuyard.ssh.forwarding import Tasks
 
 _MOST_WAITING = 32
-_PING_SECONDS = 30
-"""A proxy in front of the API server drops a connection that stays silent."""
 
 
 class Session(asyncssh.SSHServerSession[bytes]):
@@ -111,13 +109,7 @@ class Session(asyncssh.SSHServerSession[bytes]):
     async def _feed(self, command: PodCommand) -> None:
         with contextlib.suppress(GpuyardError):  # the command may have ended without reading
             while True:
-                try:
-                    async with asyncio.timeout(_PING_SECONDS):
-                        piece = await self._input.get()
-                except TimeoutError:
-                    await asyncio.to_thread(command.ping)
-                    continue
-                if piece:
+                if piece := await self._input.get():
                     await asyncio.to_thread(command.send, piece[1], piece[0])
                 else:
                     await asyncio.to_thread(command.close_input)
