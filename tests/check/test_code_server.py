@@ -11,7 +11,7 @@ import threading
 
 import pytest
 
-from gpuyard.access.doctor import diagnose_output
+from gpuyard.access.doctor.diagnosis import diagnose_output
 from gpuyard.stack.manifests.command import shell
 from gpuyard.stack.manifests.workspace import START
 

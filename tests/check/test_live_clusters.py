@@ -4,7 +4,6 @@ import pytest
 
 from gpuyard.base.keys import dotted
 from gpuyard.lifecycle.stack_file import check_live
-from gpuyard.platforms.gke.preflight.check import check_live
 from gpuyard.platforms.gke.rules import gke_version
 from tests.check.live_google import GLOBAL
 from tests.check.live_google import google as google

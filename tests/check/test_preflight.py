@@ -5,7 +5,8 @@ from collections import Counter
 
 import pytest
 
-from gpuyard.clients.google_apis import GoogleApis
+from gpuyard.clients.google_login import GoogleLogin
+from gpuyard.clients.google_rest import GoogleRest
 from gpuyard.lifecycle.stack_file import check_live
 from gpuyard.plan import check_file
 from gpuyard.platforms.gke.catalog.zones import REFRESHED_FILE
@@ -160,7 +161,7 @@ def test_each_workload_takes_a_service_account(google):
 @pytest.mark.parametrize("name", ["gpu-dev", "h200", "autopilot-features", "standard-features", "tcpx"])
 def test_what_is_counted_is_what_the_program_makes(google, name):
     plan = (check_file(STACKS[name]) if name in STACKS else checked(edited(BASE, FAST | LUSTRE))).plan()
-    needs, resources = needs_of(plan, Quotas(GoogleApis("my-project"), "europe-west4")), inventory(plan)
+    needs, resources = needs_of(plan, Quotas(GoogleRest(GoogleLogin(), "my-project"), "europe-west4")), inventory(plan)
     made = [
         (each.token.rpartition(":")[2], resources[each.urn]["inputs"])
         for each in map(Resource, resources)
@@ -272,7 +273,7 @@ def test_a_new_project_is_told_which_apis_to_enable_and_is_not_refused(google):
     google.off = ["compute", "container", "orgpolicy"]
     result = check_live(checked(BASE))
     assert result.ok
-    enable = "enable the API: gcloud services enable {}.googleapis.com --project my-project"
+    enable = "Enable the API: gcloud services enable {}.googleapis.com --project my-project"
     assert {each.fix for each in result.findings} == set(map(enable.format, google.off))
 
 

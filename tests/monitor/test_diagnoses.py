@@ -6,8 +6,8 @@ import textwrap
 
 import pytest
 
-from gpuyard.access.doctor import DIAGNOSES, diagnose, diagnose_output
-from gpuyard.access.doctor.catalog import filled
+from gpuyard.access.doctor.catalog import DIAGNOSES, filled
+from gpuyard.access.doctor.diagnosis import diagnose, diagnose_output
 from gpuyard.access.doctor.evidence import Evidence
 from gpuyard.access.doctor.passage import compiled
 from gpuyard.cli.scaffold.schema import json_schema

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from gpuyard.access.connection import LiveStack
-from gpuyard.access.doctor import examine
+from gpuyard.access.doctor.diagnosis import examine
 from gpuyard.access.snapshot import Snapshot
 from tests.api_server import ApiServer
 from tests.monitor.real_messages import message

@@ -6,7 +6,7 @@ import pytest
 
 from gpuyard.access import follow, outage
 from gpuyard.access.connection import LiveStack
-from gpuyard.access.doctor import examine
+from gpuyard.access.doctor.diagnosis import examine
 from gpuyard.access.snapshot import Snapshot
 from gpuyard.clients.kube import Unreachable
 from gpuyard.kinds import objects_of

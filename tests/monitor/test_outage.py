@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from gpuyard.access.connection import LiveStack
-from gpuyard.access.doctor import diagnose_output
+from gpuyard.access.doctor.diagnosis import diagnose_output
 from gpuyard.access.follow import JobWatch, follow_logs
 from gpuyard.access.snapshot import Snapshot
 from gpuyard.cli.commands import status

@@ -2,7 +2,8 @@
 
 import pytest
 
-from gpuyard.access.doctor import evidence, examine
+from gpuyard.access.doctor import evidence
+from gpuyard.access.doctor.diagnosis import examine
 from gpuyard.access.snapshot import Snapshot
 from tests.realpods.test_torch import JOB, TORCH
 from tests.support import until

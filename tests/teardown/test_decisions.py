@@ -4,7 +4,6 @@ import datetime
 import json
 
 import pytest
-from gpuyard.plan.guards.destroy_plan import plan_destroy
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.lifecycle.destroy_plan import plan_destroy, preview_destroy

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import cache
 
 import pytest
-from gpuyard.plan.guards.destroy_plan import plan_destroy
 
 from gpuyard.base.units import GIB
 from gpuyard.lifecycle.destroy_plan import plan_destroy

@@ -14,6 +14,7 @@ from gpuyard.plan.guards.storage_edits import edit_notices, elsewhere, not_ours
 from gpuyard.platforms.gke.guards.storage_edits import network_notices
 from gpuyard.stack.model import google_types
 from gpuyard.stack.model.assets import FILE_SYSTEMS, Asset, AssetKind, own_network, plain, stored_assets
+from gpuyard.stack.model.google_sign_in import LOG_IN
 from gpuyard.stack.model.names import OWNER_LABEL
 from gpuyard.stack.model.notices import Notice, refusal
 from gpuyard.stack.model.plan import ClusterPlan, Plan, RegistryPlan, VolumePlan
@@ -240,8 +241,7 @@ class Survey:
         """The project, by the provider's login. None if there is no engine."""
         if not (rest := provider_login(self._parent)):
             if lookups().deploying:
-                fix = "Sign in: gcloud auth application-default login"
-                raise GpuyardError("Google's provider has no access token, so kept data cannot be looked for.", fix)
+                raise GpuyardError("Google's provider has no access token, so kept data cannot be looked for.", LOG_IN)
             return None
         from gpuyard.clients.google_project import GoogleProject  # the HTTP library takes time to load
 

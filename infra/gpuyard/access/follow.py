@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from gpuyard.access.connection import LiveStack
-from gpuyard.access.doctor import Problem, examine
+from gpuyard.access.doctor.diagnosis import Problem, examine
 from gpuyard.access.fanout.logs import Follower
 from gpuyard.access.fanout.member import LogLine
 from gpuyard.access.outage import Outage

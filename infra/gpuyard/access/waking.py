@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from gpuyard.access.connection import LiveStack
-from gpuyard.access.doctor import examine
+from gpuyard.access.doctor.diagnosis import examine
 from gpuyard.access.phases import ASLEEP, WorkloadStatus
 from gpuyard.access.pods import PodMember, members_of, running_members
 from gpuyard.access.snapshot import Snapshot

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import typer
 
-from gpuyard.access.doctor import Problem
+from gpuyard.access.doctor.diagnosis import Problem
 from gpuyard.access.fanout.member import LogLine
 from gpuyard.base.errors import GpuyardError
 from gpuyard.cli.printing import progress

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from gpuyard.access.doctor import Problem
+from gpuyard.access.doctor.diagnosis import Problem
 from gpuyard.access.fanout.member import LogLine
 
 

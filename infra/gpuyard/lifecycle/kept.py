@@ -135,7 +135,7 @@ class _Search:
 
     def in_project(self, project: str, measure: bool) -> None:
         self.found.searched.append(f"the project {project}")
-        cloud = storage.ProjectStorage(project, needs_disks=not self.drafts or self._names_a_claim())
+        cloud = storage.ProjectStorage(self.config, project, needs_disks=not self.drafts or self._names_a_claim())
         self.found.problems += cloud.problems
         left = list(self._left(cloud.assets, project))
         for asset, whole in cloud.measured(left) if measure else ((each, True) for each in left):

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 from gpuyard.access.connection import providers_in
-from gpuyard.access.doctor import diagnose_output
+from gpuyard.access.doctor.diagnosis import diagnose_output
 from gpuyard.clients.engine import Engine, PulumiFailed
 from gpuyard.lifecycle.console import Console
 from gpuyard.lifecycle.locks import unlocking

@@ -1,7 +1,7 @@
 """Says why runs are stuck or have failed, also once their pods have gone."""
 
 from gpuyard.access.connection import LiveStack
-from gpuyard.access.doctor import Problem, diagnose_output, examine
+from gpuyard.access.doctor.diagnosis import Problem, diagnose_output, examine
 from gpuyard.access.fanout.logs import merged
 from gpuyard.access.phases import FAILED
 from gpuyard.access.snapshot import Snapshot

@@ -82,6 +82,7 @@ class Standing:
         config.address = self.records.stack
         if isinstance(source, Connection):
             return replace(plan, config=config, reach=(source.kubeconfig, source.context))
+        config.others = source.config.others  # how to sign in to the cloud
         return replace(plan, config=config, reach=None if plan.cluster.on_gke else source.cluster.access(self.root))
 
     def _offers(self, team: str) -> list[str]:

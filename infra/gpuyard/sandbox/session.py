@@ -11,7 +11,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gpuyard.access.transfer.storage_api import EMULATOR_VARIABLE
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.kube import ClusterError, Object
 from gpuyard.plan import check_file
@@ -155,7 +154,7 @@ class Sandbox:
         storage = self._exit.enter_context(
             contextlib.closing(StorageServer(self.google.buckets, scratch.folder("uploads")))
         )
-        self.copy.env |= {EMULATOR_VARIABLE: f"http://127.0.0.1:{storage.port}", SIMULATED_VARIABLE: "1"}
+        self.copy.env |= {"STORAGE_EMULATOR_HOST": f"http://127.0.0.1:{storage.port}", SIMULATED_VARIABLE: "1"}
         credential = {
             "apiVersion": "client.authentication.k8s.io/v1beta1",
             "kind": "ExecCredential",

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gpuyard.access.connection import connect
-from gpuyard.access.doctor import Problem, diagnose_output, diagnose_unreachable, examine
+from gpuyard.access.doctor.diagnosis import Problem, diagnose_output, diagnose_unreachable, examine
 from gpuyard.access.phases import ABSENT
 from gpuyard.access.snapshot import Snapshot
 from gpuyard.base.errors import GpuyardError

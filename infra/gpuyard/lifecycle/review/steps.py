@@ -12,7 +12,6 @@ from typing import Any, NotRequired, TypedDict
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.keys import changed_paths
 from gpuyard.base.text import decode
-from gpuyard.lifecycle.review.replacing import changed_paths
 from gpuyard.platforms.live import live_platform_in
 from gpuyard.stack.model.names import RUN_LABEL, SURROUNDINGS_ANNOTATION
 from gpuyard.stack.model.plan import Plan

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from gpuyard.access.connection import connect
-from gpuyard.access.doctor import diagnose_output, examine
+from gpuyard.access.doctor.diagnosis import diagnose_output, examine
 from gpuyard.access.fanout.logs import merged
 from gpuyard.access.follow import logging_members
 from gpuyard.access.outage import LONG, patiently

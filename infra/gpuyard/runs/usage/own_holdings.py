@@ -11,7 +11,6 @@ from gpuyard.agent.record import SUBMISSION
 from gpuyard.clients.kube import Kube, Object, condition, label
 from gpuyard.plan.cost import pods_per_hour, workload_per_hour
 from gpuyard.runs.describing import whole_gpus
-from gpuyard.runs.gpu_share import whole_gpus
 from gpuyard.runs.usage.holding import Holding
 from gpuyard.stack.model.money import Money, total
 from gpuyard.stack.model.names import ROLE_LABEL, WORKLOAD_LABEL

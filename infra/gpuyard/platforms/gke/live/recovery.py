@@ -5,6 +5,7 @@ from typing import Any
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.stack.model.cluster_facts import ClusterAddress
+from gpuyard.stack.model.google_sign_in import SignIn, sign_in_in
 from gpuyard.stack.model.google_types import CLUSTER, FILESTORE, LUSTRE, NODE_POOL
 from gpuyard.stack.model.plan import Draft
 from gpuyard.stack.model.state import Resource, StackState
@@ -63,7 +64,7 @@ def lost_with(
     pools = state.of_type(NODE_POOL)
     if address := ClusterAddress.in_state(provider):
         its = [pool.urn for pool in pools if (pool.id or "").startswith(f"{address.path}/")]
-        return its if _borrowed_has_gone(address, say) else None
+        return its if _borrowed_has_gone(address, sign_in_in(provider.inputs["kubeconfig"]), say) else None
     if not (cluster := _cluster_of(provider, state)):  # a refresh has already found it gone
         return []
     its = [pool.urn for pool in pools if cluster.urn in pool.dependencies]
@@ -77,14 +78,14 @@ def left_behind(claims: str) -> str:
     )
 
 
-def _borrowed_has_gone(address: ClusterAddress, say: Callable[[str], None]) -> bool:
+def _borrowed_has_gone(address: ClusterAddress, sign_in: SignIn, say: Callable[[str], None]) -> bool:
     """Asks Google about a cluster that no entry of the state stands for. Without an answer, it is still there."""
     from gpuyard.clients.gke import has_gone
     from gpuyard.clients.google_login import GoogleLogin
     from gpuyard.clients.google_rest import GoogleRest
 
     try:
-        return has_gone(GoogleRest(GoogleLogin().token), address)
+        return has_gone(GoogleRest(GoogleLogin(sign_in)), address)
     except GpuyardError as error:
         say(f"Cannot tell whether the cluster {address.name} still exists. {error}")
         return False

@@ -16,11 +16,13 @@ from gpuyard.clients.kube import Kube
 from gpuyard.platforms.gke.catalog import prices
 from gpuyard.stack.model.assets import FILE_SYSTEMS, Asset, AssetKind
 from gpuyard.stack.model.cluster_facts import ClusterAddress
+from gpuyard.stack.model.google_sign_in import sign_in_of
 from gpuyard.stack.model.google_types import NETWORK
 from gpuyard.stack.model.hardware import region_of
 from gpuyard.stack.model.money import Money
 from gpuyard.stack.model.plan import Draft
 from gpuyard.stack.model.state import StackState
+from gpuyard.stack.spec.config import StackConfig
 
 _KINDS: tuple[AssetKind, ...] = ("bucket", *FILE_SYSTEMS, "repository", "network", "claim")
 
@@ -31,8 +33,8 @@ class ProjectStorage:
     Without `needs_disks`, a user who may not list disks is taken to have kept none: no update of theirs could have.
     """
 
-    def __init__(self, project: str, needs_disks: bool) -> None:
-        self._google = GoogleProject(project, GoogleRest(GoogleLogin().token))
+    def __init__(self, config: StackConfig, project: str, needs_disks: bool) -> None:
+        self._google = GoogleProject(project, GoogleRest(GoogleLogin(sign_in_of(config)), project))
         self.assets: list[Asset] = []
         self.failed: dict[str, GpuyardError] = {}
         self.delete = self._google.delete
@@ -90,5 +92,5 @@ def per_month(asset: Asset, counted_whole: bool) -> Money:
 
 def borrowed_cluster(plan: Draft) -> Kube | None:
     """Connects to the cluster that a stack names with `existing`, unless it has gone."""
-    facts = read_cluster(GoogleRest(GoogleLogin().token), ClusterAddress.of(plan.cluster))
+    facts = read_cluster(GoogleRest(GoogleLogin(sign_in_of(plan.config))), ClusterAddress.of(plan.cluster))
     return Kube(json.loads(facts.kubeconfig)) if facts.body else None

@@ -7,8 +7,8 @@ from dataclasses import replace
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.findings import Finding
 from gpuyard.clients.gke import read_cluster
-from gpuyard.clients.google_apis import GoogleApis
-from gpuyard.clients.google_rest import GoogleError
+from gpuyard.clients.google_login import GoogleLogin
+from gpuyard.clients.google_rest import GoogleError, GoogleRest
 from gpuyard.platforms.gke.preflight.cluster_fit import fit_findings
 from gpuyard.platforms.gke.preflight.policies.findings import policy_findings
 from gpuyard.platforms.gke.preflight.quota import quota_findings
@@ -17,6 +17,7 @@ from gpuyard.platforms.gke.preflight.versions import version_findings
 from gpuyard.platforms.gke.preflight.zones import fetch_availability
 from gpuyard.platforms.gke.rules import zones
 from gpuyard.stack.model.cluster_facts import ClusterAddress, ClusterFacts
+from gpuyard.stack.model.google_sign_in import sign_in_of
 from gpuyard.stack.model.plan import Draft
 from gpuyard.stack.spec.cluster import Network
 
@@ -30,7 +31,7 @@ def live_findings(plan: Draft, offline: list[Finding]) -> list[Finding]:
         return offline
     findings, today = list(offline), plan
     try:
-        google = GoogleApis(plan.cluster.project)
+        google = GoogleRest(GoogleLogin(sign_in_of(plan.config)), plan.cluster.project)
         try:
             today = replace(plan, availability=fetch_availability(google))
             findings = _judged_again(findings, list(zones.check(today)))
@@ -45,7 +46,7 @@ def live_findings(plan: Draft, offline: list[Finding]) -> list[Finding]:
     return findings
 
 
-def _of_the_project(plan: Draft, google: GoogleApis) -> list[Finding]:
+def _of_the_project(plan: Draft, google: GoogleRest) -> list[Finding]:
     findings: list[Finding] = []
 
     @contextmanager
@@ -59,11 +60,11 @@ def _of_the_project(plan: Draft, google: GoogleApis) -> list[Finding]:
     facts = ClusterFacts(ClusterAddress.of(cluster))
     if cluster.owned:
         with reading("GKE's versions"):
-            facts = replace(facts, body=google.rest.find("container", cluster.path) or {})
+            facts = replace(facts, body=google.find("container", cluster.path) or {})
             findings += version_findings(plan, facts, google)
     elif cluster.spec.name:
         with reading(f"the cluster {cluster.name}"):
-            facts = read_cluster(google.rest, facts.address)
+            facts = read_cluster(google, facts.address)
             findings += _lacks(plan, facts)
             plan = _on_its_network(plan, facts)
     findings += policy_findings(plan, google, deployed=cluster.owned and bool(facts.body))
