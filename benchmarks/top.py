@@ -10,8 +10,8 @@ from pathlib import Path
 from benchmarks.measure import Row, side_by_side
 from benchmarks.transfer import GPUYARD
 from gpuyard.cli.use_table import use_lines
+from gpuyard.runs.deployed_stack import Standing
 from gpuyard.runs.records import Records
-from gpuyard.runs.standing import Standing
 from gpuyard.runs.usage.watch import Watch
 from tests.realpods.cluster import RealCluster
 from tests.realpods.conftest import RealDeployment

@@ -5,11 +5,11 @@ from collections import Counter
 
 import pytest
 
-from gpuyard.clients.google_login import GoogleLogin
-from gpuyard.clients.google_rest import GoogleRest
 from gpuyard.lifecycle.stack_file import check_live
 from gpuyard.plan import check_file
 from gpuyard.platforms.gke.catalog.zones import REFRESHED_FILE
+from gpuyard.platforms.gke.client.login import GoogleLogin
+from gpuyard.platforms.gke.client.rest import GoogleRest
 from gpuyard.platforms.gke.preflight.limits import ACCOUNTS, Quotas
 from gpuyard.platforms.gke.preflight.needs import needs_of
 from gpuyard.stack.model.state import Resource

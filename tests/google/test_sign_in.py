@@ -14,9 +14,9 @@ import trustme
 from gpuyard.access.transfer.archives import Archive, remove
 from gpuyard.access.transfer.logins import logged_in
 from gpuyard.base.errors import GpuyardError
-from gpuyard.clients.google_login import GoogleLogin
-from gpuyard.clients.google_rest import GoogleError, GoogleRest
 from gpuyard.clients.kube import Kube
+from gpuyard.platforms.gke.client.login import GoogleLogin
+from gpuyard.platforms.gke.client.rest import GoogleError, GoogleRest
 from gpuyard.sandbox.gateway import Gateway, Handler, Server
 from gpuyard.stack.model.cluster_facts import gke_kubeconfig
 from gpuyard.stack.model.google_sign_in import sign_in_of, signed_in

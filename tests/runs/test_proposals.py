@@ -12,11 +12,11 @@ from gpuyard.plan import check_file
 from gpuyard.plan.cost import estimate
 from gpuyard.plan.publishing import publish
 from gpuyard.runs.connections import Connection
+from gpuyard.runs.deployed_stack import Standing
 from gpuyard.runs.local_code import code_folder
 from gpuyard.runs.overrides import Overrides
 from gpuyard.runs.proposal import propose
 from gpuyard.runs.records import Records
-from gpuyard.runs.standing import Standing
 from gpuyard.stack.model.publication import Publication
 from gpuyard.stack.resolve.teams import team_view
 from gpuyard.stack.spec.base import Secure

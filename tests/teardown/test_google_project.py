@@ -9,11 +9,12 @@ import pytest
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.units import GIB, TIB
-from gpuyard.clients import google_project, google_rest
-from gpuyard.clients.google_login import GoogleLogin
-from gpuyard.clients.google_project import GoogleProject
-from gpuyard.clients.google_rest import GoogleRest
 from gpuyard.lifecycle.kept import KeptItem, Leftovers
+from gpuyard.platforms.gke.client import project as google_project
+from gpuyard.platforms.gke.client import rest as google_rest
+from gpuyard.platforms.gke.client.login import GoogleLogin
+from gpuyard.platforms.gke.client.project import GoogleProject
+from gpuyard.platforms.gke.client.rest import GoogleRest
 from gpuyard.stack.model.assets import Asset
 
 SHARES = "GET /file/v1/projects/p/locations/-/instances"

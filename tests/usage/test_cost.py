@@ -14,8 +14,8 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.cli.commands import cost
 from gpuyard.platforms.gke.rates import node_per_hour
 from gpuyard.runs import listing
+from gpuyard.runs.deployed_stack import Standing
 from gpuyard.runs.records import Records
-from gpuyard.runs.standing import Standing
 from gpuyard.runs.usage import spend
 from tests.api_server import ApiServer
 from tests.check.cases.teams import TEAM

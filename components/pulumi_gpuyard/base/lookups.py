@@ -22,8 +22,8 @@ from gpuyard.stack.model.state import StackState
 from gpuyard.stack.spec.project import Project
 
 if TYPE_CHECKING:
-    from gpuyard.clients.google_rest import GoogleRest
     from gpuyard.clients.kube import Kube
+    from gpuyard.platforms.gke.client.rest import GoogleRest
     from gpuyard.stack.model.cluster_facts import ClusterFacts
     from gpuyard.stack.model.plan import ClusterPlan, Plan
 
@@ -119,14 +119,14 @@ class LiveLookups:
             return None
         from gpuyard.clients.kube import Kube  # the client library is slow to load, and most stacks need none
 
-        if plan.cluster.found:
+        if plan.cluster.borrowed:
             facts = self.found_cluster(plan.cluster)
             return once(("kube", facts.address), lambda: Kube(json.loads(facts.kubeconfig))) if facts.endpoint else None
         access = plan.cluster.access(plan.config.project.root)
         return once(("kube", *access), lambda: Kube(*access))
 
     def found_cluster(self, cluster: "ClusterPlan", parent: pulumi.Resource | None = None) -> "ClusterFacts":
-        from gpuyard.clients.gke import read_cluster
+        from gpuyard.platforms.gke.client.clusters import read_cluster
         from gpuyard.stack.model.cluster_facts import ClusterAddress
 
         def ask() -> "ClusterFacts":
@@ -169,8 +169,8 @@ def provider_login(parent: pulumi.Resource | None) -> "GoogleRest | None":
     config = lookups().at_google("the provider's login", lambda: gcp.organizations.get_client_config(options))
     if not config or not (token := config.access_token):
         return None
-    from gpuyard.clients.google_login import GoogleLogin  # Google's libraries take time to load
-    from gpuyard.clients.google_rest import GoogleRest
+    from gpuyard.platforms.gke.client.login import GoogleLogin  # Google's libraries take time to load
+    from gpuyard.platforms.gke.client.rest import GoogleRest
 
     return GoogleRest(GoogleLogin(_delivered(), token))
 

@@ -42,7 +42,7 @@ class Cloud:
         network: pulumi.Output[str] | None = None,
         subnet: pulumi.Output[str] | None = None,
     ) -> None:
-        cluster = as_found(plan.cluster, parent) if plan.cluster.found else plan.cluster
+        cluster = as_found(plan.cluster, parent) if plan.cluster.borrowed else plan.cluster
         self._plan, self._parent, child = cluster, parent, parent.child
         self._apis: dict[str, pulumi.Resource] = {}
         self._readers: dict[tuple[str, str], pulumi.CustomResource] = {}
@@ -70,7 +70,7 @@ class Cloud:
         }
         self.repositories = {name: each.id for (_, name), each in self._repositories.items()}
         self._account: NodeAccount | TheirNodeAccount
-        if cluster.found and cluster.kind == "autopilot":
+        if cluster.borrowed and cluster.kind == "autopilot":
             self._account = TheirNodeAccount(cluster, parent)
         else:
             apis = self._api("iam"), self._api("cloudresourcemanager")
@@ -83,7 +83,7 @@ class Cloud:
         self._before_nodes: list[After] = [self._api("containerfilesystem") if streams else None]
         """What the first node needs. The stack's own cluster waits for it, and on any other each pool does."""
         self.cluster: GkeCluster | FoundCluster
-        if cluster.found:
+        if cluster.borrowed:
             self.cluster = FoundCluster("cluster", cluster, node_account=self._account.email, opts=child())
         else:
             self.cluster = self._create_cluster(subnet, fast.values())
@@ -104,7 +104,7 @@ class Cloud:
         links: list[Link] = self.links.get(pool.key, [])
         # GKE taints a GPU pool only if a pool without GPUs already exists.
         without_gpus = self.pools.get(SYSTEM_POOL if self._plan.owned else CPU_POOL)
-        opts = parent.child(without_gpus if pool.gpus else None, *(self._before_nodes if self._plan.found else ()))
+        opts = parent.child(without_gpus if pool.gpus else None, *(self._before_nodes if self._plan.borrowed else ()))
         self.pools[pool.key] = GpuNodePool(
             pool.key, pool, cluster=self.cluster, links=links, goes_with_cluster=not late_networks, opts=opts
         )

@@ -153,7 +153,7 @@ class FileSystem(Component):
 
     def _is_shared_vpc(self, network: str) -> bool:
         cluster = self._cluster
-        return bool((cluster.spec.network or cluster.found) and host_of(network, cluster.project))
+        return bool((cluster.spec.network or cluster.borrowed) and host_of(network, cluster.project))
 
     def _options(self, inputs: list[str], fixed: list[str]) -> pulumi.ResourceOptions:
         """Returns the instance's options.

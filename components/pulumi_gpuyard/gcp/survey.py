@@ -24,7 +24,7 @@ from pulumi_gpuyard.base.kept import Found, report
 from pulumi_gpuyard.base.lookups import lookups, once, provider_login
 
 if TYPE_CHECKING:
-    from gpuyard.clients.google_project import GoogleProject
+    from gpuyard.platforms.gke.client.project import GoogleProject
 
 _TOKENS = {
     "bucket": google_types.BUCKET,
@@ -243,7 +243,7 @@ class Survey:
             if lookups().deploying:
                 raise GpuyardError("Google's provider has no access token, so kept data cannot be looked for.", LOG_IN)
             return None
-        from gpuyard.clients.google_project import GoogleProject  # the HTTP library takes time to load
+        from gpuyard.platforms.gke.client.project import GoogleProject  # the HTTP library takes time to load
 
         return GoogleProject(self._cluster.project, rest)
 

@@ -60,10 +60,10 @@ class Cluster(TypedComponent):
         scope = Scope(name, self)
         planner.vet = lambda each: require_fit(each, scope, state)
         planner.vet(plan)
-        cloud = Cloud(plan, scope, keep_network=args.keep_network, **network) if plan.cluster.on_gke else None
+        cloud = Cloud(plan, scope, keep_network=args.keep_network, **network) if plan.cluster.has_cloud else None
         passwords = {key: registry.password for key, registry in (args.registries or {}).items()}
         wiring = Wiring(name, plan, scope, cloud, passwords, args.keep_namespace)
-        keeps_network = args.keep_network or plan.cluster.found
+        keeps_network = args.keep_network or plan.cluster.borrowed
         self.site = Site(name, plan, planner, wiring, scope, keeps_network, args.keep_namespace or plan.cluster.owned)
         stored = typed_storage(plan.cluster)
         self.site.stored = stored if late else after_any_move(plan, state, stored)
@@ -122,8 +122,8 @@ def _with_features(plan: Plan, args: ClusterArgs) -> Plan:
     wanted: dict[Feature, bool] = {
         "filestore": True,
         # A cluster with `existing` is itself asked about these, by each component that needs one.
-        "lustre": args.lustre or plan.cluster.found,
-        "multi-network": args.fast_network or plan.cluster.found,
+        "lustre": args.lustre or plan.cluster.borrowed,
+        "multi-network": args.fast_network or plan.cluster.borrowed,
         "ray": written_operator(plan, "kuberay").install == "addon",
     }
     return replace(plan, cluster=replace(plan.cluster, features=frozenset(key for key, on in wanted.items() if on)))

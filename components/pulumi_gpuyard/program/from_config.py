@@ -27,7 +27,7 @@ def main() -> GpuStack:
         plan = checked.plan()
         for finding in checked.findings:
             pulumi.log.warn(str(finding))
-        if plan.cluster.on_gke and lookups().deploying and lacks_plugin(for_the_state(gke_kubeconfig("", ""))):
+        if plan.cluster.has_cloud and lookups().deploying and lacks_plugin(for_the_state(gke_kubeconfig("", ""))):
             raise GpuyardError(
                 "gke-gcloud-auth-plugin is not on PATH, so the cluster could be created but not used. "
                 "Install it: gcloud components install gke-gcloud-auth-plugin"

@@ -35,7 +35,7 @@ def connect(plan: Draft) -> LiveStack:
     """Connects to a stack's cluster. An existing one is named in the plan; the address of a GKE one is in the state."""
     if plan.reach:
         return LiveStack(plan, Kube(*plan.reach))
-    if not plan.cluster.on_gke:
+    if plan.cluster.uses_context:
         return LiveStack(plan, Kube(*plan.cluster.access(plan.config.project.root)))
     if provider := provider_of(plan, engine_of(plan.config).state()):
         return LiveStack(plan, kube_of(provider))

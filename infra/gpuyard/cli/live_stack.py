@@ -20,8 +20,8 @@ from gpuyard.stack.model.google_sign_in import SignIn, sign_in_of, signed_in
 from gpuyard.stack.spec.project import Project
 
 if TYPE_CHECKING:
+    from gpuyard.runs.deployed_stack import Standing
     from gpuyard.runs.records import Records
-    from gpuyard.runs.standing import Standing
     from gpuyard.stack.model.plan import Draft
 
 
@@ -137,6 +137,6 @@ def _records(source: "Draft | Connection") -> "Records":
 
 
 def _standing(source: "Draft | Connection") -> "Standing":
-    from gpuyard.runs.standing import Standing
+    from gpuyard.runs.deployed_stack import Standing
 
     return Standing(_records(source), source)

@@ -6,7 +6,7 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
 from gpuyard.lifecycle.stack_file import StackFile, has_moved, where_deployed
 from gpuyard.plan import check
-from gpuyard.platforms import platform_of
+from gpuyard.platforms.choice import platform_of
 from gpuyard.stack.model.money import Money
 from gpuyard.stack.model.plan import Draft
 from gpuyard.stack.model.retention import Declared, Storage, Stored, declared_data, stored_data

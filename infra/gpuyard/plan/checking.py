@@ -12,7 +12,7 @@ from gpuyard.base.keys import walk
 from gpuyard.kinds import KINDS
 from gpuyard.plan import budget
 from gpuyard.plan.patched_pods import check as check_patched_pods
-from gpuyard.platforms import PLATFORMS, platform_of
+from gpuyard.platforms.choice import PLATFORMS, platform_of
 from gpuyard.stack.model.plan import Draft, Plan
 from gpuyard.stack.resolve.stack import resolve
 from gpuyard.stack.rules import CHECKS

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpuyard.base.units import HOURS_PER_MONTH
-from gpuyard.platforms import platform_of
+from gpuyard.platforms.choice import platform_of
 from gpuyard.stack.model.money import CostLine, Money, total
 from gpuyard.stack.model.names import SYSTEM_POOL
 from gpuyard.stack.model.plan import ClusterPlan, Draft, PodPlan, PoolPlan, WorkloadPlan

@@ -1,6 +1,6 @@
 """The small Job through which files reach a volume that only a pod can mount."""
 
-from gpuyard.platforms import platform_of
+from gpuyard.platforms.choice import platform_of
 from gpuyard.stack.manifests import Manifest, manifest
 from gpuyard.stack.manifests.merge import pruned
 from gpuyard.stack.model.names import SAFE_TO_EVICT

@@ -5,7 +5,7 @@ from typing import Any
 from gpuyard.base.units import GIB, MIB, Resources, cores, duration, size
 from gpuyard.kinds import objects_of
 from gpuyard.plan.cost import estimate, pods_per_hour
-from gpuyard.platforms import platform_of
+from gpuyard.platforms.choice import platform_of
 from gpuyard.stack.manifests import Manifest
 from gpuyard.stack.model.accounts import accounts_of
 from gpuyard.stack.model.plan import Plan, PodPlan, PoolPlan, VolumePlan, WorkloadPlan

@@ -6,9 +6,9 @@ from gpuyard.access.fanout.logs import merged
 from gpuyard.access.phases import FAILED
 from gpuyard.access.snapshot import Snapshot
 from gpuyard.agent.submission import Submission
+from gpuyard.runs.deployed_stack import Standing
 from gpuyard.runs.listing import WAITING, RunStatus, statuses
 from gpuyard.runs.logs import logging_in
-from gpuyard.runs.standing import Standing
 
 _LOG_LINES = 200
 

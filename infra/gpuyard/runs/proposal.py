@@ -13,9 +13,9 @@ from gpuyard.plan.budget import BUDGET
 from gpuyard.plan.cost import estimate
 from gpuyard.plan.publishing import checked_from
 from gpuyard.platforms.gke.rules.sizes import MAX_NODES
+from gpuyard.runs.deployed_stack import Standing
 from gpuyard.runs.local_code import code_folder
 from gpuyard.runs.overrides import Overrides
-from gpuyard.runs.standing import Standing
 from gpuyard.runs.swept import require_sound_values
 from gpuyard.stack.model.money import Money
 from gpuyard.stack.model.names import RUN_ID_VARIABLE, RUN_VARIABLE

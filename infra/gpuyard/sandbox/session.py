@@ -62,7 +62,7 @@ class Sandbox:
 
     def __enter__(self) -> "Sandbox":
         tools.install(self._operators)
-        if any(plan.cluster.on_gke for plan in self._plans):
+        if any(plan.cluster.has_cloud for plan in self._plans):
             terraform.program()
         with contextlib.ExitStack() as self._exit:
             self._start()
@@ -98,7 +98,7 @@ class Sandbox:
             running.autoscaler.autopilot_region = cluster["location"]
         owner = cluster.get("resourceLabels", {}).get(OWNER_LABEL)
         guests = [
-            each for each in self._plans if each.cluster.found and cluster["selfLink"].endswith(each.cluster.path)
+            each for each in self._plans if each.cluster.borrowed and cluster["selfLink"].endswith(each.cluster.path)
         ]
         plans = [plan for plan in self._plans if plan.cluster.names.owner == owner] or guests
         self.update_cluster(running, cluster)
@@ -134,8 +134,8 @@ class Sandbox:
         self._token, self._certificates = new_token(), write_certificates(scratch.folder("certificates"))
         self.gateway = self._exit.enter_context(contextlib.closing(Gateway()))
         self._webhook = self._exit.enter_context(contextlib.closing(FuseWebhook(self._certificates)))
-        on_gke = [plan for plan in self._plans if plan.cluster.on_gke]
-        elsewhere = [plan for plan in self._plans if not plan.cluster.on_gke]
+        on_gke = [plan for plan in self._plans if plan.cluster.has_cloud]
+        elsewhere = [plan for plan in self._plans if not plan.cluster.has_cloud]
         self._spare = self._background.submit(self._new_cluster, True) if on_gke else None
         existing = self._background.submit(self._new_cluster, False) if elsewhere or self._idle_cluster else None
         charts = {key: scratch.path / "charts" / key for key in tools.OPERATORS}

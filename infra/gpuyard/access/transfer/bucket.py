@@ -23,8 +23,8 @@ from google.cloud.storage.retry import DEFAULT_RETRY
 
 from gpuyard.access.transfer.store import FOLDER, Algorithm, Content, Entry, FileProblem, Read, file_entry
 from gpuyard.base.errors import GpuyardError
-from gpuyard.clients.google_login import GoogleLogin
-from gpuyard.clients.google_rest import CONNECTIONS, GoogleError, GoogleRest, Object, complaint
+from gpuyard.platforms.gke.client.login import GoogleLogin
+from gpuyard.platforms.gke.client.rest import CONNECTIONS, GoogleError, GoogleRest, Object, complaint
 from gpuyard.stack.model.google_sign_in import SignIn
 
 _GOOGLE = "https://storage.googleapis.com"

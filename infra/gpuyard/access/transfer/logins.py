@@ -45,7 +45,7 @@ def logged_in(logins: Logins) -> Iterator[dict[str, str]]:
 
 
 def _secret(login: str | SignIn) -> str:
-    from gpuyard.clients.google_login import GoogleLogin  # slow to load, and a preview does without
+    from gpuyard.platforms.gke.client.login import GoogleLogin  # slow to load, and a preview does without
 
     return login if isinstance(login, str) else f"oauth2accesstoken:{GoogleLogin(login).token()}"
 

@@ -63,8 +63,8 @@ def refresh(
     stack: Stack = None,
 ) -> None:
     """Fetch each GPU's zones from Google. The file is saved beside Pulumi.yaml and overrides the built-in list."""
-    from gpuyard.clients.google_login import GoogleLogin  # Google's libraries are slow to load
-    from gpuyard.clients.google_rest import GoogleRest
+    from gpuyard.platforms.gke.client.login import GoogleLogin  # Google's libraries are slow to load
+    from gpuyard.platforms.gke.client.rest import GoogleRest
     from gpuyard.platforms.gke.preflight.zones import fetch_availability, save_availability
     from gpuyard.stack.model.google_sign_in import sign_in_of
 

@@ -14,10 +14,10 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
 from gpuyard.cli.options import Json, stack_option
 from gpuyard.cli.printing import print_json
-from gpuyard.clients.gke import read_cluster
-from gpuyard.clients.google_login import GoogleLogin
-from gpuyard.clients.google_rest import GoogleRest
 from gpuyard.clients.kube import Kube
+from gpuyard.platforms.gke.client.clusters import read_cluster
+from gpuyard.platforms.gke.client.login import GoogleLogin
+from gpuyard.platforms.gke.client.rest import GoogleRest
 from gpuyard.runs import connections
 from gpuyard.stack.model.cluster_facts import ClusterAddress
 from gpuyard.stack.model.google_sign_in import PLUGIN, lacks_plugin

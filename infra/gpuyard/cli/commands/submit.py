@@ -15,11 +15,11 @@ from gpuyard.cli.live_stack import load_standing
 from gpuyard.cli.options import Json, Stack, Yes, workload_names
 from gpuyard.cli.printing import print_json, progress
 from gpuyard.cli.ranks import print_line
+from gpuyard.runs.deployed_stack import Standing
 from gpuyard.runs.listing import WAITING, RunStatus, statuses
 from gpuyard.runs.logs import RunWatch
 from gpuyard.runs.overrides import Overrides
 from gpuyard.runs.proposal import DEFAULT_PARALLEL, Proposal, propose
-from gpuyard.runs.standing import Standing
 from gpuyard.runs.submit import submit as submit_runs
 from gpuyard.stack.model.money import total
 

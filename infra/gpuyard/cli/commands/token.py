@@ -5,7 +5,7 @@ import json
 import typer
 
 from gpuyard.cli.printing import print_json
-from gpuyard.clients.google_login import GoogleLogin
+from gpuyard.platforms.gke.client.login import GoogleLogin
 
 app = typer.Typer()
 

@@ -10,7 +10,7 @@ from gpuyard.plan.guards.departures import departure_notices, held_namespace_not
 from gpuyard.plan.guards.moves import deployed, moves
 from gpuyard.plan.guards.storage_edits import edit_notices, elsewhere, is_claim_of
 from gpuyard.plan.guards.storage_edits import existing_would_delete as existing_would_delete
-from gpuyard.platforms import platform_of
+from gpuyard.platforms.choice import platform_of
 from gpuyard.stack.model.assets import own_network, stored_assets
 from gpuyard.stack.model.notices import Notice, refusal
 from gpuyard.stack.model.plan import Draft, VolumePlan

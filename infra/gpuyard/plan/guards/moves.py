@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpuyard.platforms import PLATFORMS, platform_of
+from gpuyard.platforms.choice import PLATFORMS, platform_of
 from gpuyard.stack.model.notices import Move, Place
 from gpuyard.stack.model.plan import Draft
 from gpuyard.stack.model.state import StackState

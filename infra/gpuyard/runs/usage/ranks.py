@@ -13,8 +13,8 @@ from gpuyard.agent.record import RUN_NAME, SUBMISSION
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing, nearest
 from gpuyard.clients.kube import Object, label, name_of
+from gpuyard.runs.deployed_stack import Standing
 from gpuyard.runs.records import open_in
-from gpuyard.runs.standing import Standing
 from gpuyard.stack.model.names import ROLE_LABEL, RUN_VARIABLE, STACK_LABEL, TEMPLATE_LABEL, WORKLOAD_LABEL
 
 _SHARING_LABELS = ("cloud.google.com/gke-gpu-sharing-strategy", "nvidia.com/gpu.sharing-strategy")

@@ -8,8 +8,8 @@ from typing import Any
 from gpuyard.agent.keeper import DAY, MOST_RECORDS, RECORD_DAYS
 from gpuyard.agent.submission import Submission
 from gpuyard.base.text import listing
+from gpuyard.runs.deployed_stack import Standing
 from gpuyard.runs.listing import RunStatus, statuses
-from gpuyard.runs.standing import Standing
 from gpuyard.runs.usage.holding import Holding
 from gpuyard.runs.usage.own_holdings import own_holdings
 from gpuyard.stack.model.money import Money, total

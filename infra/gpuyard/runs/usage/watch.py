@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from functools import partial
 
 from gpuyard.clients.pod_streams import PodCommand
-from gpuyard.runs.standing import Standing
+from gpuyard.runs.deployed_stack import Standing
 from gpuyard.runs.usage import script
 from gpuyard.runs.usage.rank_use import HISTORY, RankUse, judged
 from gpuyard.runs.usage.ranks import RankFinder

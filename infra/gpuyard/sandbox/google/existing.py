@@ -18,7 +18,7 @@ def add_existing(google: Google, plans: list[Draft]) -> None:
         cluster, volumes = plan.cluster, plan.volumes.values()
         if given := cluster.spec.network:
             _add_network(google, cluster, given.name, given.subnet, [given.pod_range, given.service_range])
-        if cluster.found and cluster.path not in google.records:
+        if cluster.borrowed and cluster.path not in google.records:
             _add_cluster(google, cluster, [each for each in plans if each.cluster.path == cluster.path])
         own = {each.name for each in volumes if not each.spec.existing}
         for name in {name for workload in plan.workloads.values() for name in workload.grants} - own:
@@ -91,7 +91,7 @@ def _add_network(google: Google, cluster: ClusterPlan, name: str, subnet: str, r
 
 def _add_file_system(google: Google, cluster: ClusterPlan, volume: VolumePlan) -> None:
     given = cluster.spec.network
-    name = cluster.name if cluster.found else "elsewhere"
+    name = cluster.name if cluster.borrowed else "elsewhere"
     network = given.name if given else _add_network(google, cluster, name, name, [])
     path = (
         f"googleapis.com/v1/projects/{cluster.project}/locations/{volume.location}/instances?instanceId={volume.name}"

@@ -152,15 +152,6 @@ class ClusterPlan:
         return self.spec.kind
 
     @property
-    def on_gke(self) -> bool:
-        return self.has_cloud
-
-    @property
-    def found(self) -> bool:
-        """Whether it is a GKE cluster that the stack only uses."""
-        return self.borrowed
-
-    @property
     def path(self) -> str:
         """Its name in GKE's API."""
         return f"projects/{self.project}/locations/{self.location}/clusters/{self.name}"

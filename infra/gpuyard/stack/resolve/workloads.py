@@ -17,7 +17,7 @@ from gpuyard.stack.resolve.images import with_references
 from gpuyard.stack.resolve.kind import Kinds
 from gpuyard.stack.resolve.pods import PodResolver
 from gpuyard.stack.resolve.queues import queue_of
-from gpuyard.stack.resolve.surroundings import Surroundings, fingerprint
+from gpuyard.stack.resolve.stack_effects import Surroundings, fingerprint
 from gpuyard.stack.source.code import Code
 from gpuyard.stack.source.readers import Readers
 from gpuyard.stack.spec.workloads import CodeFolder, Queued, Run, Workload

@@ -80,9 +80,9 @@ def left_behind(claims: str) -> str:
 
 def _borrowed_has_gone(address: ClusterAddress, sign_in: SignIn, say: Callable[[str], None]) -> bool:
     """Asks Google about a cluster that no entry of the state stands for. Without an answer, it is still there."""
-    from gpuyard.clients.gke import has_gone
-    from gpuyard.clients.google_login import GoogleLogin
-    from gpuyard.clients.google_rest import GoogleRest
+    from gpuyard.platforms.gke.client.clusters import has_gone
+    from gpuyard.platforms.gke.client.login import GoogleLogin
+    from gpuyard.platforms.gke.client.rest import GoogleRest
 
     try:
         return has_gone(GoogleRest(GoogleLogin(sign_in)), address)

@@ -8,12 +8,12 @@ from dataclasses import replace
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
 from gpuyard.base.units import GIB
-from gpuyard.clients.gke import read_cluster
-from gpuyard.clients.google_login import GoogleLogin
-from gpuyard.clients.google_project import GoogleProject
-from gpuyard.clients.google_rest import GoogleError, GoogleRest
 from gpuyard.clients.kube import Kube
 from gpuyard.platforms.gke.catalog import prices
+from gpuyard.platforms.gke.client.clusters import read_cluster
+from gpuyard.platforms.gke.client.login import GoogleLogin
+from gpuyard.platforms.gke.client.project import GoogleProject
+from gpuyard.platforms.gke.client.rest import GoogleError, GoogleRest
 from gpuyard.stack.model.assets import FILE_SYSTEMS, Asset, AssetKind
 from gpuyard.stack.model.cluster_facts import ClusterAddress
 from gpuyard.stack.model.google_sign_in import sign_in_of

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.findings import Finding
-from gpuyard.clients.gke import read_cluster
-from gpuyard.clients.google_login import GoogleLogin
-from gpuyard.clients.google_rest import GoogleError, GoogleRest
+from gpuyard.platforms.gke.client.clusters import read_cluster
+from gpuyard.platforms.gke.client.login import GoogleLogin
+from gpuyard.platforms.gke.client.rest import GoogleError, GoogleRest
 from gpuyard.platforms.gke.preflight.cluster_fit import fit_findings
 from gpuyard.platforms.gke.preflight.policies.findings import policy_findings
 from gpuyard.platforms.gke.preflight.quota import quota_findings

@@ -1,7 +1,6 @@
 """Filestore's quotas, in GiB a region. Only the Cloud Quotas API knows them by these names."""
 
-from gpuyard.clients.google_rest import GoogleRest
-from gpuyard.platforms.gke.catalog.zones import region_of
+from gpuyard.platforms.gke.client.rest import GoogleRest
 from gpuyard.stack.model.google_paths import step_of
 from gpuyard.stack.model.hardware import region_of
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.findings import Finding
-from gpuyard.clients.google_rest import GoogleRest
+from gpuyard.platforms.gke.client.rest import GoogleRest
 from gpuyard.platforms.gke.preflight import filestore
 from gpuyard.platforms.gke.preflight.unread import unread
 

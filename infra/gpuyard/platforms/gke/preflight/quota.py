@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.findings import Finding
 from gpuyard.base.keys import KeyPath
-from gpuyard.clients.google_rest import GoogleRest
+from gpuyard.platforms.gke.client.rest import GoogleRest
 from gpuyard.platforms.gke.preflight.limits import ACCOUNTS, LUSTRE, Quotas
 from gpuyard.platforms.gke.preflight.needs import Need, host_needs_of, needs_of
 from gpuyard.platforms.gke.preflight.unread import unread

@@ -9,7 +9,7 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.base.findings import Finding
 from gpuyard.base.keys import KeyPath
 from gpuyard.base.text import listing
-from gpuyard.clients.google_rest import GoogleRest
+from gpuyard.platforms.gke.client.rest import GoogleRest
 from gpuyard.platforms.gke.rules.cluster_lacks import TOO_OLD, lacks
 from gpuyard.platforms.gke.rules.gke_version import OFFERED
 from gpuyard.stack.model.cluster_facts import ClusterFacts

@@ -6,9 +6,9 @@ from collections import defaultdict
 from pathlib import Path
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.clients.google_rest import GoogleRest
 from gpuyard.platforms.gke.catalog.hardware import gpu_machines, gpus
-from gpuyard.platforms.gke.catalog.zones import REFRESHED_FILE, region_of
+from gpuyard.platforms.gke.catalog.zones import REFRESHED_FILE
+from gpuyard.platforms.gke.client.rest import GoogleRest
 from gpuyard.stack.model.hardware import Availability, region_of
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpuyard.base.findings import Finding
-from gpuyard.clients.google_rest import Object
+from gpuyard.platforms.gke.client.rest import Object
 from gpuyard.platforms.gke.preflight.policies.demand import Demand, forbids
 from gpuyard.platforms.gke.preflight.policies.nodes import JUDGED, MANAGED
 from gpuyard.platforms.gke.preflight.policies.places import stores

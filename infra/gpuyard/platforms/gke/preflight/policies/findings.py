@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from gpuyard.base.findings import Finding
 from gpuyard.base.keys import KeyPath
 from gpuyard.base.text import listing
-from gpuyard.clients.google_rest import GoogleRest
+from gpuyard.platforms.gke.client.rest import GoogleRest
 from gpuyard.platforms.gke.preflight.policies import accounts, network, nodes, places, storage
 from gpuyard.platforms.gke.preflight.policies.custom import custom_findings
 from gpuyard.platforms.gke.preflight.policies.demand import Demand, allowed_values, forbids

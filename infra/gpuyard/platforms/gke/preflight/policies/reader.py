@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from gpuyard.base.findings import Finding
-from gpuyard.clients.google_rest import GoogleError, GoogleRest, Object
+from gpuyard.platforms.gke.client.rest import GoogleError, GoogleRest, Object
 from gpuyard.platforms.gke.preflight.policies.demand import Answer, Covers
 from gpuyard.platforms.gke.preflight.unread import unread
 from gpuyard.stack.model.google_paths import step_of

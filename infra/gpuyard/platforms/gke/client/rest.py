@@ -12,7 +12,7 @@ from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.clients.google_login import GoogleLogin, trusting_session
+from gpuyard.platforms.gke.client.login import GoogleLogin, trusting_session
 from gpuyard.stack.model.google_sign_in import LOG_IN
 
 Object = dict[str, Any]

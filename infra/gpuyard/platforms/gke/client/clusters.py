@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gpuyard.clients.google_rest import GoogleError, GoogleRest
+from gpuyard.platforms.gke.client.rest import GoogleError, GoogleRest
 from gpuyard.stack.model.cluster_facts import ClusterAddress, ClusterFacts
 
 _SERVICES_PEERING = "servicenetworking-googleapis-com"

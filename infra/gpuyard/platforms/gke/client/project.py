@@ -6,7 +6,7 @@ from functools import partial
 from urllib.parse import quote
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.clients.google_rest import CONNECTIONS, GoogleError, GoogleRest, Object
+from gpuyard.platforms.gke.client.rest import CONNECTIONS, GoogleError, GoogleRest, Object
 from gpuyard.stack.model.assets import Asset, AssetKind
 from gpuyard.stack.model.retention import DISK_LABEL
 

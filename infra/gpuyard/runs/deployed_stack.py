@@ -83,7 +83,9 @@ class Standing:
         if isinstance(source, Connection):
             return replace(plan, config=config, reach=(source.kubeconfig, source.context))
         config.others = source.config.others  # how to sign in to the cloud
-        return replace(plan, config=config, reach=None if plan.cluster.on_gke else source.cluster.access(self.root))
+        return replace(
+            plan, config=config, reach=source.cluster.access(self.root) if plan.cluster.uses_context else None
+        )
 
     def _offers(self, team: str) -> list[str]:
         return list(
