@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.measure import Row, side_by_side
 from benchmarks.transfer import GPUYARD
 from gpuyard.cli.use_table import use_lines
-from gpuyard.runs.deployed_stack import Standing
+from gpuyard.runs.deployed_stack import DeployedStack
 from gpuyard.runs.records import Records
 from gpuyard.runs.usage.watch import Watch
 from tests.realpods.cluster import RealCluster
@@ -38,11 +38,11 @@ def top() -> Iterator[Row]:
         commands = [[GPUYARD, "top", key, "--once"] for key in _RANKS]
         many, one = side_by_side(commands, 5, cwd=stack.copy.root, env=stack.copy.env)
         yield Row.ratio("`top --once` on 32 ranks against one", 3, many.seconds, one.seconds)
-        standing = Standing(Records.of(stack.live.plan, kube), stack.live.plan)
-        yield Row.ratio("one refresh of a `top` that is open", 3, *_refreshes(standing))
+        deployed = DeployedStack(Records.of(stack.live.plan, kube), stack.live.plan)
+        yield Row.ratio("one refresh of a `top` that is open", 3, *_refreshes(deployed))
 
 
-def _refreshes(stack: Standing) -> tuple[list[float], list[float]]:
+def _refreshes(stack: DeployedStack) -> tuple[list[float], list[float]]:
     """Returns the times from asking the ranks to having the table, without the pause between refreshes."""
     with contextlib.ExitStack() as exits:
         watches = [exits.enter_context(contextlib.closing(Watch(stack, key))) for key in _RANKS]

@@ -1,11 +1,11 @@
 from . import gke as gke
 from . import storage as storage
 from . import workloads as workloads
+from .gcp.borrowed_cluster import FoundCluster as FoundCluster
 from .gcp.bucket import Bucket as Bucket
 from .gcp.cluster import GkeCluster as GkeCluster
 from .gcp.fast_network import FastNetwork as FastNetwork
 from .gcp.filesystem import FileSystem as FileSystem
-from .gcp.found_cluster import FoundCluster as FoundCluster
 from .gcp.identity import GoogleIdentity as GoogleIdentity
 from .gcp.network import Network as Network
 from .gcp.node_account import NodeAccount as NodeAccount

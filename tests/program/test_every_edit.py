@@ -40,7 +40,7 @@ class Built:
         self.stack, self.plan = stack, plan
         self.objects = {key: objects_of(plan.cluster, each) for key, each in plan.workloads.items()}
         started = {key: each for key, each in self.objects.items() if not each.workload.spec.is_manual}
-        self.hashes = {key: (each.workload.run, each.surroundings()) for key, each in started.items()}
+        self.hashes = {key: (each.workload.run, each.stack_effects()) for key, each in started.items()}
         self.content = {
             key: json.dumps([plan.cluster.namespace, *(part.body for part in each.parts)]).replace(
                 each.workload.run, "RUN"
@@ -182,7 +182,7 @@ def test_other_defaults_restart_nothing(monkeypatch):
         assert (new.content != old.content, new.hashes) == (True, old.hashes)
 
 
-def test_the_hash_of_the_surroundings_never_changes_its_form():
+def test_the_hash_of_the_stack_effects_never_changes_its_form():
     """A change here would restart the jobs of everyone who upgrades."""
     assert [start(name).hashes["train"][1] for name in STACKS] == [
         "954ad363a07d01de",

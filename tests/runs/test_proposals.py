@@ -12,7 +12,7 @@ from gpuyard.plan import check_file
 from gpuyard.plan.cost import estimate
 from gpuyard.plan.publishing import publish
 from gpuyard.runs.connections import Connection
-from gpuyard.runs.deployed_stack import Standing
+from gpuyard.runs.deployed_stack import DeployedStack
 from gpuyard.runs.local_code import code_folder
 from gpuyard.runs.overrides import Overrides
 from gpuyard.runs.proposal import propose
@@ -33,7 +33,7 @@ def connected(plan, team=None):
     published = Publication.from_text(publish(plan, team).to_text())
     places = {team or "": published.namespace}
     connection = Connection(published.project, published.stack, published.prefix, None, None, places)
-    return Standing(Records(published.stack, None, published.prefix, places), connection, {team or "": published})
+    return DeployedStack(Records(published.stack, None, published.prefix, places), connection, {team or "": published})
 
 
 def proposed(edits, keys=(), env=(), args=(), sweep=(), parallel=None):
@@ -245,6 +245,6 @@ def test_no_other_folder_is_guessed(folders, monkeypatch, written, here, advice)
 
 def test_a_stack_file_that_cannot_be_read_whole_submits_nothing():
     draft = checked(edited(BASE, {"budget.maxPerRum": 1})).draft
-    stack = Standing(Records("dev", None, "", {"": ""}), draft, {"": None})
+    stack = DeployedStack(Records("dev", None, "", {"": ""}), draft, {"": None})
     with pytest.raises(GpuyardError, match="did you mean maxPerRun"):
         propose(stack, "train", None, Overrides.parse([], [], [], []), None)

@@ -12,10 +12,10 @@ from importlib import metadata
 import pytest
 
 from gpuyard.base.errors import GpuyardError
-from gpuyard.sandbox import go_build, released_plugin, tools
+from gpuyard.sandbox import go_build, plugin_download, tools
 from gpuyard.sandbox.gateway import Handler, Server
 from gpuyard.sandbox.go_build import GoProgram
-from gpuyard.sandbox.released_plugin import SERVER_VARIABLE
+from gpuyard.sandbox.plugin_download import SERVER_VARIABLE
 from tests.current_pulumi import VERSION, use_current_pulumi
 from tests.support import until, write_files
 
@@ -92,7 +92,7 @@ def test_a_failed_download_says_why_builds_and_is_not_tried_again(releases, caps
 
 
 def test_a_server_that_never_answers_is_given_up(releases, monkeypatch):
-    monkeypatch.setattr(released_plugin, "_PATIENCE", 1)
+    monkeypatch.setattr(plugin_download, "_PATIENCE", 1)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setenv(SERVER_VARIABLE, f"http://127.0.0.1:{silent.getsockname()[1]}")
         assert tools.kubernetes_provider() == releases.built

@@ -14,7 +14,7 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.cli.commands import cost
 from gpuyard.platforms.gke.rates import node_per_hour
 from gpuyard.runs import listing
-from gpuyard.runs.deployed_stack import Standing
+from gpuyard.runs.deployed_stack import DeployedStack
 from gpuyard.runs.records import Records
 from gpuyard.runs.usage import spend
 from tests.api_server import ApiServer
@@ -96,7 +96,7 @@ def cluster(monkeypatch):
         made = Cluster(server)
         for module in (cost, listing):
             monkeypatch.setattr(module, "time", clock)
-        monkeypatch.setattr(cost, "load_standing", lambda *_: Standing(made.records, PLAN))
+        monkeypatch.setattr(cost, "load_deployed", lambda *_: DeployedStack(made.records, PLAN))
         yield made
 
 

@@ -3,7 +3,7 @@
 import pulumi
 
 from gpuyard.plan.checking import reported
-from gpuyard.platforms.gke.guards.storage_edits import found_cluster_notices
+from gpuyard.platforms.gke.guards.storage_edits import borrowed_cluster_notices
 from gpuyard.stack.model.notices import Notice, refusal
 from gpuyard.stack.model.plan import Plan
 from gpuyard.stack.model.state import StackState
@@ -16,10 +16,10 @@ def require_fit(plan: Plan, parent: pulumi.Resource, state: StackState) -> None:
 
     `state` is the plan's own part of a state.
     """
-    if not (facts := lookups().found_cluster(plan.cluster, parent) if plan.cluster.borrowed else None):
+    if not (facts := lookups().borrowed_cluster(plan.cluster, parent) if plan.cluster.borrowed else None):
         return
     from gpuyard.platforms.gke.preflight.cluster_fit import fit_findings  # loads the Kubernetes client
 
     findings = reported(plan, fit_findings(plan, facts))
     notices = [refusal(str(each)) if each.severity == "error" else Notice(str(each)) for each in findings]
-    report([*found_cluster_notices(plan, facts, state), *notices])
+    report([*borrowed_cluster_notices(plan, facts, state), *notices])

@@ -10,8 +10,8 @@ from gpuyard.stack.manifests.objects import Objects
 from gpuyard.stack.model.names import (
     ROLE_LABEL,
     RUN_LABEL,
+    STACK_EFFECTS_ANNOTATION,
     STACK_LABEL,
-    SURROUNDINGS_ANNOTATION,
     WORKLOAD_LABEL,
     digest,
 )
@@ -26,7 +26,7 @@ _MAIN_KINDS = ("Job", "RayJob", "RayCluster", "Deployment")
 @dataclass(frozen=True)
 class Note:
     run: str
-    surroundings: str | None
+    stack_effects: str | None
     """With `run`, the hashes of the objects that this describes. An update that was killed may have left others."""
     fingerprint: Fingerprint
     archive: str | None = None
@@ -51,7 +51,7 @@ class Deployed:
     """Its Job, RayJob, RayCluster or Deployment."""
     objects: Sequence[Resource]
     run: str
-    surroundings: str | None
+    stack_effects: str | None
 
     @classmethod
     def find(cls, state: StackState, prefix: str, key: str, note: Note | None) -> "Deployed | None":
@@ -64,9 +64,9 @@ class Deployed:
         ]
         if not (main := next(filter(is_main, objects), None)):
             return None
-        hashes = [main.metadata["annotations"].get(name) for name in (RUN_LABEL, SURROUNDINGS_ANNOTATION)]
+        hashes = [main.metadata["annotations"].get(name) for name in (RUN_LABEL, STACK_EFFECTS_ANNOTATION)]
         if any(isinstance(each, dict) for each in hashes):  # encrypted, since a secret Output went into them
-            return cls(main, objects, note.run, note.surroundings) if note else None
+            return cls(main, objects, note.run, note.stack_effects) if note else None
         return cls(main, objects, *hashes)
 
     @property
@@ -78,9 +78,9 @@ class Deployed:
         found = (each for each in self.objects if (each.token.rpartition(":")[2], each.physical_name) == (kind, name))
         return next(found, None)
 
-    def has_surroundings_of(self, objects: Objects) -> bool:
-        stand_ins = self.claims - claims_in([part.body for part in objects.parts])
-        return self.surroundings == with_stand_ins(objects.surroundings(), list(stand_ins))
+    def has_stack_effects_of(self, objects: Objects) -> bool:
+        replacements = self.claims - claims_in([part.body for part in objects.parts])
+        return self.stack_effects == with_replacements(objects.stack_effects(), list(replacements))
 
 
 def is_main(resource: Resource) -> bool:
@@ -93,6 +93,6 @@ def claims_in(manifests: object) -> set[str]:
     return {value for path, value in walk(manifests) if path[-1:] == ("claimName",) and isinstance(value, str)}
 
 
-def with_stand_ins(surroundings: str, stand_ins: Sequence[str]) -> str:
-    """Returns the hash of a workload's surroundings, with any claims that stand in for the planned ones."""
-    return digest(surroundings, sorted(stand_ins), length=16) if stand_ins else surroundings
+def with_replacements(stack_effects: str, replacements: Sequence[str]) -> str:
+    """Returns the hash of a workload's stack effects, with any claims that stand in for the planned ones."""
+    return digest(stack_effects, sorted(replacements), length=16) if replacements else stack_effects

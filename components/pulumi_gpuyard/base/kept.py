@@ -20,7 +20,7 @@ _LABELS = ["labels", "pulumiLabels", "effectiveLabels"]
 
 
 @dataclass(frozen=True)
-class Found:
+class ExistingResource:
     """A resource that exists already."""
 
     token: str
@@ -29,7 +29,7 @@ class Found:
     labels: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def labelled(cls, token: str, id_: str, labels: Mapping[str, str] | None) -> "Found":
+    def labelled(cls, token: str, id_: str, labels: Mapping[str, str] | None) -> "ExistingResource":
         return cls(token, id_, (labels or {}).get(OWNER_LABEL, ""), labels or {})
 
     @property
@@ -53,7 +53,7 @@ class Found:
 
 
 def retention_options(
-    cluster: ClusterPlan, keep: bool, found: Found | None, inputs: list[str], resized: bool = False
+    cluster: ClusterPlan, keep: bool, found: ExistingResource | None, inputs: list[str], resized: bool = False
 ) -> pulumi.ResourceOptions:
     """Returns options that keep a resource at destroy, and import it if an earlier destroy kept it.
 

@@ -54,7 +54,7 @@ class Lookups(Protocol):
     def existing_cluster(self, plan: "Plan") -> "Kube | None":
         """Connects to the plan's existing cluster. None means that there is nothing to look into."""
 
-    def found_cluster(self, cluster: "ClusterPlan", parent: pulumi.Resource | None = None) -> "ClusterFacts | None":
+    def borrowed_cluster(self, cluster: "ClusterPlan", parent: pulumi.Resource | None = None) -> "ClusterFacts | None":
         """Returns what Google says of a cluster with `existing`. It asks once, with the first `parent`'s login."""
 
 
@@ -74,7 +74,7 @@ class NoLookups:
     def existing_cluster(self, plan: "Plan") -> "Kube | None":
         return None
 
-    def found_cluster(self, cluster: "ClusterPlan", parent: pulumi.Resource | None = None) -> "ClusterFacts | None":
+    def borrowed_cluster(self, cluster: "ClusterPlan", parent: pulumi.Resource | None = None) -> "ClusterFacts | None":
         return None
 
 
@@ -120,12 +120,12 @@ class LiveLookups:
         from gpuyard.clients.kube import Kube  # the client library is slow to load, and most stacks need none
 
         if plan.cluster.borrowed:
-            facts = self.found_cluster(plan.cluster)
+            facts = self.borrowed_cluster(plan.cluster)
             return once(("kube", facts.address), lambda: Kube(json.loads(facts.kubeconfig))) if facts.endpoint else None
         access = plan.cluster.access(plan.config.project.root)
         return once(("kube", *access), lambda: Kube(*access))
 
-    def found_cluster(self, cluster: "ClusterPlan", parent: pulumi.Resource | None = None) -> "ClusterFacts":
+    def borrowed_cluster(self, cluster: "ClusterPlan", parent: pulumi.Resource | None = None) -> "ClusterFacts":
         from gpuyard.platforms.gke.client.clusters import read_cluster
         from gpuyard.stack.model.cluster_facts import ClusterAddress
 

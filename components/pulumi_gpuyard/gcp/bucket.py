@@ -12,7 +12,7 @@ from pulumi_gpuyard.base.kept import report, retention_options
 from pulumi_gpuyard.gcp.agents import Agents
 from pulumi_gpuyard.gcp.deployed_storage import deployed
 from pulumi_gpuyard.gcp.patch import fixed_fields, patched, patched_inputs
-from pulumi_gpuyard.gcp.survey import Survey, as_found
+from pulumi_gpuyard.gcp.survey import Survey, as_existing
 
 _INPUTS = ["encryption", "forceDestroy", "publicAccessPrevention", "softDeletePolicy", "uniformBucketLevelAccess"]
 
@@ -37,7 +37,7 @@ class Bucket(Component):
         report(survey.volume_notices(plan))
         there, key = survey.volume(plan) or deployed("bucket", plan.name), cluster.spec.kms_key
         report(key_notices(there, cluster, plan))
-        found = as_found(survey.volume(plan))
+        found = as_existing(survey.volume(plan))
         # Changing any of these would replace the bucket. An import may record the provider's project, not the bucket's.
         ignored = ["location", "hierarchicalNamespace", "project"]
         ignored += ["encryption"] if there and not takes_key(there, key) and not has_own_key(plan) else []

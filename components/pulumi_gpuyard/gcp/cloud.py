@@ -11,12 +11,12 @@ from gpuyard.stack.model.plan import Plan, PoolPlan, VolumePlan, WorkloadPlan
 from pulumi_gpuyard.base.component import After, Component
 from pulumi_gpuyard.base.kept import report
 from pulumi_gpuyard.base.link import Link
+from pulumi_gpuyard.gcp.borrowed_cluster import FoundCluster, TheirNodeAccount, with_its_network
 from pulumi_gpuyard.gcp.bucket import Bucket
 from pulumi_gpuyard.gcp.cluster import GkeCluster
+from pulumi_gpuyard.gcp.destroy_leftovers import leftover_pool_notices
 from pulumi_gpuyard.gcp.fast_network import FastNetwork
 from pulumi_gpuyard.gcp.filesystem import FileSystem
-from pulumi_gpuyard.gcp.forgotten import forgotten_pool_notices
-from pulumi_gpuyard.gcp.found_cluster import FoundCluster, TheirNodeAccount, as_found
 from pulumi_gpuyard.gcp.identity import GoogleIdentity
 from pulumi_gpuyard.gcp.network import Network, network_id
 from pulumi_gpuyard.gcp.node_account import NodeAccount
@@ -42,7 +42,7 @@ class Cloud:
         network: pulumi.Output[str] | None = None,
         subnet: pulumi.Output[str] | None = None,
     ) -> None:
-        cluster = as_found(plan.cluster, parent) if plan.cluster.borrowed else plan.cluster
+        cluster = with_its_network(plan.cluster, parent) if plan.cluster.borrowed else plan.cluster
         self._plan, self._parent, child = cluster, parent, parent.child
         self._apis: dict[str, pulumi.Resource] = {}
         self._readers: dict[tuple[str, str], pulumi.CustomResource] = {}
@@ -51,7 +51,7 @@ class Cloud:
         self.network_name = None if network else own_network(cluster)
         """None if it is an Output."""
         report(survey.plan_notices(plan))
-        self._refuse_forgotten(plan.pools.values())
+        self._refuse_leftovers(plan.pools.values())
         keep_network = keep_network or survey.holds_kept_file_system((plan.volumes | plan.deleted_volumes).values())
         self._api("iamcredentials")
         self._network = Network("network", cluster, keep=keep_network, opts=child(self._api("compute")))
@@ -96,7 +96,7 @@ class Cloud:
         if self._plan.kind != "standard" or pool.key in self.pools:
             return
         if pool.key not in self._planned_pools:
-            self._refuse_forgotten([pool])
+            self._refuse_leftovers([pool])
         # Networks that come after the cluster are deleted before it, so their pool must be deleted before them.
         late_networks = bool(pool.fast_network) and pool.key not in self.links
         if late_networks:
@@ -166,10 +166,10 @@ class Cloud:
             ),
         )
 
-    def _refuse_forgotten(self, pools: Iterable[PoolPlan]) -> None:
+    def _refuse_leftovers(self, pools: Iterable[PoolPlan]) -> None:
         if self._plan.kind == "standard":
             names = [pool.node_pool_name(capacity) for pool in pools for capacity in pool.capacities]
-            report(forgotten_pool_notices(self._plan, names, self._parent))
+            report(leftover_pool_notices(self._plan, names, self._parent))
 
     def _fast_network(self, pool: PoolPlan, parent: Component) -> FastNetwork:
         return FastNetwork(pool.key, pool, self._plan, opts=parent.child(self._api("compute")))

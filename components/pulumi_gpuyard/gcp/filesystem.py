@@ -21,7 +21,7 @@ from pulumi_gpuyard.base.lookups import lookups
 from pulumi_gpuyard.gcp.agents import Agents
 from pulumi_gpuyard.gcp.deployed_storage import deployed
 from pulumi_gpuyard.gcp.patch import fixed_fields, patched, patched_inputs
-from pulumi_gpuyard.gcp.survey import Survey, as_found
+from pulumi_gpuyard.gcp.survey import Survey, as_existing
 
 _FILESTORE_INPUTS = ["fileShares", "networks", "tier", "location", "name", "project"]
 _LUSTRE_INPUTS = ["capacityGib", "filesystem", "network", "perUnitStorageThroughput", "project"]
@@ -167,5 +167,5 @@ class FileSystem(Component):
         needs += [agents.api("servicenetworking")] if cluster.host_project else []
         fixed = [*fixed, *(each for each in fixed_fields(plan) if each not in fixed)]
         return self.child(*needs, ignore_changes=fixed).merge(
-            retention_options(cluster, plan.keep, as_found(kept), [*inputs, *patched_inputs(plan)], resized)
+            retention_options(cluster, plan.keep, as_existing(kept), [*inputs, *patched_inputs(plan)], resized)
         )

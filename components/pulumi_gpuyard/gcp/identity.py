@@ -10,8 +10,8 @@ from gpuyard.platforms.gke.grants import bucket_roles
 from gpuyard.stack.model.plan import WorkloadPlan
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.base.lookups import once
+from pulumi_gpuyard.gcp.borrowed_cluster import FoundCluster
 from pulumi_gpuyard.gcp.cluster import GkeCluster
-from pulumi_gpuyard.gcp.found_cluster import FoundCluster
 
 
 class GoogleIdentity(Component):

@@ -7,7 +7,7 @@ from gpuyard.platforms.gke.volumes import RANGES
 from gpuyard.stack.model.plan import ClusterPlan
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.base.kept import retention_options
-from pulumi_gpuyard.gcp.survey import Survey, as_found
+from pulumi_gpuyard.gcp.survey import Survey, as_existing
 
 
 class Network(Component):
@@ -33,7 +33,7 @@ class Network(Component):
         self.register_outputs({})
 
     def _create(self, name: str, plan: ClusterPlan) -> None:
-        own, found = plan.names.prefix, as_found(Survey.of(plan, self).network())
+        own, found = plan.names.prefix, as_existing(Survey.of(plan, self).network())
         self.id = gcp.compute.Network(
             name,
             name=own,
@@ -80,7 +80,7 @@ class Network(Component):
         plan, name = self._plan, f"{self._plan.names.prefix}-lustre"
         if plan.spec.network or self._private_services:
             return self._private_services
-        found = as_found(Survey.of(plan, self).lustre_range())
+        found = as_existing(Survey.of(plan, self).lustre_range())
         start, length = RANGES["lustre"].split("/")
         addresses = gcp.compute.GlobalAddress(
             self._name,

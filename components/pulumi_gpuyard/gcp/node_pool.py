@@ -15,9 +15,9 @@ from gpuyard.stack.model.plan import PoolPlan
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.base.link import Link
 from pulumi_gpuyard.gcp.agents import Agents
+from pulumi_gpuyard.gcp.borrowed_cluster import FoundCluster
 from pulumi_gpuyard.gcp.cluster import SCOPES, GkeCluster, shielded
 from pulumi_gpuyard.gcp.deployed_pool import DeployedPool
-from pulumi_gpuyard.gcp.found_cluster import FoundCluster
 from pulumi_gpuyard.gcp.patch import patched
 
 _DRIVERS = {"default": "DEFAULT", "latest": "LATEST", "none": "INSTALLATION_DISABLED"}

@@ -10,7 +10,7 @@ from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.base.kept import report, retention_options
 from pulumi_gpuyard.gcp.agents import Agents
 from pulumi_gpuyard.gcp.deployed_storage import deployed
-from pulumi_gpuyard.gcp.survey import Survey, as_found
+from pulumi_gpuyard.gcp.survey import Survey, as_existing
 
 
 class Repository(Component):
@@ -22,7 +22,7 @@ class Repository(Component):
         super().__init__(name, opts)
         survey = Survey.of(cluster, self)
         report(survey.registry_notices(plan))
-        keep, found = keeps_registry(plan.spec), as_found(survey.repository(plan))
+        keep, found = keeps_registry(plan.spec), as_existing(survey.repository(plan))
         report(key_notices(survey.repository(plan) or deployed("repository", plan.name), cluster))
         # Another key would replace the repository, and its images.
         fixed = self.child(Agents.of(cluster, self).may_use_key("artifactregistry"), ignore_changes=["kmsKeyName"])

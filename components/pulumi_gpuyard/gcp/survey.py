@@ -20,7 +20,7 @@ from gpuyard.stack.model.notices import Notice, refusal
 from gpuyard.stack.model.plan import ClusterPlan, Plan, RegistryPlan, VolumePlan
 from gpuyard.stack.model.retention import disk_labels
 from gpuyard.stack.model.state import Resource
-from pulumi_gpuyard.base.kept import Found, report
+from pulumi_gpuyard.base.kept import ExistingResource, report
 from pulumi_gpuyard.base.lookups import lookups, once, provider_login
 
 if TYPE_CHECKING:
@@ -36,8 +36,8 @@ _TOKENS = {
 }
 
 
-def as_found(asset: Asset | None) -> Found | None:
-    return Found.labelled(_TOKENS[asset.kind], asset.id, asset.labels) if asset else None
+def as_existing(asset: Asset | None) -> ExistingResource | None:
+    return ExistingResource.labelled(_TOKENS[asset.kind], asset.id, asset.labels) if asset else None
 
 
 class Survey:
@@ -149,7 +149,7 @@ class Survey:
         deleted = {(each.spec.kind, each.name) for each in volumes if each.spec.delete}
 
         def stays(asset: Asset) -> bool:
-            found, keep = as_found(asset), wanted.get((asset.kind, asset.name))
+            found, keep = as_existing(asset), wanted.get((asset.kind, asset.name))
             assert found
             if (asset.kind, asset.name) in deleted and self._is_ours(asset):
                 return False

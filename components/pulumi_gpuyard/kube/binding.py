@@ -12,7 +12,7 @@ import pulumi
 from gpuyard.platforms.gke.volumes import mount_options
 from gpuyard.stack.manifests import Manifest, manifest
 from gpuyard.stack.manifests.merge import pruned
-from gpuyard.stack.model.names import STAND_IN_LABEL, STATIC_CLASS, digest
+from gpuyard.stack.model.names import REPLACES_CLAIM_LABEL, STATIC_CLASS, digest
 from gpuyard.stack.model.plan import VolumePlan, WorkloadPlan
 from pulumi_gpuyard.base.component import Component
 from pulumi_gpuyard.kube.target import KubeObject, KubeTarget
@@ -27,7 +27,7 @@ _SOURCE_KEYS = ("driver", "volumeHandle", "volumeAttributes")
 class Binding:
     claim: KubeObject
     """The claim under the planned name."""
-    stand_in: pulumi.Output[str | None]
+    replacement: pulumi.Output[str | None]
     """The name of the claim that stands in for it, if there is one."""
     name: pulumi.Output[str]
     """The name of the claim to mount."""
@@ -45,7 +45,7 @@ def bind(
     cache_gib: int,
     late: pulumi.Output[VolumePlan] | None,
 ) -> Binding:
-    """Registers the pair that mounts a volume with a file cache of this size, and a stand-in if it needs one."""
+    """Registers the pair that mounts a volume with a file cache of this size, and a replacement if it needs one."""
     name = volume.claim_for(cache_gib)
     planned: Any = late.apply(lambda each: each.claim_for(cache_gib)) if late else name
     if volume.spec.profile == "training":
@@ -62,22 +62,22 @@ def bind(
             parent, target, urn_name, claim, metadata, {"csi": source_for(claim), "mountOptions": options or None}
         )
 
-    def stand_in_if_changed(made: Manifest, wanted: Manifest, claim: str) -> pulumi.Input[str | None]:
+    def replacement_if_changed(made: Manifest, wanted: Manifest, claim: str) -> pulumi.Input[str | None]:
         if all((made.get(key) or None) == (wanted.get(key) or None) for key in _SOURCE_KEYS):
             return None
         suffix = digest(wanted)
-        _, second = pair(f"{name}.{suffix}", f"{claim}-{suffix}", {"labels": {STAND_IN_LABEL: claim}})
+        _, second = pair(f"{name}.{suffix}", f"{claim}-{suffix}", {"labels": {REPLACES_CLAIM_LABEL: claim}})
         return _reported(second.metadata).apply(lambda _: f"{claim}-{suffix}")
 
     def compared(spec: Manifest) -> pulumi.Input[str | None]:
         if not spec.get("csi"):  # it is yet to be made, from today's source
             return None
         wanted = pulumi.Output.all(source_for(planned), planned)
-        return wanted.apply(lambda both: stand_in_if_changed(spec["csi"], pruned(both[0]), both[1]))
+        return wanted.apply(lambda both: replacement_if_changed(spec["csi"], pruned(both[0]), both[1]))
 
     backing, first = pair(name, planned, {})
-    stand_in: pulumi.Output[str | None] = _reported(backing.spec).apply(compared)
-    binding = Binding(first, stand_in, stand_in.apply(lambda other: other or planned))
+    replacement: pulumi.Output[str | None] = _reported(backing.spec).apply(compared)
+    binding = Binding(first, replacement, replacement.apply(lambda other: other or planned))
     _bindings(target)[name] = binding
     return binding
 

@@ -13,7 +13,7 @@ from gpuyard.stack.model.notices import Notice
 from gpuyard.stack.model.plan import VolumePlan
 from gpuyard.stack.model.state import Resource
 from gpuyard.stack.resolve.operators import SELECTORS
-from pulumi_gpuyard.base.kept import Found
+from pulumi_gpuyard.base.kept import ExistingResource
 from pulumi_gpuyard.base.lookups import lookups
 from pulumi_gpuyard.kube.own_cluster import own_kube
 
@@ -35,12 +35,12 @@ class ExistingCluster:
         found = self._ask(plural, name, namespace)
         return found is not None and not self._is_ours(found)
 
-    def find_own(self, token: str, plural: str, name: str, namespace: str | None = None) -> Found | None:
+    def find_own(self, token: str, plural: str, name: str, namespace: str | None = None) -> ExistingResource | None:
         """Returns an object that this stack made and that is still there, such as one that a destroy kept."""
         found = self._ask(plural, name, namespace)
         if not found or not self._is_ours(found):
             return None
-        return Found.labelled(token, f"{namespace}/{name}" if namespace else name, _labels(found))
+        return ExistingResource.labelled(token, f"{namespace}/{name}" if namespace else name, _labels(found))
 
     def is_missing(self, plural: str, name: str, namespace: str | None = None) -> bool:
         return self._kube is not None and self._ask(plural, name, namespace) is None

@@ -21,8 +21,8 @@ from gpuyard.stack.manifests.queues import QUEUE_LABEL
 from gpuyard.stack.model.names import (
     ROLE_LABEL,
     RUN_LABEL,
+    STACK_EFFECTS_ANNOTATION,
     STACK_LABEL,
-    SURROUNDINGS_ANNOTATION,
     WORKLOAD_LABEL,
     digest,
 )
@@ -31,7 +31,7 @@ from gpuyard.stack.model.restarts import Activity, restarts
 from gpuyard.stack.model.state import Step
 from gpuyard.stack.resolve.code_store import resolve_code_store
 from pulumi_gpuyard.base.component import as_message
-from pulumi_gpuyard.base.deployed import Deployed, Note, claims_in, with_stand_ins
+from pulumi_gpuyard.base.deployed import Deployed, Note, claims_in, with_replacements
 from pulumi_gpuyard.base.lookups import lookups, once
 from pulumi_gpuyard.kube.ended_work import EndedWork
 from pulumi_gpuyard.migrations.fingerprints import EarlierPlans
@@ -60,24 +60,24 @@ class Restart:
         self._note = Note.find(state, prefix, workload.key) if self._provider else None
         self._deployed = Deployed.find(state, prefix, workload.key, self._note) if self._provider else None
 
-    def decide(self, stack: Plan, objects: Objects, stand_ins: dict[str, str]) -> Outcome:
-        """`stand_ins` has the claims that the pods mount in place of the planned ones."""
+    def decide(self, stack: Plan, objects: Objects, replacements: dict[str, str]) -> Outcome:
+        """`replacements` has the claims that the pods mount in place of the planned ones."""
         workload, deployed, old = objects.workload, self._deployed, self._note
-        surroundings = with_stand_ins(objects.surroundings(), list(stand_ins.values()))
-        new = Note(workload.run, surroundings, workload.fingerprint)
-        is_noted = old and deployed and (old.run, old.surroundings) == (deployed.run, deployed.surroundings)
+        stack_effects = with_replacements(objects.stack_effects(), list(replacements.values()))
+        new = Note(workload.run, stack_effects, workload.fingerprint)
+        is_noted = old and deployed and (old.run, old.stack_effects) == (deployed.run, deployed.stack_effects)
         is_same = workload.ends and old and old.fingerprint.own == new.fingerprint.own
         # An update that was killed may have left a job that had ended deleted, or made again without its ending.
         if old and is_same and old.ending and not (is_noted and (job := self._live) and ending_of(job)):
             return Outcome(replace(new, ending=old.ending))
         if is_same and (stopped := self._stopped(workload.key, objects.cluster.namespace)):
             # With another hash it is made again, whether or not a refresh has dropped it from the state.
-            return Outcome(replace(new, surroundings=digest(surroundings, stopped, length=16), ending=stopped))
-        if not deployed or (deployed.run, deployed.surroundings) == (new.run, new.surroundings):
+            return Outcome(replace(new, stack_effects=digest(stack_effects, stopped, length=16), ending=stopped))
+        if not deployed or (deployed.run, deployed.stack_effects) == (new.run, new.stack_effects):
             return Outcome(new, kept=bool(deployed))
         if not is_noted:
             old = once(("earlier plans", id(stack)), lambda: EarlierPlans(stack)).note_for(workload.key, deployed)
-        claims = {stand_ins.get(each, each) for each in claims_in([part.body for part in objects.parts])}
+        claims = {replacements.get(each, each) for each in claims_in([part.body for part in objects.parts])}
         if old and old.archive and (store := resolve_code_store(stack)) and store.volume:
             claims.add(store.volume.claim)
         elsewhere = bool(deployed.claims - claims) or deployed.main.id != f"{objects.cluster.namespace}/{workload.name}"
@@ -113,7 +113,7 @@ class Restart:
             return dict(values[0] | hold if values[1].note.ending else values[0])
 
         hashes: Manifest = {RUN_LABEL: outcome.apply(lambda each: each.note.run)}
-        hashes |= {} if is_code else {SURROUNDINGS_ANNOTATION: outcome.apply(lambda each: each.note.surroundings)}
+        hashes |= {} if is_code else {STACK_EFFECTS_ANNOTATION: outcome.apply(lambda each: each.note.stack_effects)}
         changed = {"annotations": metadata["annotations"] | hashes}
         if not self._deployed and not self._note:
             return body | {"metadata": metadata | changed}

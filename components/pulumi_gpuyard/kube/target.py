@@ -14,14 +14,14 @@ from gpuyard.stack.manifests.team import namespace_labels
 from gpuyard.stack.model.names import OWNER_LABEL
 from gpuyard.stack.model.retention import keeps_namespace
 from pulumi_gpuyard.base.component import After, Component
+from pulumi_gpuyard.kube.destroy_leftovers import DestroyLeftovers
 from pulumi_gpuyard.kube.ended_work import EndedWork
 from pulumi_gpuyard.kube.existing import ExistingCluster
-from pulumi_gpuyard.kube.forgotten import ForgottenObjects
 from pulumi_gpuyard.kube.images import Images
 
 if TYPE_CHECKING:
+    from pulumi_gpuyard.gcp.borrowed_cluster import FoundCluster
     from pulumi_gpuyard.gcp.cluster import GkeCluster
-    from pulumi_gpuyard.gcp.found_cluster import FoundCluster
 
 T = TypeVar("T")
 _CLUSTER_SCOPED = {
@@ -73,7 +73,7 @@ class KubeTarget(Component):
         self._shared: dict[str, object] = {}
         self.name, self.stack_plan, self.root = name, plan, self
         self.existing = ExistingCluster(plan)
-        self._forgotten = ForgottenObjects(home.name, plan.config.address) if home.owned else None
+        self._leftovers = DestroyLeftovers(home.name, plan.config.address) if home.owned else None
         kubeconfig: pulumi.Input[str]
         if cluster and home.borrowed:
             found = cast("FoundCluster", cluster)
@@ -140,8 +140,8 @@ class KubeTarget(Component):
         if body["kind"] not in _CLUSTER_SCOPED:
             body = {**body, "metadata": {"namespace": self.plan.namespace, **body["metadata"]}}
             namespace = self._namespaces.get(body["metadata"]["namespace"])
-        if self._forgotten:
-            self._forgotten.refuse(body)
+        if self._leftovers:
+            self._leftovers.refuse(body)
         return KubeObject(
             name, body, self.options(parent, namespace, *after, outlives_cluster=outlives_cluster, **options)
         )
@@ -169,7 +169,7 @@ class TeamTarget(KubeTarget):
         Component.__init__(self, team.key, opts, f"gpuyard:team:{team.key}")
         self.name, self.plan, self.stack_plan, self.root = team.key, plan.cluster, plan, root
         self.provider, self.images, self.existing = root.provider, root.images, ExistingCluster(plan)
-        self._cluster, self._namespaces, self._forgotten = root._cluster, root._namespaces, root._forgotten
+        self._cluster, self._namespaces, self._leftovers = root._cluster, root._namespaces, root._leftovers
         self._shared = {}
         stays = not plan.cluster.owned and (keeps_namespace(plan) or self.existing.holds_kept_claim())
         if not self.namespace(team.namespace, stays, namespace_labels(team)):

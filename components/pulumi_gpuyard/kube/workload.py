@@ -11,7 +11,7 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.kinds import KINDS, objects_of
 from gpuyard.stack.manifests import Manifest, manifest
 from gpuyard.stack.manifests.objects import Objects
-from gpuyard.stack.model.names import RUN_LABEL, SURROUNDINGS_ANNOTATION
+from gpuyard.stack.model.names import RUN_LABEL, STACK_EFFECTS_ANNOTATION
 from gpuyard.stack.model.plan import CodeStore, Plan, WorkloadPlan
 from gpuyard.stack.resolve.code_store import resolve_code_store
 from pulumi_gpuyard.base.component import After, Component
@@ -112,7 +112,7 @@ def add_workload(
         whole, built = (values[0], values[1]) if late else (stack, objects)
         return restart.decide(whole, built, {name: each for name, each in zip(claims, values[2:], strict=True) if each})
 
-    outcome = pulumi.Output.all(late, known, *(each.stand_in for each in claims.values())).apply(decide)
+    outcome = pulumi.Output.all(late, known, *(each.replacement for each in claims.values())).apply(decide)
     made: list[KubeObject] = []
     for index, part in enumerate(objects.parts):
         body = _with_late_values(objects, known, index, claims) if known else _with_claims(part.body, claims)
@@ -128,7 +128,7 @@ def add_workload(
                 outlives_cluster=part.outlives_cluster,
                 # Only whole keys: for a path below one, Pulumi would also give the replacement the old value.
                 ignore_changes=fixed,
-                replace_on_changes=[f'metadata.annotations["{key}"]' for key in (RUN_LABEL, SURROUNDINGS_ANNOTATION)],
+                replace_on_changes=[f'metadata.annotations["{key}"]' for key in (RUN_LABEL, STACK_EFFECTS_ANNOTATION)],
                 aliases=lineage.of_part(part, objects.parts) if lineage else None,
             )
         )

@@ -43,9 +43,9 @@ class EarlierPlans:
         for then, now in self._plans(key, deployed):
             if then.workloads[key].run == deployed.run:
                 same_run = same_run or (then, now)
-                if not deployed.surroundings:  # release 0.1.0 had no such hash
+                if not deployed.stack_effects:  # release 0.1.0 had no such hash
                     break
-                if deployed.has_surroundings_of(objects_of(then.cluster, then.workloads[key])):
+                if deployed.has_stack_effects_of(objects_of(then.cluster, then.workloads[key])):
                     return _note(then.workloads[key], now.workloads[key], now.workloads[key].fingerprint, deployed)
         if not same_run:
             return None
@@ -97,7 +97,7 @@ def _note(then: WorkloadPlan, now: WorkloadPlan, fingerprint: Fingerprint, deplo
         _say_files_differ(now, f"the files that are sent differ ({_difference(then.code, now.code)})")
     elif then.spec.image != now.spec.image:
         _say_files_differ(now, "the files that its image is built from differ")
-    return Note(deployed.run, deployed.surroundings, fingerprint, archive)
+    return Note(deployed.run, deployed.stack_effects, fingerprint, archive)
 
 
 def _say_files_differ(workload: WorkloadPlan, what: str) -> None:

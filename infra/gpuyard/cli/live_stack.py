@@ -20,7 +20,7 @@ from gpuyard.stack.model.google_sign_in import SignIn, sign_in_of, signed_in
 from gpuyard.stack.spec.project import Project
 
 if TYPE_CHECKING:
-    from gpuyard.runs.deployed_stack import Standing
+    from gpuyard.runs.deployed_stack import DeployedStack
     from gpuyard.runs.records import Records
     from gpuyard.stack.model.plan import Draft
 
@@ -30,16 +30,16 @@ def load_draft(stack: str | None, cluster: str | None, name: str | None = None) 
     source = _source(stack, cluster)
     if not isinstance(source, Connection) and not is_run(name, source):
         return source
-    standing = _standing(source)
-    return standing.plan_of_runs(*standing.records.find(name)) if name and is_run(name) else standing.plan_with(name)
+    deployed = _deployed(source)
+    return deployed.plan_of_runs(*deployed.records.find(name)) if name and is_run(name) else deployed.plan_with(name)
 
 
 def load_records(stack: str | None, cluster: str | None = None) -> "Records":
     return _records(_source(stack, cluster))
 
 
-def load_standing(stack: str | None, cluster: str | None = None) -> "Standing":
-    return _standing(_source(stack, cluster))
+def load_deployed(stack: str | None, cluster: str | None = None) -> "DeployedStack":
+    return _deployed(_source(stack, cluster))
 
 
 def name_garbled(records: "Records") -> None:
@@ -136,7 +136,7 @@ def _records(source: "Draft | Connection") -> "Records":
     return Records.of(source, connect(source).kube)
 
 
-def _standing(source: "Draft | Connection") -> "Standing":
-    from gpuyard.runs.deployed_stack import Standing
+def _deployed(source: "Draft | Connection") -> "DeployedStack":
+    from gpuyard.runs.deployed_stack import DeployedStack
 
-    return Standing(_records(source), source)
+    return DeployedStack(_records(source), source)

@@ -21,7 +21,7 @@ from gpuyard.stack.spec.config import secret_findings
 
 
 @dataclass(frozen=True)
-class Standing:
+class DeployedStack:
     records: Records
     source: Draft | Connection
     """A stack file's plan, or else how to reach what the stack has published."""

@@ -6,14 +6,14 @@ from gpuyard.access.fanout.logs import merged
 from gpuyard.access.phases import FAILED
 from gpuyard.access.snapshot import Snapshot
 from gpuyard.agent.submission import Submission
-from gpuyard.runs.deployed_stack import Standing
+from gpuyard.runs.deployed_stack import DeployedStack
 from gpuyard.runs.listing import WAITING, RunStatus, statuses
 from gpuyard.runs.logs import logging_in
 
 _LOG_LINES = 200
 
 
-def examine_runs(stack: Standing, submission: Submission, indexes: list[int]) -> list[Problem]:
+def examine_runs(stack: DeployedStack, submission: Submission, indexes: list[int]) -> list[Problem]:
     kube, plan = stack.records.kube, stack.plan_of_runs(submission, indexes)
     runs = {submission.key(each.index): each for each in statuses(kube, [submission]) if each.index in indexes}
     snapshot = Snapshot(LiveStack(plan, kube))

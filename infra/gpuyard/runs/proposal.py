@@ -13,7 +13,7 @@ from gpuyard.plan.budget import BUDGET
 from gpuyard.plan.cost import estimate
 from gpuyard.plan.publishing import checked_from
 from gpuyard.platforms.gke.rules.sizes import MAX_NODES
-from gpuyard.runs.deployed_stack import Standing
+from gpuyard.runs.deployed_stack import DeployedStack
 from gpuyard.runs.local_code import code_folder
 from gpuyard.runs.overrides import Overrides
 from gpuyard.runs.swept import require_sound_values
@@ -47,7 +47,7 @@ class Proposal:
     warnings: list[Finding]
 
 
-def propose(stack: Standing, key: str, team: str | None, overrides: Overrides, parallel: int | None) -> Proposal:
+def propose(stack: DeployedStack, key: str, team: str | None, overrides: Overrides, parallel: int | None) -> Proposal:
     """Raises GpuyardError unless the runs can start."""
     published = stack.template(key, team)
     plan, warnings = _checked(published, key, _keys(published, key, overrides), stack.root)

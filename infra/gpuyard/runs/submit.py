@@ -111,9 +111,9 @@ def _objects(kube: Kube, plan: Draft, workload: WorkloadPlan, account: Object) -
             key: value for key, value in given.items() if not key.startswith("pulumi.com/")
         }
     if any(mount.volume.spec.kind != "claim" for pod in workload.pods for mount in pod.mounts):
-        from gpuyard.access.transfer.helper import stand_ins  # slow to load
+        from gpuyard.access.transfer.helper import replacement_claims  # slow to load
 
-        in_use = stand_ins(kube, plan.cluster.namespace)
+        in_use = replacement_claims(kube, plan.cluster.namespace)
         for source in (value for path, value in walk(bodies) if path[-1:] == ("persistentVolumeClaim",)):
             source["claimName"] = in_use.get(source["claimName"], source["claimName"])
     return bodies

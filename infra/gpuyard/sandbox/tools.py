@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gpuyard.clients.tool_cache import cache_dir, conda_programs, installed
 from gpuyard.sandbox.go_build import GoProgram, Trimmed, build_missing
-from gpuyard.sandbox.released_plugin import ReleasedPlugin, releases_wanted
+from gpuyard.sandbox.plugin_download import ReleasedPlugin, releases_wanted
 from gpuyard.stack.resolve.operators import VERSIONS
 
 KUBERNETES = "1.34.3"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from gpuyard.access.doctor.catalog import DIAGNOSES, Diagnosis, State, filled
 from gpuyard.access.doctor.evidence import Evidence, gather
 from gpuyard.access.doctor.keys import Subject
-from gpuyard.access.doctor.passage import MOST_QUOTED, Found, lines_of, readings
+from gpuyard.access.doctor.passage import MOST_QUOTED, Match, lines_of, readings
 from gpuyard.access.phases import ABSENT, FAILED, age
 from gpuyard.access.snapshot import Snapshot
 from gpuyard.clients.kube import ClusterError
@@ -70,16 +70,16 @@ def diagnose(stack: str | None, evidence: Iterable[Evidence], plan: Draft | None
     return [problem for each in found.values() for problem in _most_specific(list(each.values()))]
 
 
-def _matches(piece: Evidence) -> Iterator[tuple[Diagnosis, Found]]:
+def _matches(piece: Evidence) -> Iterator[tuple[Diagnosis, Match]]:
     for diagnosis in DIAGNOSES:
         if piece.fact in diagnosis.facts:
-            yield diagnosis, Found(piece.values, piece.text, piece.text)
+            yield diagnosis, Match(piece.values, piece.text, piece.text)
     entries = [each for each in DIAGNOSES if piece.source == "pasted" or piece.source in each.sources]
     parts = [piece.text] if piece.source in ("event", "status") else piece.text.splitlines()
     for diagnosis in (each for each in entries if each.pattern):
         matches = [re.search(diagnosis.pattern, part.strip()) for part in parts]
         if first := next(filter(None, matches), None):
-            yield diagnosis, Found(first.groupdict(""), first.string, first.string[:MOST_QUOTED])
+            yield diagnosis, Match(first.groupdict(""), first.string, first.string[:MOST_QUOTED])
             parts = [part for part, match in zip(parts, matches, strict=True) if not match]
     passages = readings(lines_of("\n".join(parts)))
     for diagnosis in entries:
@@ -89,7 +89,7 @@ def _matches(piece: Evidence) -> Iterator[tuple[Diagnosis, Found]]:
 
 
 def _problem(
-    diagnosis: Diagnosis, piece: Evidence, found: Found, stack: str | None, plan: Draft | None
+    diagnosis: Diagnosis, piece: Evidence, found: Match, stack: str | None, plan: Draft | None
 ) -> Problem | None:
     subject = Subject.of(plan, piece.workload, piece.role, f"{piece.origin} {found.context}")
     variable = subject.pod.spec.env.get(diagnosis.env) if subject.pod and diagnosis.env else None

@@ -19,7 +19,7 @@ _TERMINAL_WIDTHS = range(60, 300)
 
 
 @dataclass(frozen=True)
-class Found:
+class Match:
     values: Mapping[str, str]
     quote: str
     """The lines that matched."""
@@ -38,7 +38,7 @@ class Passage:
         self._lower = self._text.replace("\u0130", "I").lower()  # the one letter that would change the length
         self._words = " ".join(set(_WORD.findall(" ".join(set(self._lower.split())))))
 
-    def find(self, wording: str) -> Found | None:
+    def find(self, wording: str) -> Match | None:
         if not all(word in self._words for word in _needed_words(wording)):
             return None
         if not (match := compiled(wording).search(self._lower)):
@@ -49,7 +49,7 @@ class Passage:
         if len(quote) > MOST_QUOTED:
             quote = self._text[max(match.start() - 100, self._starts[first]) : self._starts[last + 1]][:MOST_QUOTED]
         context = self._text[max(match.start() - _CONTEXT, 0) : match.end() + _CONTEXT]
-        return Found({name: self._text[start:end] for name, (start, end) in spans.items()}, quote.strip(), context)
+        return Match({name: self._text[start:end] for name, (start, end) in spans.items()}, quote.strip(), context)
 
 
 def lines_of(text: str) -> list[str]:

@@ -12,7 +12,7 @@ from gpuyard.access.transfer.pod import PodStore
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.kube import Kube, Object, condition, label, name_of
 from gpuyard.plan.helper_job import HEARTBEAT
-from gpuyard.stack.model.names import SIMULATED_VARIABLE, STAND_IN_LABEL
+from gpuyard.stack.model.names import REPLACES_CLAIM_LABEL, SIMULATED_VARIABLE
 
 _FATAL_REASONS = ("ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError", "ErrImageNeverPull")
 
@@ -36,11 +36,11 @@ def volume_store(kube: Kube, job: Object, patience: int = 600) -> Iterator[PodSt
             kube.delete("jobs", made, propagationPolicy="Background")
 
 
-def stand_ins(kube: Kube, namespace: str) -> dict[str, str]:
+def replacement_claims(kube: Kube, namespace: str) -> dict[str, str]:
     """Returns the claims that pods mount in place of planned ones, by the planned name."""
-    claims = kube.list("persistentvolumeclaims", namespace, labelSelector=STAND_IN_LABEL)
+    claims = kube.list("persistentvolumeclaims", namespace, labelSelector=REPLACES_CLAIM_LABEL)
     current = (each for each in claims if "deletionTimestamp" not in each["metadata"])
-    return {label(each, STAND_IN_LABEL) or "": name_of(each) for each in current}
+    return {label(each, REPLACES_CLAIM_LABEL) or "": name_of(each) for each in current}
 
 
 def _beside_its_user(kube: Kube, job: Object) -> Object:
@@ -55,7 +55,7 @@ def _beside_its_user(kube: Kube, job: Object) -> Object:
         raise GpuyardError(
             f"The cluster has no claim {name} in {namespace}. If the stack makes it, run pulumi up first."
         )
-    spec["volumes"][0]["persistentVolumeClaim"]["claimName"] = stand_ins(kube, namespace).get(name, name)
+    spec["volumes"][0]["persistentVolumeClaim"]["claimName"] = replacement_claims(kube, namespace).get(name, name)
     if "ReadWriteOnce" in claim["spec"]["accessModes"] and "ReadWriteMany" not in claim["spec"]["accessModes"]:
         for pod in kube.list("pods", namespace, fieldSelector="status.phase=Running"):
             claims = [each.get("persistentVolumeClaim", {}).get("claimName") for each in pod["spec"].get("volumes", [])]

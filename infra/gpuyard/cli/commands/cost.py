@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing, printable
-from gpuyard.cli.live_stack import load_standing, name_garbled
+from gpuyard.cli.live_stack import load_deployed, name_garbled
 from gpuyard.cli.options import Cluster, Json, Stack
 from gpuyard.cli.printing import print_json, print_table
 from gpuyard.runs.usage.spend import GROUPS, Spend, Sum, spend
@@ -33,8 +33,8 @@ def cost(
     """Show GPU-hours and estimated dollars, by team, user, workload and run."""
     now = int(time.time())
     start, keys = _moment(since, now), _groups(by or [])
-    found = spend(standing := load_standing(stack, cluster), start, now)
-    name_garbled(standing.records)
+    found = spend(deployed := load_deployed(stack, cluster), start, now)
+    name_garbled(deployed.records)
     if as_json:
         tables = {"groups": keys} if keys else {f"{key}s": _named(key) for key in GROUPS}
         sums = {name: [whose | each.to_json() for whose, each in found.by(own)] for name, own in tables.items()}

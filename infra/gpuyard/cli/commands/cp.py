@@ -16,7 +16,7 @@ from gpuyard.access.transfer.copy import CopyProgress, copy
 from gpuyard.access.transfer.places import is_local, opened
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.units import amount
-from gpuyard.cli.live_stack import load_draft, load_sign_in, load_standing, names_run
+from gpuyard.cli.live_stack import load_deployed, load_draft, load_sign_in, names_run
 from gpuyard.cli.options import Cluster, Json, Stack
 from gpuyard.cli.printing import print_json, progress
 
@@ -73,9 +73,9 @@ def _on_volume(text: str, stack: str | None, cluster: str | None) -> str:
     name, _, path = text.partition(":")
     if is_local(text) or not path.startswith("/") or not names_run(stack, cluster, name):
         return text
-    standing = load_standing(stack, cluster)
-    about = standing.records.find(name)[0].about
-    volumes = standing.plan(about.team or "").volumes
+    deployed = load_deployed(stack, cluster)
+    about = deployed.records.find(name)[0].about
+    volumes = deployed.plan(about.team or "").volumes
     for mounted, (key, sub_path) in sorted(about.mounts.items(), reverse=True):
         if key in volumes and (wanted := PurePosixPath(posixpath.normpath(path))).is_relative_to(mounted):
             inside = PurePosixPath("/", sub_path or "", wanted.relative_to(mounted))

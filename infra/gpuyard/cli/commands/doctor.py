@@ -11,7 +11,7 @@ from gpuyard.access.phases import ABSENT
 from gpuyard.access.snapshot import Snapshot
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import decode, listing
-from gpuyard.cli.live_stack import load_draft, load_standing, names_run
+from gpuyard.cli.live_stack import load_deployed, load_draft, names_run
 from gpuyard.cli.options import Cluster, Json, Stack, workload_names
 from gpuyard.cli.printing import print_json
 from gpuyard.cli.terminal import print_problem
@@ -42,8 +42,8 @@ def doctor(
         problems = _diagnose_text(_text_of(log), stack, cluster, workload)
         nothing = "gpuyard knows none of the errors in this output."
     elif workload and names_run(stack, cluster, workload):
-        standing = load_standing(stack, cluster)
-        problems = examine_runs(standing, *standing.records.find(workload))
+        deployed = load_deployed(stack, cluster)
+        problems = examine_runs(deployed, *deployed.records.find(workload))
     else:
         plan = load_draft(stack, cluster, workload)
         try:

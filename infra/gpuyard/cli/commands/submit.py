@@ -11,11 +11,11 @@ from gpuyard.agent.record import MOST_RUNS
 from gpuyard.agent.submission import Submission
 from gpuyard.base.text import printable
 from gpuyard.base.units import amount, duration
-from gpuyard.cli.live_stack import load_standing
+from gpuyard.cli.live_stack import load_deployed
 from gpuyard.cli.options import Json, Stack, Yes, workload_names
 from gpuyard.cli.printing import print_json, progress
 from gpuyard.cli.ranks import print_line
-from gpuyard.runs.deployed_stack import Standing
+from gpuyard.runs.deployed_stack import DeployedStack
 from gpuyard.runs.listing import WAITING, RunStatus, statuses
 from gpuyard.runs.logs import RunWatch
 from gpuyard.runs.overrides import Overrides
@@ -67,19 +67,19 @@ def submit(
 ) -> None:
     """Start runs of one of the stack's jobs, with your local code. It changes nothing in the stack."""
     overrides = Overrides.parse(keys or [], env or [], args or [], sweep or [])
-    standing = load_standing(stack)
-    proposal = propose(standing, workload, team, overrides, parallel)
+    deployed = load_deployed(stack)
+    proposal = propose(deployed, workload, team, overrides, parallel)
     _describe(proposal)
     if not yes and sys.stdin.isatty() and not typer.confirm("Submit?", default=True, err=True):
         raise typer.Exit(1)
-    submission = submit_runs(standing.records.kube, proposal)
-    _announce(submission, standing.records.stack, follow, as_json)
+    submission = submit_runs(deployed.records.kube, proposal)
+    _announce(submission, deployed.records.stack, follow, as_json)
     if follow:
-        runs = _follow(standing, submission, as_json)
+        runs = _follow(deployed, submission, as_json)
         ok = all(each.phase == SUCCEEDED for each in runs)
     else:
         ended = len(submission.unfinished()) < len(submission.runs)
-        runs = statuses(standing.records.kube, [submission]) if as_json or ended else []
+        runs = statuses(deployed.records.kube, [submission]) if as_json or ended else []
         ok = not any(each.phase == FAILED for each in runs)
         for each in (each for each in runs if each.phase == FAILED):
             progress(f"{each.name} failed: {each.detail}")
@@ -123,9 +123,9 @@ def _announce(submission: Submission, stack: str, follow: bool, as_json: bool) -
         progress(f"Submitted. Next: gpuyard runs -s {stack}, or gpuyard logs -s {stack} -f {submission.name}")
 
 
-def _follow(standing: Standing, submission: Submission, as_json: bool) -> list[RunStatus]:
-    indexes, stack = list(range(len(submission.runs))), standing.records.stack
-    watch = RunWatch(standing.records.kube, submission, indexes, progress, _Reporter(standing, submission))
+def _follow(deployed: DeployedStack, submission: Submission, as_json: bool) -> list[RunStatus]:
+    indexes, stack = list(range(len(submission.runs))), deployed.records.stack
+    watch = RunWatch(deployed.records.kube, submission, indexes, progress, _Reporter(deployed, submission))
     try:
         for line in watch.lines():
             if as_json:
@@ -147,8 +147,8 @@ def _follow(standing: Standing, submission: Submission, as_json: bool) -> list[R
 class _Reporter:
     """Says each change of phase, and asks the doctor about a run that has failed or is stuck."""
 
-    def __init__(self, standing: Standing, submission: Submission) -> None:
-        self._standing, self._submission = standing, submission
+    def __init__(self, deployed: DeployedStack, submission: Submission) -> None:
+        self._deployed, self._submission = deployed, submission
         self._phases: dict[str, str] = {}
         self._said: set[tuple[str | None, str]] = set()
         self._examined = time.monotonic()
@@ -170,7 +170,7 @@ class _Reporter:
         from gpuyard.cli.terminal import print_problem  # the doctor is slow to load
         from gpuyard.runs.doctor import examine_runs
 
-        for problem in examine_runs(self._standing, self._submission, [each.index for each in runs]):
+        for problem in examine_runs(self._deployed, self._submission, [each.index for each in runs]):
             if (problem.workload, problem.name) not in self._said:
                 self._said.add((problem.workload, problem.name))
                 print_problem(problem, progress)

@@ -15,7 +15,7 @@ from rich.text import Text
 from gpuyard.access.outage import Outage
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import printable
-from gpuyard.cli.live_stack import load_standing
+from gpuyard.cli.live_stack import load_deployed
 from gpuyard.cli.options import Cluster, Json, Stack, workload_names
 from gpuyard.cli.printing import paint, print_json
 from gpuyard.cli.use_table import use_lines
@@ -54,9 +54,9 @@ def top(
     if interval is not None and not 0.1 <= interval <= 3600:
         raise GpuyardError(f"--interval {interval:g} is out of range.", "Give seconds from 0.1 to 3600.")
     redraws = sys.stdout.isatty() and os.environ.get("TERM") != "dumb" and not (once or as_json)
-    count, standing = readings or (HISTORY if redraws else LEAST_READINGS), load_standing(stack, cluster)
+    count, deployed = readings or (HISTORY if redraws else LEAST_READINGS), load_deployed(stack, cluster)
     nothing = f"{f'{only} has no pod' if only else 'Nothing runs'} on a node. See: gpuyard status, or gpuyard runs"
-    with contextlib.closing(Watch(standing, only, count)) as watch:
+    with contextlib.closing(Watch(deployed, only, count)) as watch:
         if redraws:
             return _redraw(watch, interval or 2, nothing)
         ranks = _take(watch, count, interval or 1)

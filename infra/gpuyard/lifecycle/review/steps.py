@@ -13,7 +13,7 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.base.keys import changed_paths
 from gpuyard.base.text import decode
 from gpuyard.platforms.live import live_platform_in
-from gpuyard.stack.model.names import RUN_LABEL, SURROUNDINGS_ANNOTATION
+from gpuyard.stack.model.names import RUN_LABEL, STACK_EFFECTS_ANNOTATION
 from gpuyard.stack.model.plan import Plan
 from gpuyard.stack.model.restarts import Activity, Fingerprint, restarts
 from gpuyard.stack.model.state import Operation, Resource, StackState, Step
@@ -41,7 +41,7 @@ _REPLACING_IN_KUBERNETES = (
     "metadata.name",
     "metadata.namespace",
     f"metadata.annotations.{RUN_LABEL}",
-    f"metadata.annotations.{SURROUNDINGS_ANNOTATION}",
+    f"metadata.annotations.{STACK_EFFECTS_ANNOTATION}",
     "data",
     "spec.csi",
 )

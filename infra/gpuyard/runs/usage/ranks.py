@@ -13,7 +13,7 @@ from gpuyard.agent.record import RUN_NAME, SUBMISSION
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing, nearest
 from gpuyard.clients.kube import Object, label, name_of
-from gpuyard.runs.deployed_stack import Standing
+from gpuyard.runs.deployed_stack import DeployedStack
 from gpuyard.runs.records import open_in
 from gpuyard.stack.model.names import ROLE_LABEL, RUN_VARIABLE, STACK_LABEL, TEMPLATE_LABEL, WORKLOAD_LABEL
 
@@ -63,7 +63,7 @@ class Rank:
 class RankFinder:
     """`only` is a workload, a template, a run or a sweep. Without it, all that the user can see is found."""
 
-    def __init__(self, stack: Standing, only: str | None = None) -> None:
+    def __init__(self, stack: DeployedStack, only: str | None = None) -> None:
         self._stack, self._records, self._only = stack, stack.records, only
         self._plan = stack.plan(min(stack.records.namespaces))
         self._users: dict[str | None, str | None] = {None: None}

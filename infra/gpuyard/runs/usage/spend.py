@@ -8,7 +8,7 @@ from typing import Any
 from gpuyard.agent.keeper import DAY, MOST_RECORDS, RECORD_DAYS
 from gpuyard.agent.submission import Submission
 from gpuyard.base.text import listing
-from gpuyard.runs.deployed_stack import Standing
+from gpuyard.runs.deployed_stack import DeployedStack
 from gpuyard.runs.listing import RunStatus, statuses
 from gpuyard.runs.usage.holding import Holding
 from gpuyard.runs.usage.own_holdings import own_holdings
@@ -62,7 +62,7 @@ class Spend:
         return Sum(sum(each.gpus * hours for each, hours in timed), cost, len({each.run for each in holdings}))
 
 
-def spend(stack: Standing, since: int, now: int) -> Spend:
+def spend(stack: DeployedStack, since: int, now: int) -> Spend:
     """Returns what was held between two moments, in the namespaces that the user can reach."""
     records = stack.records
     plan = stack.plan("") if "" in records.namespaces else None

@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from functools import partial
 
 from gpuyard.clients.pod_streams import PodCommand
-from gpuyard.runs.deployed_stack import Standing
+from gpuyard.runs.deployed_stack import DeployedStack
 from gpuyard.runs.usage import script
 from gpuyard.runs.usage.rank_use import HISTORY, RankUse, judged
 from gpuyard.runs.usage.ranks import RankFinder
@@ -18,7 +18,7 @@ _LIST_EVERY = 5
 
 
 class Watch:
-    def __init__(self, stack: Standing, only: str | None = None, history: int = HISTORY) -> None:
+    def __init__(self, stack: DeployedStack, only: str | None = None, history: int = HISTORY) -> None:
         self._kube, self._finder = stack.records.kube, RankFinder(stack, only)
         self._samplers: dict[str, Sampler] = {}
         self._readings: dict[str, deque[Reading]] = defaultdict(lambda: deque(maxlen=history))

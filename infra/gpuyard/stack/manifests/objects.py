@@ -72,11 +72,11 @@ class Objects:
         self.images += [image for image in images_in(body) if image not in self.images]
         self.parts.append(Part(role, pruned(mirrored(self.cluster, body) | {"metadata": metadata}), outlives_cluster))
 
-    def surroundings(self) -> str:
+    def stack_effects(self) -> str:
         """Returns a hash of what the rest of the stack does to these objects, once all have been added."""
         mirror = self.cluster.mirror
         renames = any(self.cluster.pulled(image) != image for image in self.images)
-        return digest(self.workload.surroundings, mirror.registry.url if mirror and renames else None, length=16)
+        return digest(self.workload.stack_effects, mirror.registry.url if mirror and renames else None, length=16)
 
     def generated_secret(self, role: str, key: str) -> Manifest:
         """Adds a Secret with a random value, which is made once and then stays. Returns a `valueFrom`."""

@@ -429,10 +429,10 @@ class WorkloadPlan:
     """How to tell that each job in `after` has succeeded, and that each of `services` is ready."""
     services: tuple[str, ...] = ()
     """The services that must be ready first."""
-    surroundings: dict[str, Any] = field(default_factory=dict)
+    stack_effects: dict[str, Any] = field(default_factory=dict)
     """Whatever else in the stack shapes its objects."""
     fingerprint: Fingerprint = field(default_factory=Fingerprint)
-    """What is in `run` and `surroundings`, sorted by the effect that an edit has."""
+    """What is in `run` and `stack_effects`, sorted by the effect that an edit has."""
     run_id: str = ""
     """For a job: a name for its results, which changes with what it computes."""
     whole_buckets: tuple[str, ...] = ()

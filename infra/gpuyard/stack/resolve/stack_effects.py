@@ -22,7 +22,7 @@ PodsIn = Callable[[Draft, list[PoolPlan]], list[PodPlan]]
 """Resolves one workload's pods in a stack, given the pools for pods that name none."""
 
 
-class Surroundings:
+class StackEffects:
     """Gathers these facts for the workloads of one stack."""
 
     def __init__(self, plan: Draft, platform: Platform) -> None:
@@ -96,7 +96,7 @@ def fingerprint(
     cluster: ClusterPlan, workload: WorkloadPlan, own: Facts, used: Sequence[Facts], service_urls: Sequence[str]
 ) -> Fingerprint:
     """Sorts what a workload is made from. `own` has its keys, and `used` those of its pools and volumes."""
-    facts, code, store = dict(workload.surroundings), workload.code, workload.code_store
+    facts, code, store = dict(workload.stack_effects), workload.code, workload.code_store
     variables = dict(facts.pop("variables", {}))
     start = {key: facts.pop(key) for key in list(facts) if key not in ("place", "pullSecrets", "sizes", "pods")}
     urls = {name: variables.pop(name) for name in service_urls if name in variables}

@@ -17,14 +17,14 @@ from gpuyard.stack.resolve.images import with_references
 from gpuyard.stack.resolve.kind import Kinds
 from gpuyard.stack.resolve.pods import PodResolver
 from gpuyard.stack.resolve.queues import queue_of
-from gpuyard.stack.resolve.stack_effects import Surroundings, fingerprint
+from gpuyard.stack.resolve.stack_effects import StackEffects, fingerprint
 from gpuyard.stack.source.code import Code
 from gpuyard.stack.source.readers import Readers
 from gpuyard.stack.spec.workloads import CodeFolder, Queued, Run, Workload
 
 _CODE_DIR = "/code"
 _COPY_IMAGE = "gcr.io/google.com/cloudsdktool/google-cloud-cli:stable"
-# The keys of a pool or volume in a run's hash, which never changes its form. Any other belongs in `Surroundings`.
+# The keys of a pool or volume in a run's hash, which never changes its form. Any other belongs in `StackEffects`.
 _POOL_KEYS = ("gpu", "gpus_per_node", "machine_type", "capacity", "fallback", "taints", "sharing", "fast_network")
 _POOL_KEYS_ELSEWHERE = ("zones", "reservation", "node_selector", "tolerations", "gpu_resource", "extra_resources")
 _UNHASHED_KEYS = ("code", "enabled", "roles", "start")
@@ -50,7 +50,7 @@ class WorkloadResolver:
         self._read_code = cache(lambda folder, exclude: readers.code(root / folder, root, exclude))
         self._code_store = resolve_code_store(plan)
         self._takes_runs = plan.spec.takes_runs
-        self._surroundings = Surroundings(plan, platform)
+        self._stack_effects = StackEffects(plan, platform)
         made = (each for each in plan.volumes.values() if each.traits.object_store and not each.spec.existing)
         self._own_buckets = frozenset(each.name for each in made)
 
@@ -115,7 +115,7 @@ class WorkloadResolver:
             services=tuple(ports),
         )
         workload = kind.complete(workload, self._specs.get(host or "", spec), self._plan)
-        workload = replace(workload, surroundings=self._surroundings.of(workload, kind, given, pods_in))
+        workload = replace(workload, stack_effects=self._stack_effects.of(workload, kind, given, pods_in))
         made_from = fingerprint(cluster, workload, own, used, [url_variable(each) for each in ports])
         return replace(workload, page=kind.page(spec, workload), fingerprint=made_from, run_id=_run_id(workload))
 

@@ -33,7 +33,7 @@ def pods_by_pool(plan: Draft) -> dict[str, dict[str, list[PodPlan]]]:
 
 def misfits(plan: Draft, key: str, by_workload: dict[str, list[PodPlan]]) -> Iterator[Finding]:
     standing: dict[str, list[PodPlan]] = {}
-    # Standing workloads come first, each beside the earlier ones; then each job beside them all.
+    # DeployedStack workloads come first, each beside the earlier ones; then each job beside them all.
     for name in sorted(by_workload, key=lambda name: not plan.workloads[name].always_runs):
         yield from _fit(plan, key, plan.workloads[name], by_workload[name], standing)
         if plan.workloads[name].always_runs:

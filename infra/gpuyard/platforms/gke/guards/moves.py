@@ -54,13 +54,13 @@ def _is_the_cluster(resource: Resource) -> bool:
     return resource.types[-2:] == [_CLUSTER_COMPONENT, CLUSTER] and resource.name == "cluster"
 
 
-def found_address(state: StackState) -> ClusterAddress | None:
+def borrowed_address(state: StackState) -> ClusterAddress | None:
     """Returns the GKE cluster that a stack was deployed on with `existing`."""
     return next(filter(None, map(ClusterAddress.in_state, cluster_providers(state))), None)
 
 
 def deployed(state: StackState) -> Iterator[Place]:
-    if found := found_address(state):
+    if found := borrowed_address(state):
         place = {"gcp:project": found.project, "cluster.name": found.name, "cluster.location": found.location}
         yield {"cluster.existing": "true", **place}
     for each in state.resources:

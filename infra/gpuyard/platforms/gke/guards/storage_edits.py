@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpuyard.base.keys import as_yaml
-from gpuyard.platforms.gke.guards.moves import deployed, found_address, moves
+from gpuyard.platforms.gke.guards.moves import borrowed_address, deployed, moves
 from gpuyard.platforms.gke.patch import fixed_changes, patch_of
 from gpuyard.stack.model.assets import Asset, last_step, stored_assets
 from gpuyard.stack.model.cluster_facts import ClusterFacts
@@ -44,9 +44,9 @@ def network_notices(volume: VolumePlan, asset: Asset, network: str, stack: str) 
         )
 
 
-def found_cluster_notices(plan: Draft, facts: ClusterFacts, state: StackState) -> Iterator[Notice]:
+def borrowed_cluster_notices(plan: Draft, facts: ClusterFacts, state: StackState) -> Iterator[Notice]:
     """Compares a state with the cluster that the stack only uses, which its owner may have deleted or made again."""
-    was, now, stack = found_address(state), facts.address, plan.config.address
+    was, now, stack = borrowed_address(state), facts.address, plan.config.address
     if was and was.path == now.path and was.id != now.id:
         yield refusal(
             f"The cluster {now.name} was {'made again' if facts.body else 'deleted'}, and the stack's pools and "

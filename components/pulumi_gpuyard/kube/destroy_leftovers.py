@@ -16,7 +16,7 @@ _KINDS = ("Job", "RayJob", "RayCluster", "Deployment", "Service", "ServiceAccoun
 """A destroy drops one of these before it gets any further."""
 
 
-class ForgottenObjects:
+class DestroyLeftovers:
     """Asks the cluster only about an object that the state lacks, and only if the state has the cluster."""
 
     def __init__(self, cluster_name: str, stack: str) -> None:

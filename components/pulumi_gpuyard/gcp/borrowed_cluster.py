@@ -36,7 +36,7 @@ class FoundCluster(Component):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__(name, opts)
-        facts, self.plan = _facts(plan, self), as_found(plan, self)
+        facts, self.plan = _facts(plan, self), with_its_network(plan, self)
         if not node_account and plan.kind == "standard":
             node_account = NodeAccount(name, plan, opts=self.child()).email
         self.node_account = node_account or TheirNodeAccount(plan, self).email
@@ -55,7 +55,7 @@ class TheirNodeAccount:
 
     def __init__(self, plan: ClusterPlan, parent: Component) -> None:
         self._plan, self._parent = plan, parent
-        facts = lookups().found_cluster(plan, parent)
+        facts = lookups().borrowed_cluster(plan, parent)
         named = facts and facts.at("autoscaling.autoprovisioningNodePoolDefaults.serviceAccount")
         self.email: str = named if named and named != "default" else self._compute_engines()
 
@@ -77,7 +77,7 @@ class TheirNodeAccount:
         return f"{project.number if project else _UNKNOWN}-compute@developer.gserviceaccount.com"
 
 
-def as_found(plan: ClusterPlan, parent: pulumi.Resource) -> ClusterPlan:
+def with_its_network(plan: ClusterPlan, parent: pulumi.Resource) -> ClusterPlan:
     """Returns the plan with the cluster's own network, as if the stack file had named that."""
     facts = _facts(plan, parent)
     given = Network.model_construct(
@@ -89,7 +89,7 @@ def as_found(plan: ClusterPlan, parent: pulumi.Resource) -> ClusterPlan:
 
 
 def _facts(plan: ClusterPlan, parent: pulumi.Resource) -> ClusterFacts | None:
-    facts = lookups().found_cluster(plan, parent)
+    facts = lookups().borrowed_cluster(plan, parent)
     if facts and not facts.endpoint:
         fix = f"Look at it: {facts.address.command('describe')}"
         raise GpuyardError(f"{facts.address.path} is not there, or has no endpoint open.", fix)

@@ -11,7 +11,7 @@ from gpuyard.stack.model.plan import ClusterPlan
 from pulumi_gpuyard.base.lookups import lookups
 
 
-def forgotten_pool_notices(cluster: ClusterPlan, pools: list[str], parent: pulumi.Resource) -> list[Notice]:
+def leftover_pool_notices(cluster: ClusterPlan, pools: list[str], parent: pulumi.Resource) -> list[Notice]:
     """Looks for those of `pools` that exist at Google and not in the state. It asks only if the state lacks one."""
     state, place = lookups().state.held(), {"project": cluster.project, "location": cluster.location}
 
@@ -27,6 +27,6 @@ def forgotten_pool_notices(cluster: ClusterPlan, pools: list[str], parent: pulum
             cluster.location, cluster.name, cluster.project, opts=pulumi.InvokeOptions(parent=parent)
         ),
     )
-    if not (forgotten := [each.name for each in (live and live.node_pools) or [] if each.name in missing]):
+    if not (left := [each.name for each in (live and live.node_pools) or [] if each.name in missing]):
         return []
-    return [unfinished_destroy(listing((f"the pool {name}" for name in forgotten), "and"), pulumi.get_stack())]
+    return [unfinished_destroy(listing((f"the pool {name}" for name in left), "and"), pulumi.get_stack())]
