@@ -7,7 +7,9 @@ import pytest
 from tests.support import ROOT
 
 PACKAGE = ROOT / "infra/gpuyard"
-NEUTRAL = sorted(file for folder in ("stack", "kinds", "plan") for file in (PACKAGE / folder).rglob("*.py"))
+NEUTRAL = sorted(
+    file for file in PACKAGE.rglob("*.py") if file.relative_to(PACKAGE).parts[0] not in ("platforms", "sandbox")
+)
 _IS = r"(==|!=|\bin)\s*\(?"
 ASKS = {
     "the cluster's sort": rf'\.on_gke\b|cluster(\.spec)?\.kind (==|!=|in|not in) |{_IS}"(standard|autopilot|existing)"',

@@ -89,7 +89,7 @@ def add_workload(
     supplies = [*target.images.ready(objects.images), *_stored_code(stack, plan, target, identity, needs)]
     metadata = {"annotations": {"iam.gke.io/gcp-service-account": identity.email}} if identity else {}
     # A job's submitted runs go with its account, so that must be deleted before the claims and queues that they hold.
-    on_disk = plan.ends and any(mount.volume.spec.kind == "claim" for pod in plan.pods for mount in pod.mounts)
+    on_disk = plan.ends and any(mount.volume.traits.in_cluster for pod in plan.pods for mount in pod.mounts)
     account = manifest("v1", "ServiceAccount", plan.account, metadata)
     if plan.ends:
         guard_destroy()

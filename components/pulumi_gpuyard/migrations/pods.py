@@ -24,13 +24,17 @@ _OTHER = "other"
 
 def fingerprint_of_pods(objects: Objects, deployed: Sequence[Resource]) -> Fingerprint:
     """Returns today's fingerprint, with another value for each part in which the deployed pods differ."""
-    workload, adjusted = objects.workload, objects.cluster.kind == "autopilot"
+    workload, adjusted = objects.workload, objects.cluster.sizes_nodes
     planned = [part.body for part in objects.parts if part.body["kind"] in _WITH_PODS]
     found = [dict(each.inputs) for each in deployed if each.inputs.get("kind") in _WITH_PODS]
     main = next(dict(each.inputs) for each in deployed if is_main(each))
     new, old = list(_pods(next(each for each in planned if _identity(each) == _identity(main)))), list(_pods(main))
+    is_placed_alike = len(new) == len(old) and all(
+        _is_placed_alike(*two, adjusted) for two in zip(new, old, strict=True)
+    )
     same = {
-        "place": len(new) == len(old) and all(_is_placed_alike(*pair, adjusted) for pair in zip(new, old, strict=True)),
+        # A job on another workload's cluster has that one's image.
+        "place": is_placed_alike and (not workload.ray_cluster or _image_names(new) == _image_names(old)),
         "start": _start(planned) == _start(found),
         "images": _pulls(new) == _pulls(old),
     }
@@ -46,6 +50,11 @@ def _start(bodies: Sequence[Manifest]) -> list[Any]:
     waits = [each["command"] for pod in pods for each in _containers(pod) if each["name"].startswith("after-")]
     variables = (each for pod in pods for each in _main(pod).get("env", []))
     return [sorted(waits), {each.get("value") for each in variables if each["name"] == "RAY_AUTH_MODE"}]
+
+
+def _image_names(pods: Sequence[Manifest]) -> list[str]:
+    """Returns the images without their registries, which a mirror changes."""
+    return [_main(pod).get("image", "").rpartition("/")[2] for pod in pods]
 
 
 def _pulls(pods: Sequence[Manifest]) -> list[Any]:

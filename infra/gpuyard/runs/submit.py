@@ -110,7 +110,7 @@ def _objects(kube: Kube, plan: Draft, workload: WorkloadPlan, account: Object) -
         body["metadata"]["annotations"] = {
             key: value for key, value in given.items() if not key.startswith("pulumi.com/")
         }
-    if any(mount.volume.spec.kind != "claim" for pod in workload.pods for mount in pod.mounts):
+    if any(not mount.volume.traits.in_cluster for pod in workload.pods for mount in pod.mounts):
         from gpuyard.access.transfer.helper import replacement_claims  # slow to load
 
         in_use = replacement_claims(kube, plan.cluster.namespace)

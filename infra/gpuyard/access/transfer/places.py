@@ -87,7 +87,7 @@ def _local(text: str, writing: bool) -> Place:
 def _on_volume(plan: Draft, volume: VolumePlan, path: str, text: str) -> Iterator[Place]:
     if path.partition("/")[0] == "~":
         raise GpuyardError(f"{text} starts with ~, and a volume has no home. Write a path relative to its root.")
-    if volume.spec.kind == "bucket":
+    if volume.traits.object_store:
         yield Place(
             _bucket(volume.name, sign_in_of(plan.config)), _below(f"/{volume.spec.sub_path or ''}", path, text), text
         )
