@@ -48,13 +48,13 @@ key](reference.md) of that name.
 
 ## What is public
 
-These keep working in every later release:
+These change only where users gain, and then [the changelog](../CHANGELOG.md) has the step:
 
 - the names on this page, with their arguments and outputs, and the fields of the plan that they return or take;
 - the stack file's keys, and the [commands](commands.md) with their flags, JSON keys and exit codes;
-- what the manual and the examples import, and the ways to add a kind, a rule or a diagnosis in
-  [CONTRIBUTING.md](../CONTRIBUTING.md#adding-things). If one of these moves, its old path still works;
-- the names of what a stack makes, in Pulumi's state, at Google and in the cluster.
+- what the manual and the examples import.
+
+The names of what a stack makes never change, in Pulumi's state, at Google or in the cluster.
 
 Every other module is private, and so is the wording of messages. A wrong result may be corrected in any release.
 """

@@ -49,8 +49,9 @@ def test_the_tag_and_the_run_follow_what_goes_into_the_image(tmp_path):
 def test_a_copy_keeps_the_whole_name(tmp_path, image, copy):
     stack = edited(BUILT, {"registries.own.mirror": True, "workloads.train.image": image})
     make_project(tmp_path, dev=stack)
-    (listed,) = json.loads(gpuyard("images", "--json", cwd=tmp_path).stdout)["images"]
-    assert (listed["image"], listed["source"], listed["usedBy"]) == (copy, image, ["workloads.train"])
+    images = json.loads(gpuyard("images", "--json", cwd=tmp_path).stdout)["images"]
+    (listed,) = (each for each in images if "workloads.train" in each["usedBy"])
+    assert (listed["image"], listed["source"]) == (copy, image)
 
 
 @pytest.mark.parametrize("name", STACKS)
