@@ -14,6 +14,7 @@ from gpuyard.lifecycle.review.steps import steps_between
 from gpuyard.lifecycle.running_work import Work, ended_by
 from gpuyard.plan import check_file
 from gpuyard.sandbox.bridge.provider import Provider
+from gpuyard.stack.model.names import PUBLICATION
 from gpuyard.stack.spec.project import Project
 from pulumi_gpuyard.program.inventory import inventory
 from tests.support import BASE, FIXTURES, checked, edited, until
@@ -72,10 +73,9 @@ def test_a_released_state_is_not_disturbed(sandboxed, folder):
     assert len(stack.resources()) > 50
     # The sandbox's chart lies in another folder each time.
     steps = [each for each in stack.engine.preview() if (each.op, each.token[-7:]) != ("update", "Release")]
-    changes = [(each.op, each.token.rpartition(":")[2]) for each in steps]
+    changes = {(each.op, each.token.rpartition(":")[2]) for each in steps if each.name != PUBLICATION}
     # The cluster gets cost allocation, a pool loses its surge node, and a bucket's mount its cache of metadata.
-    assert {op for op, _ in changes} == {"update"}
-    assert {kind for _, kind in changes} <= {"Cluster", "NodePool", "PersistentVolume", "ConfigMap"}
+    assert changes <= {("update", kind) for kind in ("Cluster", "NodePool", "PersistentVolume")}
     jobs = [Work(each, "", "", "", True, frozenset({each})) for each in ("a100", "gpuyard-cpu", "gpuyard-system")]
     assert ended_by(steps, jobs) == []
 
