@@ -36,7 +36,7 @@ def test_top_shows_each_rank_and_outlives_pods_that_fail_it(deploy):
         "lab": POD | {"kind": "workspace", "ide": "shell"},
     }
     (stack := deploy("usage", workloads=workloads)).up()
-    until(lambda: [each["status"]["phase"] for each in stack.pods()] == ["Running"] * 7)
+    until(lambda: [each["status"]["phase"] for each in stack.pods() if label(each, WORKLOAD_LABEL)] == ["Running"] * 7)
     outputs = {f"train-{rank}": query(use, card=rank) for rank, use in enumerate((98, 3, 96))}
     install_stand_in(stack.data / "bin", outputs | {"part": mig_query(), "part.tables": DATE + SAMPLES["mig-wide"]})
 

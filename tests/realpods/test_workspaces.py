@@ -101,7 +101,7 @@ def fetched(port, path="/"):
 def test_ssh_runs_commands_and_a_shell(user):
     data = os.urandom(3_000_000)
     done = user.run("ssh", "lab", 'cat; echo "$FROM_SETUP in $PWD as $USER" >&2; exit 7', input=data)
-    assert (done.returncode, done.stdout == data, done.stderr) == (7, True, b"a b in /home/user as ray\n")
+    assert (done.returncode, done.stdout == data, done.stderr) == (7, True, b"a b in /data/home/lab as ray\n")
     assert user.run("ssh", "lab", shlex.join(["printf", "%s", TRICKY])).stdout.decode() == TRICKY
     # No port is open, and nothing runs but the workspace's own shell.
     listing = user.stack.gpuyard("ssh", "lab", "--", "cat /proc/net/tcp /proc/[0-9]*/comm").stdout
@@ -204,9 +204,10 @@ def test_open_forwards_any_port_and_outlives_the_pod(user):
 
 def test_a_preview_warns_of_unsaved_work(user):
     user.stack.write(edited(user.stack.sections, {"workloads.lab.memory": "2Gi", "workloads.bare": None}))
-    warned = re.findall(r"This update (\w+) the workspace (\w+)\. Unsaved", user.stack.pulumi("preview").stdout)
+    said = user.stack.pulumi("preview").stdout
+    warned = re.findall(r"the workspace (\w+) is awake, and would be (\w+)\. Unsaved", said)
     user.stack.write(user.stack.sections)
-    assert set(warned) == {("removes", "bare"), ("restarts", "lab")}
+    assert set(warned) == {("bare", "deleted"), ("lab", "restarted")}
 
 
 @pytest.mark.long

@@ -15,6 +15,7 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.lifecycle.repair import unconfirmed
 from gpuyard.stack.model import google_types
 from gpuyard.stack.model.ids import id_of
+from gpuyard.stack.model.names import WORKLOAD_LABEL
 from gpuyard.stack.model.state import Resource
 from tests.support import BASE, ROOT, edited, until
 
@@ -52,7 +53,9 @@ def test_a_stack_that_two_people_share(sandboxed):
     stack.write(MINE)
     refused = stack.gpuyard("run", "--keep")
     assert (refused.returncode, "and would be deleted" in refused.stderr) == (1, True), refused.stderr
-    assert [job["metadata"]["name"] for job in stack.box.cluster.kube.list("jobs")] == ["theirs"]
+    assert [job["metadata"]["name"] for job in stack.box.cluster.kube.list("jobs", labelSelector=WORKLOAD_LABEL)] == [
+        "theirs"
+    ]
 
     held = lock(stack, os.getpid())
     assert (f"process {os.getpid()}" in stack.gpuyard("repair").stderr, held.exists()) == (True, True)
@@ -72,7 +75,7 @@ def test_a_job_is_restarted_only_with_consent_and_made_again_if_deleted_by_hand(
     kube = stack.box.cluster.kube
 
     def delete_the_job():
-        kube.delete("jobs", *kube.list("jobs"), propagationPolicy="Background")
+        kube.delete("jobs", *kube.list("jobs", labelSelector=WORKLOAD_LABEL), propagationPolicy="Background")
 
     stack.up()
     delete_the_job()
@@ -106,7 +109,7 @@ def test_a_cluster_that_was_deleted_by_hand_and_a_file_that_has_moved(sandboxed)
             stack.pulumi(command, "--yes", "--skip-preview", check=False)
         assert "The cluster no longer exists" in succeed(stack, "repair")
         stack.up()
-        assert (len(stack.box.cluster.kube.list("jobs")), stack.changes()) == (1, [])
+        assert (len(stack.box.cluster.kube.list("jobs", labelSelector=WORKLOAD_LABEL)), stack.changes()) == (1, [])
     stack.write(edited(sections, {"gcp:project": "other-project"}))
     with pytest.raises(GpuyardError, match="gpuyard down"):
         stack.up()

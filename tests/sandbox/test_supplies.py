@@ -76,5 +76,5 @@ def test_images_go_to_a_repository_of_the_same_update_before_anything_runs_them(
         assert job not in (tmp_path / f"jobs-{verb}").read_text()
         login = json.loads((tmp_path / verb).read_text())["auths"]["europe-west4-docker.pkg.dev"]["auth"]
         assert base64.b64decode(login) == b"oauth2accesstoken:the-token"
-    assert len(stack.box.cluster.kube.list("jobs")) == 2
+    assert len(stack.box.cluster.kube.list("jobs", labelSelector="gpuyard.io/workload")) == 2
     assert "the-token" not in stack.pulumi("stack", "export").stdout

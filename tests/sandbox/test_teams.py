@@ -111,7 +111,9 @@ def connecting(world):
     refused = world.eve.gpuyard("connect", "--context", world.eve.context)
     assert refused.returncode == 1
     assert f"no stack that {world.eve.user} is allowed to use" in refused.stderr
-    assert [label(each, WORKLOAD_LABEL) for each in world.kube.list("jobs")] == ["prepare"]
+    assert [label(each, WORKLOAD_LABEL) for each in world.kube.list("jobs", labelSelector=WORKLOAD_LABEL)] == [
+        "prepare"
+    ]
     everything = json.dumps(world.kube.list("configmaps", labelSelector="gpuyard.io/published"))
     assert PLACEHOLDER not in everything
     own = world.kube.get("configmaps", "gpuyard-stack", world.a)["data"][KEY]
