@@ -41,7 +41,7 @@ def test_what_check_accepts_is_placed_and_what_it_refuses_is_not(sandboxed):
     kube, accepted = stack.box.cluster.kube, {}
     for index in range(120):
         pool, dimension, bucket = rng.choice(list(pools)), rng.randrange(3), rng.random() < 0.5
-        limit = rooms[pool].room[dimension] - bucket * (250, 256 * MIB, 5120 * MIB)[dimension]
+        limit = rooms[pool].pod_limit.amounts[dimension] - bucket * (250, 256 * MIB, 5120 * MIB)[dimension]
         amount = limit // (MIB if dimension else 1) + rng.choice([-200, -1, 0, 1, 2, 200])
         size = {("cpu", "memory", "disk")[dimension]: f"{amount}{'Mi' if dimension else 'm'}"}
         workload = {"kind": "job", "image": "x", "pool": pool, "volumes": ["data"] * bucket, **size}

@@ -156,7 +156,7 @@ def forbidden_acts(world):
         about = json.loads(real["data"]["about"]) | {"name": (name := f"tune-0101-fake{number}")} | change
         metadata = {"name": f"gpuyard-run-{name}", "namespace": b, "labels": real["metadata"]["labels"]}
         bob.kube.create("configmaps", {"metadata": metadata, "data": real["data"] | {"about": json.dumps(about)}})
-    assert [each["name"] for each in world.json("runs")["runs"]] == [theirs]
+    assert [each["name"] for each in world.json("runs")["runs"] if not each["fromUp"]] == [theirs]
     assert bob.kubectl("delete", "configmaps", "-n", b, "-l", "gpuyard.io/part").returncode == 0
     assert "has no run" in bob.gpuyard("stop", theirs).stderr
 

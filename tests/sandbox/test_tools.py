@@ -167,7 +167,7 @@ def test_the_operators_have_only_their_own_rights(sandboxed, install):
     stack = sandboxed(
         {
             "cluster": {"kind": "existing", "context": "any"},
-            "pools": {"a100": {"gpu": "a100-80gb", "gpusPerNode": 2, "maxNodes": 1}},
+            "pools": {"a100": {"gpusPerNode": 2, "maxNodes": 1}},
             "queues": {"q": {"gpus": {"a100": 2}}},
             "operators": {key: {"install": install} for key in tools.OPERATORS},
             "workloads": {"ray": ray},

@@ -194,7 +194,7 @@ def clean_up(stack: SmokeStack, console: Console) -> str:
 
 
 def _destroy(stack: SmokeStack, console: Console) -> None:
-    destroy(read_stack_file(stack.project, stack.name), console, DestroyOptions(outage_seconds=LONG))
+    destroy(read_stack_file(stack.project, stack.name), console, DestroyOptions(outage_seconds=LONG, agreed=True))
 
 
 def _leftovers(stack: SmokeStack) -> Leftovers:
