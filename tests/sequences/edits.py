@@ -2,7 +2,9 @@
 
 from hypothesis import strategies as st
 
-from tests.support import checked, edited
+from gpuyard.stack.spec.base import Secure
+from tests import support
+from tests.support import edited
 
 RAY = "rayproject/ray:2.53.0"
 WORKLOADS = {
@@ -39,6 +41,10 @@ _OTHER_KEYS = {
     "pools.gpus.diskSize": [None, "300Gi"],
     "registries.images": [None, *({"kind": "artifact-registry", "onDestroy": each} for each in ("keep", "delete"))],
 }
+
+
+def checked(sections):
+    return support.checked(sections | {"secrets": {name: Secure() for name in sections["secrets"]}})
 
 
 def set_volume(sections, key, kind, policy):

@@ -4,11 +4,9 @@ import re
 import subprocess
 
 from gpuyard.lifecycle.review.steps import steps_between
-from gpuyard.stack.spec.base import Secure
 from pulumi_gpuyard.program.inventory import inventory
-from tests import support
 from tests.sequences import world
-from tests.sequences.edits import mark_existing, mounted
+from tests.sequences.edits import checked, mark_existing, mounted
 from tests.support import until
 
 _UP = ("up", "--yes", "--skip-preview")
@@ -17,10 +15,6 @@ _DONE = re.compile(
 )
 _BEGUN = re.compile(r"^ [-+~]{1,2} +(?:gcp|kubernetes):\S+ \S+ (?:creating|updating|deleting)", re.MULTILINE)
 _OPERATIONS = {"created": "create", "imported": "create", "deleted": "delete", "replaced": "replace"}
-
-
-def checked(sections):
-    return support.checked(sections | {"secrets": {name: Secure() for name in sections["secrets"]}})
 
 
 class User:
