@@ -8,8 +8,7 @@ import pulumi
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.stack.model.plan import Plan, WorkloadPlan
-from gpuyard.stack.model.record import OUTPUT, ComponentRecord
-from gpuyard.stack.model.state import StackState
+from gpuyard.stack.model.state import RECORD_OUTPUT, ComponentRecord, StackState
 from gpuyard.stack.resolve.operators import kueue_operator
 from pulumi_gpuyard.assembly.arguments import Sections
 from pulumi_gpuyard.assembly.planner import Planner
@@ -121,7 +120,7 @@ class TypedComponent(Component):
         record = pulumi.Output.from_input(recorded).apply(
             lambda known: ComponentRecord(self.site.name, known).to_text()
         )
-        self.register_outputs({**outputs, OUTPUT: record})
+        self.register_outputs({**outputs, RECORD_OUTPUT: record})
 
 
 def wired(value: object, kind: type[C], owner: str, argument: str, site: Site | None = None) -> C:

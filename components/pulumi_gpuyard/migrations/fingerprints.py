@@ -17,8 +17,7 @@ from gpuyard.migrations.sent_files import released_code, released_context
 from gpuyard.plan import check
 from gpuyard.stack.model.plan import Draft, Plan, WorkloadPlan
 from gpuyard.stack.model.restarts import Fingerprint
-from gpuyard.stack.source.code import Code, read_code, read_context
-from gpuyard.stack.source.readers import Readers
+from gpuyard.stack.source.code import Code, Readers, read_code, read_context
 from gpuyard.stack.spec.base import Secure
 from gpuyard.stack.spec.config import PREFIX, StackConfig
 from pulumi_gpuyard.base.deployed import Deployed, Note

@@ -9,8 +9,7 @@ from gpuyard.base.findings import StackRefused
 from gpuyard.base.text import listing
 from gpuyard.plan.checking import check, check_sections
 from gpuyard.stack.model.plan import Draft
-from gpuyard.stack.model.record import ComponentRecord
-from gpuyard.stack.model.state import StackState
+from gpuyard.stack.model.state import ComponentRecord, StackState
 from gpuyard.stack.spec.config import StackConfig
 from gpuyard.stack.spec.project import Project
 from gpuyard.stack.spec.yamlfile import read_yaml

@@ -24,10 +24,10 @@ from gpuyard.lifecycle.locks import unlocking
 from gpuyard.lifecycle.operations import diagnosing, through_outage
 from gpuyard.lifecycle.ownership import Ownership, Unreported, logs_folder
 from gpuyard.lifecycle.repair import await_creations, open_for_update
+from gpuyard.lifecycle.running_work import is_workspace
 from gpuyard.lifecycle.stack_file import StackFile, read_stack_file
 from gpuyard.lifecycle.work_guard import WorkGuard
 from gpuyard.plan.cost import estimate
-from gpuyard.plan.guards.workspaces import is_workspace
 from gpuyard.stack.model.money import Money, total
 from gpuyard.stack.model.plan import Plan
 from gpuyard.stack.model.state import StackState

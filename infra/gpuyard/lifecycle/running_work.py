@@ -13,7 +13,6 @@ from gpuyard.agent.api import ending_of, is_active
 from gpuyard.base.text import printable
 from gpuyard.clients.kube import Kube, KubeError, Object, label, name_of
 from gpuyard.kinds.controllers import BY_TOKEN, CONTROLLERS, JOB_TOKENS
-from gpuyard.plan.guards.workspaces import LOSS, is_workspace
 from gpuyard.platforms.live import live_platform_in
 from gpuyard.runs.unfinished import ACCOUNT, unfinished_on
 from gpuyard.stack.model.names import ROLE_LABEL, WORKLOAD_LABEL
@@ -164,3 +163,10 @@ def _is_work(job: Object) -> bool:
     submits = any(each and each.makes_jobs for each in owners)
     left_out = submits or metadata.get("deletionTimestamp") or metadata["namespace"].startswith(_SYSTEM_NAMESPACES)
     return not left_out and label(job, ROLE_LABEL) in (None, "main")
+
+
+LOSS = "Unsaved work is lost: running kernels and terminals, and every file that is not on a volume."
+
+
+def is_workspace(resource: Resource) -> bool:
+    return resource.token == "kubernetes:apps/v1:Deployment" and resource.types[-2:][0].endswith(":Workspace")

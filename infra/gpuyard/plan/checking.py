@@ -16,7 +16,7 @@ from gpuyard.platforms.choice import PLATFORMS, platform_of
 from gpuyard.stack.model.plan import Draft, Plan
 from gpuyard.stack.resolve.stack import resolve
 from gpuyard.stack.rules import CHECKS
-from gpuyard.stack.source.readers import Readers
+from gpuyard.stack.source.code import Readers
 from gpuyard.stack.spec.base import Secure
 from gpuyard.stack.spec.config import StackConfig, secret_findings
 from gpuyard.stack.spec.entries import BAD_VALUE, EntryReader

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from gpuyard.base.keys import dotted
 from gpuyard.kinds.controllers import BY_TOKEN
+from gpuyard.lifecycle.running_work import LOSS, is_workspace
 from gpuyard.plan.guards.guards import storage_notices
 from gpuyard.plan.guards.moves import moves
 from gpuyard.plan.guards.storage_edits import deleted_by
-from gpuyard.plan.guards.workspaces import LOSS, is_workspace
 from gpuyard.platforms.live import live_platform, live_platform_in
 from gpuyard.stack.model.assets import Asset
 from gpuyard.stack.model.names import ROLE_LABEL, TEAM_LABEL, WORKLOAD_LABEL

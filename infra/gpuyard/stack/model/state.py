@@ -1,8 +1,9 @@
 """A Pulumi stack's state, and the steps of a preview, as typed data."""
 
 import datetime
+import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 Properties = Mapping[str, Any]
@@ -151,3 +152,23 @@ class Step:
     @property
     def name(self) -> str:
         return self.old.name
+
+
+RECORD_OUTPUT = "gpuyardRecord"
+"""The component's output that holds its record."""
+
+
+@dataclass(frozen=True)
+class ComponentRecord:
+    cluster: str
+    """The name of the cluster's component."""
+    sections: dict[str, Any]
+    """The component's arguments, as a stack file's sections. A placeholder stands for each Output and secret."""
+
+    def to_text(self) -> str:
+        return json.dumps(asdict(self), sort_keys=True)
+
+    @classmethod
+    def of(cls, resource: Resource) -> "ComponentRecord | None":
+        text = resource.outputs.get(RECORD_OUTPUT)
+        return cls(**json.loads(text)) if isinstance(text, str) else None

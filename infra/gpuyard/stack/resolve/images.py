@@ -10,8 +10,7 @@ from typing import TypeVar
 from gpuyard.base.keys import KeyPath
 from gpuyard.stack.model.names import digest
 from gpuyard.stack.model.plan import BuildPlan, CodeStore, Draft, Mirror, RegistryPlan
-from gpuyard.stack.source.code import Code
-from gpuyard.stack.source.readers import Readers
+from gpuyard.stack.source.code import Code, Readers
 from gpuyard.stack.spec.workloads import Build, Pod, Workload
 
 P = TypeVar("P", bound=Pod)

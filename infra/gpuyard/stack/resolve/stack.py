@@ -15,7 +15,7 @@ from gpuyard.stack.resolve.pods import written_pool
 from gpuyard.stack.resolve.queues import resolve_queues
 from gpuyard.stack.resolve.teams import resolve_teams
 from gpuyard.stack.resolve.workloads import WorkloadResolver
-from gpuyard.stack.source.readers import Readers
+from gpuyard.stack.source.code import Readers
 from gpuyard.stack.spec.config import StackConfig
 from gpuyard.stack.spec.stack import StackSpec
 from gpuyard.stack.spec.volumes import Volume

@@ -18,8 +18,7 @@ from gpuyard.stack.resolve.kind import Kinds
 from gpuyard.stack.resolve.pods import PodResolver
 from gpuyard.stack.resolve.queues import queue_of
 from gpuyard.stack.resolve.stack_effects import StackEffects, fingerprint
-from gpuyard.stack.source.code import Code
-from gpuyard.stack.source.readers import Readers
+from gpuyard.stack.source.code import Code, Readers
 from gpuyard.stack.spec.workloads import CodeFolder, Queued, Run, Workload
 
 _CODE_DIR = "/code"

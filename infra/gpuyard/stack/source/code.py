@@ -188,3 +188,11 @@ def fits(code: Code) -> bool:
     except _Overflow:
         return False
     return True
+
+
+@dataclass(frozen=True)
+class Readers:
+    """A migration puts in others, to plan a stack as an earlier release did."""
+
+    code: Callable[[Path, Path, Sequence[str] | None], Code] = read_code
+    context: Callable[[Path, Path | None], Code] = read_context

@@ -12,10 +12,10 @@ from gpuyard.platforms.gke.client.rest import GoogleError, GoogleRest
 from gpuyard.platforms.gke.preflight.cluster_fit import fit_findings
 from gpuyard.platforms.gke.preflight.policies.findings import policy_findings
 from gpuyard.platforms.gke.preflight.quota import quota_findings
-from gpuyard.platforms.gke.preflight.unread import unread
 from gpuyard.platforms.gke.preflight.versions import version_findings
 from gpuyard.platforms.gke.preflight.zones import fetch_availability
 from gpuyard.platforms.gke.rules import zones
+from gpuyard.platforms.gke.rules.live import unread
 from gpuyard.stack.model.cluster_facts import ClusterAddress, ClusterFacts
 from gpuyard.stack.model.google_sign_in import sign_in_of
 from gpuyard.stack.model.plan import Draft

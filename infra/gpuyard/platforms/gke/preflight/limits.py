@@ -9,7 +9,7 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.base.findings import Finding
 from gpuyard.platforms.gke.client.rest import GoogleRest
 from gpuyard.platforms.gke.preflight import filestore
-from gpuyard.platforms.gke.preflight.unread import unread
+from gpuyard.platforms.gke.rules.live import unread
 
 ACCOUNTS = "ServiceAccountsPerProject"
 LUSTRE = "LUSTRE_CAPACITY_GIB"

@@ -10,7 +10,7 @@ from gpuyard.base.keys import KeyPath
 from gpuyard.platforms.gke.client.rest import GoogleRest
 from gpuyard.platforms.gke.preflight.limits import ACCOUNTS, LUSTRE, Quotas
 from gpuyard.platforms.gke.preflight.needs import Need, host_needs_of, needs_of
-from gpuyard.platforms.gke.preflight.unread import unread
+from gpuyard.platforms.gke.rules.live import unread
 from gpuyard.platforms.gke.rules.zones import QUOTA
 from gpuyard.stack.model.plan import Draft
 

@@ -7,7 +7,7 @@ from typing import Any
 from gpuyard.base.findings import Finding
 from gpuyard.platforms.gke.client.rest import GoogleError, GoogleRest, Object
 from gpuyard.platforms.gke.preflight.policies.demand import Answer, Covers
-from gpuyard.platforms.gke.preflight.unread import unread
+from gpuyard.platforms.gke.rules.live import unread
 from gpuyard.stack.model.google_paths import step_of
 
 
