@@ -21,7 +21,7 @@ FAULTS = {
     "shared-memory": (JOB | {"command": f'python -c "{FILL_SHM}" || exit', "shm": "8Mi"}, "shm"),
     "crashed-rank": (TORCH | {"command": "[ $RANK = 0 ] && sleep 600; python -c 'print({}[\"lr\"])'"}, "command"),
     "no-program": (JOB | {"command": ["accelerate", "launch"]}, "image"),
-    "setup-failed": (JOB | {"command": "true", "setup": "ls /nowhere"}, "setup"),
+    "setup-failed": (JOB | {"command": "true", "setup": "ls /absent"}, "setup"),
     "bad-path": (JOB | {"command": "true", "env": {"PATH": "/opt/bin"}}, "env.PATH"),
     "time-limit": (JOB | {"command": "sleep 600", "timeLimit": "2s", "retries": 3}, "timeLimit"),
     "never-whole": (TORCH | {"command": "true", "gpus": 5, "pool": "claimed", "startTimeout": "5s"}, "startTimeout"),
