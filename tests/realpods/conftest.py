@@ -49,4 +49,5 @@ def deploy(cluster, tmp_path_factory):
 
     yield make
     for each in made:
-        each.destroy()
+        done = each.gpuyard("down", "--yes")
+        assert done.returncode == 0, done.stderr

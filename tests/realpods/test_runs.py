@@ -199,18 +199,18 @@ def test_any_job_of_a_plain_stack_is_a_template_and_its_runs_go_with_the_stack(d
     stack.wait("job", "succeeded")
     assert stack.gpuyard("logs", "job").stdout == "[0] job\n"
     first = stack.gpuyard("submit", "job", "--follow")
-    assert first.stdout == f"[0] {stack.json('runs')['runs'][0]['name']}\n", first.stderr
+    assert first.stdout == f"[0] {stack.json('runs')['runs'][1]['name']}\n", first.stderr
     stack.write(stack.sections)
     stack.up()
     second = stack.gpuyard("submit", "ray", "--follow")
-    name = stack.json("runs")["runs"][1]["name"]
+    name = stack.json("runs")["runs"][2]["name"]
     assert (second.returncode, f"[submitter] {name}\n" in second.stdout) == (0, True), second.stderr
     until(
         lambda: not stack.cluster.kube.list("configmaps", stack.live.namespace, labelSelector="gpuyard.io/state=open")
     )
     assert f"[submitter] {name}\n" in stack.gpuyard("logs", name).stdout
     stack.gpuyard("submit", "job", "--env", "FOR=600", "--sweep", "N=1,2", "--parallel", "1")
-    stack.destroy()
+    assert stack.gpuyard("down", "--yes").returncode == 0
     assert stack.cluster.kube.get("namespaces", stack.live.namespace)  # it stays for its claim
     until(lambda: not stack.pods())
     until(

@@ -57,7 +57,7 @@ def test_a_job_waits_for_a_public_service_that_asks_for_a_login(deploy):
     assert [status["workloads"]["call"][key] for key in ("phase", "detail")] == ["waiting", "once my-api is ready"]
     assert status["pools"]["gpu"]["gpusInUse"] == 0 and status["workloads"]["front"]["phase"] == "waiting"
     assert [label(pod, ROLE_LABEL) for pod in stack.status_of("call").pods] == ["after"]
-    assert [each["phase"] for each in stack.json("runs")["runs"]] == ["waiting"]
+    assert [each["phase"] for each in stack.json("runs")["runs"]] == ["waiting"] * 2
 
     (stack.data / "ready").write_text("served")
     stack.wait("call", "succeeded")
