@@ -72,6 +72,7 @@ def test_top_shows_each_rank_and_outlives_pods_that_fail_it(deploy):
     until(lambda: shells_in(stack, "lab") == 0, 20)
 
     spent = {each["workload"]: each for each in stack.json("cost")["workloads"]}
+    assert spent.pop("prep")["gpuHours"] == 0
     assert {key: (each["gpuHours"] > 0, each["cost"]) for key, each in spent.items()} == dict.fromkeys(
         ("train", "part", "bare", "lab"), (True, None)
     )
