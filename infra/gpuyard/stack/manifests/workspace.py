@@ -19,7 +19,7 @@ CODE_SERVER = "4.114.0"
 SAVE_SETUP = f"(umask 077; export -n PWD OLDPWD SHLVL TERM; export -p > {SETUP_FILE}) || true"
 MAKE_HOME = """\
 gpuyard_home=$(eval echo "~$(id -un 2>/dev/null)")
-mkdir -p "$HOME" ||
+(umask 0; mkdir -p "${HOME%/*}") && mkdir -p "$HOME" ||
   { echo "gpuyard: cannot make the home $HOME. Set env.HOME to a folder that this user can write." >&2; exit 1; }
 for gpuyard_file in .bashrc .profile .condarc; do
   [ -e "$HOME/$gpuyard_file" ] || cp "$gpuyard_home/$gpuyard_file" "$HOME" 2>/dev/null || true
@@ -28,8 +28,10 @@ if [ "$gpuyard_home" != "$HOME" ] && [ -w "$gpuyard_home" ]; then
   export PYTHONUSERBASE="${PYTHONUSERBASE:-$gpuyard_home/.local}" PIP_CACHE_DIR="${PIP_CACHE_DIR:-/tmp/pip-cache}"
 fi
 export JUPYTER_RUNTIME_DIR="${JUPYTER_RUNTIME_DIR:-/tmp/jupyter-runtime}\""""
-"""Fills a new home from the image's. Python's packages stay with the image, and so do Jupyter's private files,
-which need a mode that a bucket cannot give them."""
+"""Fills a new home from the image's. The folder of homes is open to all, since another workspace may be another user.
+
+Python's packages stay with the image, and so do Jupyter's private files, which need a mode that a bucket cannot give.
+"""
 _GET_CODE_SERVER = f"""\
 if ! command -v code-server >/dev/null; then
   case $(uname -m) in aarch64) gpuyard_arch=arm64 ;; *) gpuyard_arch=amd64 ;; esac
