@@ -100,6 +100,7 @@ def fetched(port, path="/"):
 
 def test_ssh_runs_commands_and_a_shell(user):
     data = os.urandom(3_000_000)
+    user.stack.wait("lab", "running")
     done = user.run("ssh", "lab", 'cat; echo "$FROM_SETUP in $PWD as $USER" >&2; exit 7', input=data)
     assert (done.returncode, done.stdout == data, done.stderr) == (7, True, b"a b in /data/home/lab as ray\n")
     assert user.run("ssh", "lab", shlex.join(["printf", "%s", TRICKY])).stdout.decode() == TRICKY
