@@ -141,7 +141,8 @@ class User:
                 return
             id_, inside = found[0]["metadata"]["name"], found[0]["metadata"].get("namespace")
             kube.delete(what, found[0])
-            until(lambda: not kube.get(what, id_, inside))
+            uid = found[0]["metadata"]["uid"]  # Kubernetes makes a namespace's default account again
+            until(lambda: (kube.get(what, id_, inside) or {}).get("metadata", {}).get("uid") != uid)
         self._note("delete by hand", id_)
         gone, self._data = self._data - world.data_in(self.box), self._data & world.data_in(self.box)
         self._deployed, self._drifted = None, True
