@@ -60,7 +60,7 @@ def last_losses(stack):
 
 def test_a_ray_job_trains_and_its_metrics_outlive_the_stack(deploy):
     train = {"kind": "ray-job", "nodes": 2, "code": str(ROOT / "examples/train"), **RAY_PODS, **writing("ray")}
-    train["command"] = f"python with_ray.py --out /data/run --steps 200 --cpu\n{train['command']}"
+    train["command"] = f'python with_ray.py --out /data/run --steps 200 --cpu\n{train["command"]} "$@"'
     stack = deploy("ray", workloads={"train": train, "tracking": {"kind": "mlflow", "volumes": ["data"], **SMALL}})
     stack.up()
     stack.wait("train", "succeeded", seconds=420)

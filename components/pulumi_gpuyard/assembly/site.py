@@ -44,7 +44,7 @@ class Site:
     _cpu_nodes: dict[str, int] = field(default_factory=dict)
 
     def add_queues(self, plan: Plan) -> list[pulumi.Resource]:
-        """Installs Kueue, for Ray's jobs and workspaces too since any may follow, and registers a plan's queues."""
+        """Installs Kueue, for every kind of workload since any may follow, and registers a plan's queues."""
         self.wiring.add_operator(kueue_operator(plan, ray=True, workspaces=True))
         return self.wiring.add_queues(plan)
 
@@ -60,8 +60,8 @@ class Site:
         """Registers one workload of a plan, and whatever it needs that the cluster does not have yet."""
         workload, wiring, cloud = plan.workloads[key], self.wiring, self.wiring.cloud
         self._add_cpu_pools(plan, workload)
-        if workload.ray_version:
-            wiring.add_operator(plan.operators["kuberay"])
+        if operator := workload.kind.operator:
+            wiring.add_operator(plan.operators[operator])
         if workload.queue:
             self.add_queues(plan)
         needs = [

@@ -81,7 +81,7 @@ class Wiring:
         self.claims[key] = Claim(name, plan, key, target=self.target, source=source, late=late, opts=opts)
 
     def add_operator(self, operator: OperatorPlan) -> None:
-        """Installs an operator after the earlier ones: Kueue watches Ray's kinds at once only if they exist."""
+        """Installs an operator after the earlier ones: Kueue watches their kinds at once only if they exist."""
         if operator.install == "helm" and operator.key not in self.operators:
             nodes = self._pools.get(self._small_pods, [])
             opts = self._parent.child(*self._image_access, *nodes, *self.operators.values())
@@ -132,8 +132,8 @@ class Wiring:
         needs += [part for key in sorted(pools) for part in self._pools.get(key, [])]
         needs += [self.claims[key] for key in sorted(volumes)]
         needs += [self.claims[each.volume.key].with_cache(each.cache_gib) for each in mounts if each.cache_gib]
-        needs += filter(None, [self.operators.get("kuberay")] if workload.ray_version else [])
-        needs += self._kueue() if workload.ends or workload.ray_version or self._queues_pods() else []
+        needs += filter(None, [self.operators.get(workload.kind.operator or "")])
+        needs += self._kueue() if workload.ends or workload.kind.operator or self._queues_pods() else []
         return [*needs, *(self.add_queues(plan) if workload.queue else [])]
 
     def _queues_pods(self) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from gpuyard.base.keys import walk
+from gpuyard.kinds.controllers import CONTROLLERS
 from gpuyard.stack.manifests.objects import Objects
 from gpuyard.stack.model.names import (
     ROLE_LABEL,
@@ -20,7 +21,6 @@ from gpuyard.stack.model.state import Resource, StackState
 
 NOTE_OUTPUT = "gpuyardDeployed"
 """The output of a workload's component that holds its note."""
-_MAIN_KINDS = ("Job", "RayJob", "RayCluster", "Deployment")
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Note:
 @dataclass(frozen=True)
 class Deployed:
     main: Resource
-    """Its Job, RayJob, RayCluster or Deployment."""
+    """The object that runs it, such as a Job."""
     objects: Sequence[Resource]
     run: str
     stack_effects: str | None
@@ -84,9 +84,9 @@ class Deployed:
 
 
 def is_main(resource: Resource) -> bool:
-    """Tells whether an object is the one that runs a workload, unlike a job's gate or a Ray cluster's Redis."""
+    """Tells whether an object is the one that runs a workload, unlike a helper, such as a job's gate."""
     kind, labels = resource.token.rpartition(":")[2], resource.labels
-    return kind in _MAIN_KINDS and WORKLOAD_LABEL in labels and labels.get(ROLE_LABEL, "main") == "main"
+    return kind in CONTROLLERS and WORKLOAD_LABEL in labels and labels.get(ROLE_LABEL, "main") == "main"
 
 
 def claims_in(manifests: object) -> set[str]:

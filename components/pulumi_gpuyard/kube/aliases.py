@@ -8,15 +8,11 @@ from collections.abc import Iterable, Sequence
 
 import pulumi
 
+from gpuyard.kinds.controllers import BY_TOKEN
 from gpuyard.stack.manifests.objects import Part
 from pulumi_gpuyard.kube.target import token_of
 
-_MAIN = (
-    "kubernetes:batch/v1:Job",
-    "kubernetes:apps/v1:Deployment",
-    "kubernetes:ray.io/v1:RayJob",
-    "kubernetes:ray.io/v1:RayCluster",
-)
+_MAIN = tuple(BY_TOKEN)
 """One of these takes another's place, since KubeRay names a Job and a Service after its own objects."""
 _ROLES = ("after", "redis")
 """The object of such a role in the workload `a` has the same name as the main object of a workload `a-ROLE`."""

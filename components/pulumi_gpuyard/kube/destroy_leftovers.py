@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from gpuyard.kinds.controllers import CONTROLLERS
 from gpuyard.plan.guards.guards import unfinished_destroy
 from gpuyard.stack.manifests import Manifest
 from pulumi_gpuyard.base.kept import report
@@ -12,7 +13,7 @@ from pulumi_gpuyard.kube.own_cluster import own_provider
 if TYPE_CHECKING:
     from gpuyard.clients.kube import Kube
 
-_KINDS = ("Job", "RayJob", "RayCluster", "Deployment", "Service", "ServiceAccount", "PersistentVolume", "Namespace")
+_KINDS = (*CONTROLLERS, "Service", "ServiceAccount", "PersistentVolume", "Namespace")
 """A destroy drops one of these before it gets any further."""
 
 

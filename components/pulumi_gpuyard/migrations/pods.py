@@ -10,6 +10,7 @@ from typing import Any
 from kubernetes.utils import parse_quantity
 
 from gpuyard.base.keys import walk
+from gpuyard.kinds.controllers import CONTROLLERS
 from gpuyard.kinds.ray.installing import SETUP_VARIABLE
 from gpuyard.stack.manifests import Manifest
 from gpuyard.stack.manifests.objects import Objects
@@ -17,7 +18,6 @@ from gpuyard.stack.model.restarts import Fingerprint
 from gpuyard.stack.model.state import Resource
 from pulumi_gpuyard.base.deployed import is_main
 
-_WITH_PODS = ("Job", "Deployment", "RayJob", "RayCluster")
 _SUBMITS = "exec python -c "
 _OTHER = "other"
 
@@ -25,8 +25,8 @@ _OTHER = "other"
 def fingerprint_of_pods(objects: Objects, deployed: Sequence[Resource]) -> Fingerprint:
     """Returns today's fingerprint, with another value for each part in which the deployed pods differ."""
     workload, adjusted = objects.workload, objects.cluster.sizes_nodes
-    planned = [part.body for part in objects.parts if part.body["kind"] in _WITH_PODS]
-    found = [dict(each.inputs) for each in deployed if each.inputs.get("kind") in _WITH_PODS]
+    planned = [part.body for part in objects.parts if part.body["kind"] in CONTROLLERS]
+    found = [dict(each.inputs) for each in deployed if each.inputs.get("kind") in CONTROLLERS]
     main = next(dict(each.inputs) for each in deployed if is_main(each))
     new, old = list(_pods(next(each for each in planned if _identity(each) == _identity(main)))), list(_pods(main))
     is_placed_alike = len(new) == len(old) and all(

@@ -1,4 +1,4 @@
-"""Versions of Ray, operators and tools, in a form that can be compared."""
+"""Versions of programs, operators and tools, in a form that can be compared."""
 
 import re
 

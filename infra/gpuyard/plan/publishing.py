@@ -7,6 +7,7 @@ from typing import Any
 
 from gpuyard.base.keys import KeyPath
 from gpuyard.kinds import KINDS
+from gpuyard.kinds.controllers import CONTROLLERS
 from gpuyard.plan.checking import Checked, check_sections
 from gpuyard.stack.model.plan import Draft, WorkloadPlan
 from gpuyard.stack.model.publication import Publication
@@ -17,7 +18,7 @@ from gpuyard.stack.spec.extends import Extended
 from gpuyard.stack.spec.project import Project
 
 _SHARED = ("gcp:project", "pools", "registries", "budget", "checks")
-_AWAITED = {"rayjobs": "RayJob", "deployments": "Deployment"}
+_AWAITED = {each.plural: kind for kind, each in CONTROLLERS.items()}
 
 
 def publish(plan: Draft, team: str | None = None) -> Publication:
