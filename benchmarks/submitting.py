@@ -23,6 +23,7 @@ from tests.support import until
 
 KUBECTL = str(control_plane_tools() / "kubectl")
 _PIPES: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+_CODE = ("--set", "code=src")
 _RECORDS = "gpuyard.io/part=record"
 
 
@@ -43,7 +44,7 @@ def submit() -> Iterator[Row]:
 
 def _first_line(ann: Member, namespace: str) -> Iterator[Row]:
     """kubectl gets the same Job and ConfigMap, ready made, and asks for the log again until there is one."""
-    (name,) = ann.submit("work")
+    (name,) = ann.submit("work", *_CODE)
     objects = [ann.kube.get("configmaps", f"gpuyard-code-{name}", namespace) or {}]
     record = ann.kube.get("configmaps", f"gpuyard-run-{name}", namespace) or {}
     objects += json.loads(unpacked(record["binaryData"]["objects"]))
@@ -65,7 +66,7 @@ def _first_line(ann: Member, namespace: str) -> Iterator[Row]:
             process.communicate()
         return taken
 
-    ours = [GPUYARD, "submit", "work", "--follow"]
+    ours = [GPUYARD, "submit", "work", *_CODE, "--follow"]
     for what, rounds, idle in (
         ("`submit` to the first line against `kubectl apply` and `logs`", 9, False),
         ("with no keeper running yet", 5, True),
@@ -102,6 +103,8 @@ def _sweeps(ann: Member, namespace: str) -> Iterator[Row]:
         until(lambda: not ann.kube.list("configmaps", namespace, labelSelector="gpuyard.io/state=open"))
         until(lambda: all(holds(each, "Finished") for each in ann.kube.list("workloads", namespace)))
 
-    sweeps = [[GPUYARD, "submit", "work", "--sweep", f"N={','.join(map(str, range(count)))}"] for count in (200, 20)]
+    sweeps = [
+        [GPUYARD, "submit", "work", *_CODE, "--sweep", f"N={','.join(map(str, range(count)))}"] for count in (200, 20)
+    ]
     large, small = side_by_side(sweeps, 3, stop_all, cwd=ann.folder, env=ann.env, stdin=subprocess.DEVNULL)
     yield Row.ratio("`submit` of a sweep of 200 against one of 20", 10, large.seconds, small.seconds)
