@@ -6,6 +6,7 @@ import pulumi
 import pulumi_gcp as gcp
 
 from gpuyard.base.errors import GpuyardError
+from gpuyard.platforms.gke.grants import PULL_ROLE
 from gpuyard.stack.model.cluster_facts import ClusterAddress, ClusterFacts, gke_kubeconfig
 from gpuyard.stack.model.plan import ClusterPlan
 from gpuyard.stack.spec.cluster import Network
@@ -65,7 +66,7 @@ class TheirNodeAccount:
             project=self._plan.project,
             location=location,
             repository=repository,
-            role="roles/artifactregistry.reader",
+            role=PULL_ROLE,
             member=f"serviceAccount:{self.email}",
             opts=self._parent.child(after),
         )

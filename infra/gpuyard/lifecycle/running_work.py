@@ -18,7 +18,8 @@ from gpuyard.runs.unfinished import ACCOUNT, unfinished_on
 from gpuyard.stack.model.names import ROLE_LABEL, WORKLOAD_LABEL
 from gpuyard.stack.model.state import Resource, StackState, Step
 
-_DEPLOYMENT = "kubernetes:apps/v1:Deployment"
+LOSS = "Unsaved work is lost: running kernels and terminals, and every file that is not on a volume."
+_DEPLOYMENT = CONTROLLERS["Deployment"].token
 _NAMESPACE = "kubernetes:core/v1:Namespace"
 _SYSTEM_NAMESPACES = ("kube-", "gke-", "gmp-")
 
@@ -165,8 +166,5 @@ def _is_work(job: Object) -> bool:
     return not left_out and label(job, ROLE_LABEL) in (None, "main")
 
 
-LOSS = "Unsaved work is lost: running kernels and terminals, and every file that is not on a volume."
-
-
 def is_workspace(resource: Resource) -> bool:
-    return resource.token == "kubernetes:apps/v1:Deployment" and resource.types[-2:][0].endswith(":Workspace")
+    return resource.token == _DEPLOYMENT and resource.types[-2:][0].endswith(":Workspace")
