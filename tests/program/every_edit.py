@@ -140,6 +140,7 @@ VALUES = {
         "tolerations": [[{"key": "a"}]],
         "nodeCpu": [80, None],
         "nodeMemory": ["900Gi", None],
+        "price": [12.5],
         "gpuResource": ["amd.com/gpu"],
         "extraResources": [{"rdma/hca": 1}],
     },

@@ -155,7 +155,7 @@ ROWS_AFTER_DOWN = [
 ]
 NOT_AT_GOOGLE = {
     Cluster: "context kubeconfig kubectlImage helperImage issuer codeVolume codeRegistry enableApis",
-    Pool: "nodeSelector tolerations nodeCpu nodeMemory gpuResource extraResources",
+    Pool: "nodeSelector tolerations nodeCpu nodeMemory price gpuResource extraResources",
     Volume: "kind name existing mountPath subPath mountOptions storageClass accessMode profile copyFrom",
     Registry: "kind server username passwordSecret mirror",
 }

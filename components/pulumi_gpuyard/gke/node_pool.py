@@ -68,6 +68,7 @@ class NodePoolArgs:
     tolerations: Sequence[TolerationArgs] | None = None
     node_cpu: float | str | None = None
     node_memory: str | None = None
+    price: float | None = None
     gpu_resource: str | None = None
     extra_resources: Mapping[str, int] | None = None
 

@@ -60,3 +60,9 @@ def load_plan(stack: str | None) -> "Plan":
     plan = checked.plan()
     plan.config.address = stack or plan.config.stack
     return plan
+
+
+Workload = Annotated[
+    str | None,
+    typer.Argument(help="The name of a workload or run. Default: the only workload.", autocompletion=workload_names),
+]

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from gpuyard.agent.shares import share_of
 from gpuyard.base.units import HOURS_PER_MONTH
 from gpuyard.platforms.choice import platform_of
 from gpuyard.stack.model.money import CostLine, Money, total
@@ -14,6 +15,7 @@ from gpuyard.stack.model.names import SYSTEM_POOL
 from gpuyard.stack.model.plan import ClusterPlan, Draft, PodPlan, PoolPlan, WorkloadPlan
 from gpuyard.stack.model.retention import keeps_registry
 from gpuyard.stack.platform import Copies
+from gpuyard.stack.resolve.packing import nodes_needed
 from gpuyard.stack.resolve.pool_demand import can_exceed
 from gpuyard.stack.resolve.unpriced import patch_effects, patched, pod_patch_effects
 from gpuyard.stack.spec.workloads import Run
@@ -117,14 +119,26 @@ def pods_per_hour(cluster: ClusterPlan, pool: PoolPlan, pods: Copies, min_nodes:
     return platform_of(cluster).pods_per_hour(cluster, pool, [(pod, count) for pod, count in pods if count], min_nodes)
 
 
-def workload_per_hour(plan: Draft, workload: WorkloadPlan) -> Money:
-    """Returns the hourly cost of the nodes that a workload takes when it has them to itself.
+def share_per_hour(cluster: ClusterPlan, pool: PoolPlan, pods: Copies) -> Money:
+    """Returns the hourly cost of the part of their nodes that these pods ask for."""
+    whole, nodes = pods_per_hour(cluster, pool, pods), nodes_needed(pool, pods)
+    if not nodes or (cluster.sizes_nodes and not pool.gpus):  # there each pod is billed by itself
+        return whole
+    room = pool.slots, pool.pod_limit.cpu or 0, pool.pod_limit.memory or 0
+    asked = sum(share_of((pod.gpus, pod.total.cpu, pod.total.memory), room) * count for pod, count in pods)
+    return whole.times(min(asked / nodes, 1))
 
+
+def workload_per_hour(plan: Draft, workload: WorkloadPlan, shared: bool = False) -> Money:
+    """Returns the hourly cost of the nodes that a workload takes when it has them to itself, which a budget counts.
+
+    With `shared` it is the cost of its part of them, which a run is charged.
     A job on a standing Ray cluster can take that whole cluster, at its largest.
     """
     home = plan.workloads.get(workload.ray_cluster or "") if workload.ends else None
     by_pool = _by_pool([*workload.pods, *(home.pods if home else ())])
-    nodes = total(pods_per_hour(plan.cluster, pool, [(p, p.replicas) for p in pods]) for pool, pods in by_pool)
+    priced = share_per_hour if shared else pods_per_hour
+    nodes = total(priced(plan.cluster, pool, [(p, p.replicas) for p in pods]) for pool, pods in by_pool)
     return patched(nodes, ("cluster",), plan.cluster.spec.patch)  # such as confidential nodes
 
 

@@ -22,7 +22,7 @@ _CLUSTER_KEYS = {
 _POOL_KEYS = {
     _STANDARD: "machineType minNodes diskSize localSsds labels taints fastNetwork compact",
     _GKE: "zones capacity reservation fallback driver sharing",
-    _EXISTING: "nodeSelector tolerations nodeCpu nodeMemory gpuResource extraResources",
+    _EXISTING: "nodeSelector tolerations nodeCpu nodeMemory price gpuResource extraResources",
 }
 
 

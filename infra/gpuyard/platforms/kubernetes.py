@@ -1,4 +1,5 @@
-"""Any cluster that a kubeconfig reaches. The stack makes no nodes and no storage for it, and knows no prices.
+"""Any cluster that a kubeconfig reaches. The stack makes no nodes and no storage for it, and knows only the prices
+that its pools state.
 
 It may happen to be at Google, so GKE's names for contexts, storage classes and GPUs are understood.
 """
@@ -135,7 +136,7 @@ def _selector(pool: PoolPlan, gpu: str) -> Iterator[Finding]:
 
 
 def _pods_per_hour(cluster: ClusterPlan, pool: PoolPlan, pods: Copies, min_nodes: int) -> Money:
-    return on_nodes(Money.of(None, f"the nodes of {pool.key}"), pool, pods, min_nodes)
+    return on_nodes(Money.of(pool.spec.price, f"the nodes of {pool.key}"), pool, pods, min_nodes)
 
 
 def _own_costs(plan: Draft) -> Iterator[CostLine]:

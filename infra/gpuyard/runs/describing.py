@@ -9,6 +9,7 @@ from gpuyard.agent.record import FORMAT, PART, STATE, SUBMISSION, About, stored
 from gpuyard.agent.submission import record_name
 from gpuyard.clients.kube import Object
 from gpuyard.plan.budget import BUDGET
+from gpuyard.plan.cost import workload_per_hour
 from gpuyard.runs.local_code import commit_of
 from gpuyard.stack.manifests import manifest
 from gpuyard.stack.model.money import Money
@@ -30,8 +31,8 @@ def run_name(key: str, seconds: float, noise: bytes) -> str:
 
 
 def describe(plan: Draft, workload: WorkloadPlan, per_hour: Money, after: Sequence[list[str]], **more: Any) -> About:
-    """`more` has the fields that the plan does not tell."""
-    code = workload.code
+    """`per_hour` is what a budget counts. `more` has the fields that the plan does not tell."""
+    code, charged = workload.code, workload_per_hour(plan, workload, shared=True)
     commit, uncommitted = commit_of(code.folder if code else Path.cwd())
     return About(
         workload=workload.key,
@@ -44,8 +45,8 @@ def describe(plan: Draft, workload: WorkloadPlan, per_hour: Money, after: Sequen
         gpus=sum(pod.gpus * pod.replicas for pod in workload.pods),
         whole_gpus=sum(whole_gpus(pod) * pod.replicas for pod in workload.pods),
         logs=sum(pod.replicas for pod in workload.pods if pod.role in ("main", "head", "submitter")),
-        per_hour=per_hour.known,
-        unpriced=sorted(per_hour.unknown),
+        per_hour=charged.known,
+        unpriced=sorted(charged.unknown),
         **budget_of(plan, per_hour),
         uses=used_by(plan, workload),
         mounts={mount.path: [mount.volume.key, mount.sub_path] for pod in workload.pods for mount in pod.mounts},

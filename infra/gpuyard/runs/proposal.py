@@ -10,7 +10,7 @@ from gpuyard.base.findings import Finding, StackRefused
 from gpuyard.base.text import listing
 from gpuyard.kinds import KINDS
 from gpuyard.plan.budget import BUDGET
-from gpuyard.plan.cost import estimate
+from gpuyard.plan.cost import estimate, workload_per_hour
 from gpuyard.plan.publishing import checked_from
 from gpuyard.platforms.gke.rules.sizes import MAX_NODES
 from gpuyard.runs.deployed_stack import DeployedStack
@@ -46,6 +46,11 @@ class Proposal:
     at_most: Money | None
     """For all of them, if they have a `timeLimit`."""
     warnings: list[Finding]
+
+    @property
+    def share_per_hour(self) -> Money:
+        """What one run is charged: its part of its nodes. `per_hour` counts them whole."""
+        return workload_per_hour(self.plan, self.workload, shared=True)
 
 
 def propose(stack: DeployedStack, key: str, team: str | None, overrides: Overrides, parallel: int | None) -> Proposal:

@@ -53,7 +53,7 @@ def propose_resuming(stack: DeployedStack, name: str, more: Overrides) -> Resump
     proposal = propose(stack, about.workload, about.team, overrides, None)
     gpus = sum(pod.gpus * pod.replicas for pod in proposal.workload.pods)
     # The record has one price for all of a run's time.
-    is_alike = gpus == about.gpus and abs(proposal.per_hour.known - about.per_hour) <= about.per_hour / 10
+    is_alike = gpus == about.gpus and abs(proposal.share_per_hour.known - about.per_hour) <= about.per_hour / 10
     if not submission.is_from_up and not is_alike:
         names = " ".join(f"--env {variable}={run.name}" for variable in (RUN_VARIABLE, RUN_ID_VARIABLE))
         raise GpuyardError(

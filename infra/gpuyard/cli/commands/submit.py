@@ -164,6 +164,8 @@ def _describe(proposal: Proposal) -> None:
             else "no limit without a timeLimit"
         )
         progress(f"Cost: {proposal.per_hour} an hour{' for each run' * (count > 1)}, and {limit}.")
+        if (share := proposal.share_per_hour).known < 0.9 * proposal.per_hour.known:
+            progress(f"That is for whole nodes. A run takes only part of them, and is charged {share} an hour.")
 
 
 def _announce(names: list[str], name: str, stack: str, prints_more: bool) -> None:

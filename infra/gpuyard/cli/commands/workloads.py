@@ -1,6 +1,5 @@
-"""The commands that reach into a workload: `gpuyard logs`, `exec`, `open` and `probe`."""
+"""The commands that reach into a workload: `gpuyard exec`, `open` and `probe`."""
 
-from collections.abc import Iterator
 from typing import Annotated
 
 import typer
@@ -8,12 +7,9 @@ import typer
 from gpuyard.access import pages
 from gpuyard.access.connection import LiveStack, connect
 from gpuyard.access.fanout import probe as fanout_probe
-from gpuyard.access.fanout.logs import merged
-from gpuyard.access.fanout.member import LogLine, on_all, select
-from gpuyard.access.follow import follow_logs
+from gpuyard.access.fanout.member import on_all, select
 from gpuyard.access.fronts import fronts
-from gpuyard.access.phases import ABSENT, ASLEEP, BLOCKED, CRASHED, ENDED, TEMPLATE
-from gpuyard.access.pods import PodMember, has_crashed, is_asleep, members_of, only_a_template, running_members
+from gpuyard.access.pods import PodMember, running_members
 from gpuyard.access.snapshot import Snapshot
 from gpuyard.access.terminal import attach
 from gpuyard.access.waking import awake_members, kept_awake
@@ -21,62 +17,14 @@ from gpuyard.agent.front_config import USER
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
 from gpuyard.cli import ranks
-from gpuyard.cli.live_stack import chosen_workload, load_draft, load_records, names_run
-from gpuyard.cli.options import Cluster, Json, Stack, workload_names
+from gpuyard.cli.live_stack import chosen_workload, load_draft
+from gpuyard.cli.options import Cluster, Json, Stack, Workload, workload_names
 from gpuyard.cli.printing import progress
-from gpuyard.runs.listing import statuses
-from gpuyard.runs.logs import RunWatch, logging_in
-from gpuyard.runs.records import Records
 from gpuyard.stack.model.kind import Page
 
 app = typer.Typer()
 
-Workload = Annotated[
-    str | None,
-    typer.Argument(help="The name of a workload or run. Default: the only workload.", autocompletion=workload_names),
-]
 _SHELL = ["sh", "-c", "command -v bash >/dev/null && exec bash || exec sh"]
-
-
-@app.command()
-def logs(
-    workload: Workload = None,
-    stack: Stack = None,
-    cluster: Cluster = None,
-    follow: ranks.Follow = False,
-    rank: ranks.Ranks = None,
-    tail: ranks.Tail = None,
-    save: ranks.Save = None,
-    odd: ranks.Odd = False,
-) -> None:
-    """Show the logs of all of a workload's ranks, merged and labelled."""
-    if workload and names_run(stack, cluster, workload):
-        return ranks.print_lines(
-            _lines_of_run(load_records(stack, cluster), workload, follow, rank or [], tail), save, odd
-        )
-    live = connect(load_draft(stack, cluster, workload))
-    key = chosen_workload(live.plan, workload)
-    if (current := Snapshot(live).workloads[key]).phase == TEMPLATE:
-        raise only_a_template(key, live.plan.config.address)
-    if current.phase == CRASHED:
-        raise has_crashed(current, live.plan.config.address)
-    if current.phase == ASLEEP and not follow:
-        raise is_asleep(key, live.plan.config.address)
-    started = [member for member in members_of(live.kube, current) if member.has_log]
-    # The pods of a job that has ended go with their nodes, and the keeper has saved their logs.
-    if (
-        current.phase in ENDED
-        and current.phase != BLOCKED
-        and (latest := (records := Records.of(live.plan, live.kube)).latest_of(key))
-    ):
-        return ranks.print_lines(_lines_of_run(records, latest.name, False, rank or [], tail), save, odd)
-    if not started and (not follow or current.phase == ABSENT):
-        hint = "The pods of a finished job go with their node; GKE keeps their logs in Cloud Logging."
-        raise GpuyardError(
-            f"{key} has no log: it is {current.phase}. {hint if current.phase != ABSENT else ''}".strip()
-        )
-    lines = follow_logs(live, key, rank or [], tail) if follow else merged(select(started, rank or []), tail)
-    return ranks.print_lines(lines, save, odd)
 
 
 @app.command("exec")
@@ -173,16 +121,6 @@ def _page(live: LiveStack, workload: str | None, port: int | None) -> Page:
     raise GpuyardError(
         f"Name a workload that has a web page: {listing(known)}. For any other port, write WORKLOAD:PORT."
     )
-
-
-def _lines_of_run(records: Records, name: str, follow: bool, rank: list[str], tail: int | None) -> Iterator[LogLine]:
-    submission, indexes = records.find(name)
-    if follow:
-        return RunWatch(records.kube, submission, indexes, progress).lines(rank, tail)
-    if not (found := list(logging_in(records.kube, submission, indexes).values())):
-        phase = statuses(records.kube, [submission])[indexes[0]].phase
-        raise GpuyardError(f"{name} has no log: it is {phase}.")
-    return merged(select(found, rank), tail)
 
 
 def _running(live: LiveStack, workload: str | None) -> list[PodMember]:

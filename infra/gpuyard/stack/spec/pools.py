@@ -135,6 +135,8 @@ class Pool(Model):
     """For an existing cluster: the CPU that a node has free for pods. Pods are sized and checked against it."""
     node_memory: Size | None = None
     """For an existing cluster: the memory that a node has free for pods."""
+    price: Annotated[float, Field(ge=0, lt=100_000, allow_inf_nan=False)] | None = None
+    """For an existing cluster: what a node costs for an hour, in dollars. Budgets and `gpuyard cost` count with it."""
     gpu_resource: LabelKey = "nvidia.com/gpu"
     """For an existing cluster: the Kubernetes resource name of a GPU."""
     extra_resources: dict[LabelKey, Count] = {}

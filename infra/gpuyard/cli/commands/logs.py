@@ -1,0 +1,74 @@
+"""`gpuyard logs`."""
+
+from collections.abc import Iterator
+
+import typer
+
+from gpuyard.access.connection import connect
+from gpuyard.access.fanout.logs import merged
+from gpuyard.access.fanout.member import LogLine, select
+from gpuyard.access.follow import follow_logs
+from gpuyard.access.phases import ABSENT, ASLEEP, BLOCKED, CRASHED, ENDED, TEMPLATE
+from gpuyard.access.pods import has_crashed, is_asleep, members_of, only_a_template
+from gpuyard.access.snapshot import Snapshot
+from gpuyard.base.errors import GpuyardError
+from gpuyard.cli import ranks
+from gpuyard.cli.live_stack import chosen_workload, load_draft, load_records, names_run
+from gpuyard.cli.options import Cluster, Stack, Workload
+from gpuyard.cli.printing import progress
+from gpuyard.runs.listing import statuses
+from gpuyard.runs.logs import RunWatch, logging_in
+from gpuyard.runs.records import Records
+
+app = typer.Typer()
+
+
+@app.command()
+def logs(
+    workload: Workload = None,
+    stack: Stack = None,
+    cluster: Cluster = None,
+    follow: ranks.Follow = False,
+    rank: ranks.Ranks = None,
+    tail: ranks.Tail = None,
+    save: ranks.Save = None,
+    odd: ranks.Odd = False,
+) -> None:
+    """Show the logs of all of a workload's ranks, merged and labelled."""
+    if workload and names_run(stack, cluster, workload):
+        return ranks.print_lines(
+            _lines_of_run(load_records(stack, cluster), workload, follow, rank or [], tail), save, odd
+        )
+    live = connect(load_draft(stack, cluster, workload))
+    key = chosen_workload(live.plan, workload)
+    if (current := Snapshot(live).workloads[key]).phase == TEMPLATE:
+        raise only_a_template(key, live.plan.config.address)
+    if current.phase == CRASHED:
+        raise has_crashed(current, live.plan.config.address)
+    if current.phase == ASLEEP and not follow:
+        raise is_asleep(key, live.plan.config.address)
+    started = [member for member in members_of(live.kube, current) if member.has_log]
+    # The pods of a job that has ended go with their nodes, and the keeper has saved their logs.
+    if (
+        current.phase in ENDED
+        and current.phase != BLOCKED
+        and (latest := (records := Records.of(live.plan, live.kube)).latest_of(key))
+    ):
+        return ranks.print_lines(_lines_of_run(records, latest.name, False, rank or [], tail), save, odd)
+    if not started and (not follow or current.phase == ABSENT):
+        hint = "The pods of a finished job go with their node; GKE keeps their logs in Cloud Logging."
+        raise GpuyardError(
+            f"{key} has no log: it is {current.phase}. {hint if current.phase != ABSENT else ''}".strip()
+        )
+    lines = follow_logs(live, key, rank or [], tail) if follow else merged(select(started, rank or []), tail)
+    return ranks.print_lines(lines, save, odd)
+
+
+def _lines_of_run(records: Records, name: str, follow: bool, rank: list[str], tail: int | None) -> Iterator[LogLine]:
+    submission, indexes = records.find(name)
+    if follow:
+        return RunWatch(records.kube, submission, indexes, progress).lines(rank, tail)
+    if not (found := list(logging_in(records.kube, submission, indexes).values())):
+        phase = statuses(records.kube, [submission])[indexes[0]].phase
+        raise GpuyardError(f"{name} has no log: it is {phase}.")
+    return merged(select(found, rank), tail)
