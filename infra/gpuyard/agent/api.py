@@ -38,6 +38,8 @@ API_ROOTS = {"Job": "/apis/batch/v1", "RayJob": "/apis/ray.io/v1", **dict.fromke
 WAITERS = ("after-", "rolled-")
 """How the names of the init containers begin that wait for other workloads."""
 NEVER_STARTED = "never started"
+STOPS_WHEN_DONE, STOPS_AT_LIMIT = "gpuyard.io/stops-when-done", "gpuyard.io/stops-at-limit"
+"""On the Job of a workspace or a service, whose end is no success and no failure: why it has then stopped."""
 STOPPED_REASON = "Stopped"
 """The reason in the status of a job that someone stopped, and that an update then made again without running it."""
 
@@ -137,6 +139,9 @@ def ending_of(job: Object) -> tuple[str, str] | None:
         end = status if status.get("jobDeploymentStatus") in ("Complete", "Failed", "ValidationFailed") else None
     if not end:
         return None
+    why = {"Complete": STOPS_WHEN_DONE, "DeadlineExceeded": STOPS_AT_LIMIT}
+    if said := annotations_of(job).get(why.get(end.get("type", "")) or why.get(end.get("reason", ""), "")):
+        return "stopped", said[:200]
     if end.get("type") == "Complete" or end.get("jobStatus") == "SUCCEEDED":
         return "succeeded", ""
     if end.get("reason") == STOPPED_REASON:
