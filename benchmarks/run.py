@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import chain
+from benchmarks.cost import cost
 from benchmarks.front import front
 from benchmarks.measure import HEADER, Row, side_by_side
 from benchmarks.restarts import restarts
@@ -131,7 +132,7 @@ def hosts() -> Iterator[Row]:
 
 BENCHMARKS = {
     each.__name__: each
-    for each in (xpk, preview, scale, waits, rehearse, hosts, cp, code, submit, top, restarts, front)
+    for each in (xpk, preview, scale, waits, rehearse, hosts, cp, code, submit, top, cost, restarts, front)
 }
 
 

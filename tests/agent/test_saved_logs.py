@@ -4,9 +4,9 @@ import json
 
 from gpuyard.agent.api import Refused
 from gpuyard.agent.record import About, stored
-from gpuyard.agent.saved_logs import save_log
+from gpuyard.agent.saved_logs import copy_in, save_log
 from gpuyard.agent.submission import Submission
-from gpuyard.runs.logs import SavedLog
+from gpuyard.runs.saved_logs import SavedLog
 
 NAME = "train-1230-k3x9q"
 
@@ -39,7 +39,8 @@ class Node:
         }
         labels = {"gpuyard.io/role": "main", "gpuyard.io/workload": NAME}
         save_log(Submission(self, record), {"metadata": {"name": "p", "uid": "u", "labels": labels}, "status": status})
-        return [line.text for line in SavedLog(self.copy, "").lines(False, None)]
+        log = SavedLog(copy_in(self.copy), "", lambda: self.copy["binaryData"]["log"])
+        return [line.text for line in log.lines(False, None)]
 
 
 def test_a_whole_log_is_saved_once_and_without_a_remark():

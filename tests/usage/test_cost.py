@@ -97,6 +97,7 @@ def cluster(monkeypatch):
         for module in (cost, listing):
             monkeypatch.setattr(module, "time", clock)
         monkeypatch.setattr(cost, "load_deployed", lambda *_: DeployedStack(made.records, PLAN))
+        monkeypatch.setattr(cost, "load_history", lambda *_: None)
         yield made
 
 

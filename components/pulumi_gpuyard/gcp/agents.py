@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import cached_property
 
 import pulumi
 import pulumi_gcp as gcp
@@ -21,7 +22,6 @@ class Agents:
 
     def __init__(self, cluster: ClusterPlan, parent: Component, enable_api: EnableApi | None) -> None:
         self._cluster, self._parent, self._enable_api = cluster, parent, enable_api
-        self._number = ""
         self._on_key: dict[str, pulumi.Resource] = {}
 
     @classmethod
@@ -30,8 +30,7 @@ class Agents:
         return once(("agents", cluster.names.owner), lambda: cls(cluster, parent, enable_api))
 
     def member(self, api: str) -> str:
-        self._number = self._number or self._project_number()
-        return f"serviceAccount:{agent_email(api, self._number)}"
+        return f"serviceAccount:{agent_email(api, self.project_number)}"
 
     def api(self, name: str) -> pulumi.Resource | None:
         """Returns what switches an API on. Its agent does not exist before that."""
@@ -60,7 +59,8 @@ class Agents:
             )
         return self._on_key[api]
 
-    def _project_number(self) -> str:
+    @cached_property
+    def project_number(self) -> str:
         """Reads it from the address of Cloud Storage's agent. That needs no API switched on, and makes the agent."""
         project, options = self._cluster.project, pulumi.InvokeOptions(parent=self._parent)
         found = lookups().at_google(

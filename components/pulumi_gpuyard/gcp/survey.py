@@ -15,7 +15,7 @@ from gpuyard.platforms.gke.guards.storage_edits import network_notices
 from gpuyard.stack.model import google_types
 from gpuyard.stack.model.assets import FILE_SYSTEMS, Asset, AssetKind, own_network, plain, stored_assets
 from gpuyard.stack.model.google_sign_in import LOG_IN
-from gpuyard.stack.model.names import OWNER_LABEL
+from gpuyard.stack.model.names import OWNER_LABEL, history_bucket
 from gpuyard.stack.model.notices import Notice, refusal
 from gpuyard.stack.model.plan import ClusterPlan, Plan, RegistryPlan, VolumePlan
 from gpuyard.stack.model.retention import disk_labels
@@ -190,6 +190,7 @@ class Survey:
     def _renamed(self, plan: Plan, new: list[VolumePlan]) -> Iterator[Notice]:
         """Warns of a volume that starts empty while the stack has left storage of its kind that nothing names."""
         named = {(each.spec.kind, each.name) for each in (plan.volumes | plan.deleted_volumes).values()}
+        named.add(("bucket", history_bucket(self._cluster.names.prefix)))
         for volume in new:
             kind = volume.spec.kind
             try:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import re
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from gpuyard.agent.api import RANK, ROLE, WORKLOAD, annotations_of, is_active, owned_by, path_of, unless
 from gpuyard.agent.pod_states import report_left_by
-from gpuyard.agent.record import PART, SUBMISSION
+from gpuyard.agent.record import PART, SUBMISSION, Garbled, read
 from gpuyard.agent.submission import Submission, packed, unpacked
 
 if TYPE_CHECKING:
@@ -16,6 +19,27 @@ if TYPE_CHECKING:
 LOG_BYTES, SWEEP_LOG_BYTES, LEAST_LOG_BYTES = 900_000, 100_000_000, 16_000
 """How much compressed log is saved: for one run, for a whole sweep, and at the least for one pod."""
 _GAP = b"gpuyard: lines may be missing here, because the node had already dropped them"
+
+
+@dataclass(frozen=True)
+class Copy:
+    """What is known of a saved log."""
+
+    rank: str
+    pod: str
+    """Its uid."""
+    cut: bool
+    final: bool
+    rotated: bool = False
+
+
+def copy_in(stored: Object) -> Copy | None:
+    """Returns what a ConfigMap says of its log, unless that is garbled."""
+    with contextlib.suppress(Garbled):
+        copy = read(Copy, stored.get("data", {}).get("about", ""))
+        if re.fullmatch(r"[-0-9a-f]{1,36}", copy.pod) and len(copy.rank) < 64 and "log" in stored.get("binaryData", {}):
+            return copy
+    return None
 
 
 def save_log(submission: Submission, pod: Object) -> int:
@@ -36,15 +60,15 @@ def save_log(submission: Submission, pod: Object) -> int:
     lines, cut = served, len(served) >= room // 10
     printed = report.lines if (report := report_left_by(pod)) else 0
     rotated = not cut and printed > len(served)
-    if earlier and not cut:
+    if not cut and (copy := copy_in(earlier)):
         lines = joined(unpacked(earlier["binaryData"]["log"]).split(b"\n"), served)
-        rotated, cut = rotated or len(lines) > len(served), json.loads(earlier["data"]["about"])["cut"]
+        rotated, cut = rotated or len(lines) > len(served), copy.cut
     cut = cut or (printed > len(lines) and not any(line.endswith(_GAP) for line in lines))
     while len(content := packed(b"\n".join(lines))) > room * 4 // 3:
         lines, cut = lines[len(lines) // 4 + 1 :], True
     rank = annotations_of(pod).get(RANK, "0") if role == "main" else role
     labels = {SUBMISSION: submission.name, PART: "log", WORKLOAD: about["labels"][WORKLOAD]}
-    facts = {"rank": rank, "pod": about["uid"], "cut": cut, "rotated": rotated, "final": not is_active(pod)}
+    facts = vars(Copy(rank, about["uid"], cut, not is_active(pod), rotated))
     body = {
         "metadata": {"name": name, "labels": labels, "ownerReferences": owned_by(submission.record)},
         "data": {"about": json.dumps(facts)},

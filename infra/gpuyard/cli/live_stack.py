@@ -21,6 +21,7 @@ from gpuyard.stack.spec.project import Project
 
 if TYPE_CHECKING:
     from gpuyard.runs.deployed_stack import DeployedStack
+    from gpuyard.runs.history import History
     from gpuyard.runs.records import Records
     from gpuyard.stack.model.plan import Draft
 
@@ -40,6 +41,33 @@ def load_records(stack: str | None, cluster: str | None = None) -> "Records":
 
 def load_deployed(stack: str | None, cluster: str | None = None) -> "DeployedStack":
     return _deployed(_source(stack, cluster))
+
+
+def load_history(stack: str | None, cluster: str | None = None, past_runs: bool = False) -> "History | None":
+    """Returns what a stack with teams remembers. In a bucket, that needs no cluster. Only a bucket has `past_runs`."""
+    from gpuyard.agent.shelves import ConfigMaps
+    from gpuyard.runs.history import History, bucket_shelf
+    from gpuyard.stack.model.retention import history_of
+
+    source = _source(stack, cluster)
+    if isinstance(source, Connection):
+        deployed, prefix, namespaces = _deployed(source), source.prefix, source.namespaces
+        sign_in, kube = deployed.records.kube.sign_in, deployed.records.kube
+        try:
+            plan = deployed.plan(min(namespaces))
+        except GpuyardError:
+            if "" not in namespaces or not isinstance(source.kubeconfig, dict):
+                raise
+            return History.on(bucket_shelf(prefix, sign_in), prefix, namespaces)  # it was on GKE, and may be down
+    else:
+        plan, prefix, sign_in, kube = source, source.cluster.names.prefix, sign_in_of(source.config), None
+        namespaces = {"": plan.cluster.namespace} | {key: each.namespace for key, each in plan.teams.items()}
+    if history_of(plan):
+        return History.on(bucket_shelf(prefix, sign_in), prefix, namespaces)
+    if not plan.teams or past_runs:
+        return None
+    shelf = ConfigMaps(kube or _records(source).kube, plan.cluster.spec.namespace or prefix)
+    return History.on(shelf, prefix, namespaces)
 
 
 def name_garbled(records: "Records") -> None:

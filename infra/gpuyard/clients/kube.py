@@ -16,6 +16,7 @@ from kubernetes import client, config, dynamic
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import decode
+from gpuyard.stack.model.google_sign_in import SignIn, sign_in_in
 
 Object = dict[str, Any]
 
@@ -74,6 +75,11 @@ class Kube:
         self.configuration.connection_pool_maxsize = 64
         # No discovery: the few kinds that gpuyard uses are known, and asking would cost requests at every start.
         self._client = dynamic.DynamicClient(client.ApiClient(self.configuration), discoverer=lambda *_: None)
+
+    @property
+    def sign_in(self) -> SignIn:
+        """Who this connection is to Google, where the stack has chosen that."""
+        return sign_in_in(json.dumps(self._kubeconfig)) if isinstance(self._kubeconfig, dict) else {}
 
     def list(self, plural: str, namespace: str | None = None, **query: str) -> list[Object]:
         """Lists the objects of a kind. The list is empty if the cluster does not have that kind."""

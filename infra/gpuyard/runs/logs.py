@@ -1,62 +1,36 @@
 """The logs of runs: from their pods, or else from the copies that outlive those."""
 
-import json
 import time
 from collections.abc import Callable, Container, Iterator, Sequence
 
 from gpuyard.access.fanout.logs import Follower
-from gpuyard.access.fanout.member import UNREACHED, LogLine, Member, Result
+from gpuyard.access.fanout.member import LogLine, Member
 from gpuyard.access.outage import Outage
 from gpuyard.access.phases import WorkloadStatus
-from gpuyard.access.pods import PodMember, members_of, timed
-from gpuyard.agent.api import WORKLOAD
-from gpuyard.agent.record import PART, SUBMISSION
-from gpuyard.agent.submission import Submission, of_runs, readable, record_name, unpacked
+from gpuyard.access.pods import PodMember, members_of
+from gpuyard.agent.submission import Submission, readable, record_name
 from gpuyard.base.errors import GpuyardError
-from gpuyard.base.text import decode
-from gpuyard.clients.kube import Kube, Object, label
+from gpuyard.clients.kube import Kube
 from gpuyard.runs.listing import RunStatus, pods_by_key, statuses
+from gpuyard.runs.saved_logs import prefixes_of, saved_logs
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2
 _LAST_LINES = 30
 """Seconds to wait for the logs of runs that have ended. Those of Ray's own pods never end."""
 
 
-class SavedLog:
-    """The copy of one pod's log, as a member of its run."""
-
-    address = ""
-
-    def __init__(self, copy: Object, prefix: str) -> None:
-        self._copy, self.about = copy, json.loads(copy["data"]["about"])
-        self.name = prefix + self.about["rank"]
-
-    def run(self, argv: Sequence[str], timeout: float | None) -> Result:
-        return Result(UNREACHED, "its pod has gone\n")
-
-    def lines(self, follow: bool, tail: int | None) -> Iterator[LogLine]:
-        lines, last = decode(unpacked(self._copy["binaryData"]["log"])).split("\n"), ""
-        if self.about["cut"] and (tail is None or tail > len(lines)):
-            yield LogLine("", self.name, "gpuyard: only the end of this log was saved")
-        for line in lines[max(len(lines) - tail, 0) if tail is not None else 0 :]:
-            yield (found := timed(line, self.name, last))
-            last = found.time
-
-
 def logging_in(kube: Kube, submission: Submission, indexes: Sequence[int], saved: bool = True) -> dict[str, Member]:
     """Returns what has a log in these runs, by its pod's uid. With several runs, each name starts with its run's."""
-    prefixes = {submission.key(index): f"{submission.runs[index]}/" * (len(indexes) > 1) for index in indexes}
+    prefixes = prefixes_of(submission, indexes)
     pods = pods_by_key(kube, submission.namespace, prefixes)
     found: dict[str, Member] = {}
     for key, prefix in prefixes.items():
         for each in members_of(kube, WorkloadStatus(key, True, "", pods=submission.own(pods[key]))):
             if each.has_log:
                 found[each.pod["metadata"]["uid"]] = PodMember(kube, each.pod, prefix + each.name)
-    selector = f"{PART}=log,{SUBMISSION}={submission.name},{of_runs(prefixes)}"
-    for copy in kube.list("configmaps", submission.namespace, labelSelector=selector) if saved else []:
-        log = SavedLog(copy, prefixes.get(label(copy, WORKLOAD) or "", ""))
-        if log.about["pod"] not in found or (log.about["final"] and (log.about.get("rotated") or not log.about["cut"])):
-            found[log.about["pod"]] = log
+    for log in saved_logs(kube, submission, prefixes) if saved else ():
+        if log.copy.pod not in found or (log.copy.final and (log.copy.rotated or not log.copy.cut)):
+            found[log.copy.pod] = log
     return found
 
 

@@ -8,7 +8,9 @@ from gpuyard.sandbox.control_plane import ControlPlane
 from gpuyard.sandbox.operators import OperatorProcesses, operator_of
 from gpuyard.sandbox.scratch import Process, Scratch
 from gpuyard.sandbox.tools import control_plane_tools
-from gpuyard.stack.model.names import KEEPER_ROLE, ROLE_LABEL, STACK_LABEL, WORKLOAD_LABEL
+from gpuyard.stack.model.names import KEEPER_ROLE, LEDGER_ROLE, ROLE_LABEL, STACK_LABEL, WORKLOAD_LABEL
+
+_EMULATOR = "STORAGE_EMULATOR_HOST"
 
 
 class Kubelet:
@@ -39,7 +41,7 @@ class Kubelet:
             elif phase == "Pending":
                 if self._operators.ready(operator, pod) if operator else self._waited(pod):
                     self._report(pod, None)
-            elif label(pod, ROLE_LABEL) == KEEPER_ROLE:
+            elif label(pod, ROLE_LABEL) in (KEEPER_ROLE, LEDGER_ROLE):
                 self._keep(pod)
             elif phase == "Running" and label(pod, "batch.kubernetes.io/job-name"):
                 ends_itself = label(pod, ROLE_LABEL) == "after" or label(pod, "ray.io/node-type") == "redis-cleanup"
@@ -47,16 +49,18 @@ class Kubelet:
                     self._report(pod, code)
 
     def _keep(self, pod: Object) -> None:
-        """Runs the keeper of runs with its pod's rights: gpuyard's own script, whatever the pod says."""
-        key, namespace, account = (
-            (pod["metadata"]["uid"], KEEPER_ROLE),
-            pod["metadata"]["namespace"],
-            pod["spec"]["serviceAccountName"],
-        )
+        """Runs a keeper with its pod's rights: gpuyard's own script, whatever the pod says."""
+        key, namespace = (pod["metadata"]["uid"], KEEPER_ROLE), pod["metadata"]["namespace"]
         if key not in self._commands:
-            argv = ["-uP", "-m", "gpuyard.agent", "keeper", namespace, account, label(pod, STACK_LABEL) or ""]
+            account = pod["spec"]["serviceAccountName"]
+            argv = ["keeper", namespace, account, label(pod, STACK_LABEL) or ""]
+            if label(pod, ROLE_LABEL) == LEDGER_ROLE:
+                argv = ["bookkeeper", pod["spec"]["containers"][0].get("command", [""])[-1].replace("$$", "$")]
+            # With an emulator named, it never asks Google for a token.
+            env = {_EMULATOR: self._scratch.env.get(_EMULATOR, "127.0.0.1:1")}
+            env |= self._plane.as_in_pod(namespace, account)
             self._commands[key] = self._scratch.start(
-                name_of(pod), [sys.executable, *argv], self._plane.as_in_pod(namespace, account)
+                name_of(pod), [sys.executable, "-uP", "-m", "gpuyard.agent", *argv], env
             )
 
     def _waited(self, pod: Object) -> bool:

@@ -86,6 +86,9 @@ class _Requests(Handler):
     def _upload(self) -> None:
         session = self._query.get("upload_id") or secrets.token_hex(8)
         part = self.server.uploads / Path(session).name
+        if self._query["uploadType"] == "media":
+            part.write_bytes(self._body)
+            return self._finish({"name": self._query["name"]}, part)
         if self._query["uploadType"] == "multipart":
             head = f"Content-Type: {self.headers['Content-Type']}\r\n\r\n".encode()
             boundary = f"\r\n--{email.parser.BytesHeaderParser().parsebytes(head).get_boundary()}".encode()

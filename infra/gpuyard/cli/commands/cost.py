@@ -9,10 +9,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing, printable
-from gpuyard.cli.live_stack import load_deployed, name_garbled
+from gpuyard.cli.live_stack import load_deployed, load_history, name_garbled
 from gpuyard.cli.options import Cluster, Json, Stack
 from gpuyard.cli.printing import print_json, print_table
-from gpuyard.runs.usage.spend import GROUPS, Spend, Sum, spend
+from gpuyard.runs.usage.spend import GROUPS, Spend, Sum, spend_in_ledger, spend_on_record
 from gpuyard.stack.spec.base import Duration
 
 app = typer.Typer()
@@ -33,14 +33,16 @@ def cost(
     """Show GPU-hours and estimated dollars, by team, user, workload and run."""
     now = int(time.time())
     start, keys = _moment(since, now), _groups(by or [])
-    found = spend(deployed := load_deployed(stack, cluster), start, now)
-    name_garbled(deployed.records)
+    history = load_history(stack, cluster)
+    if not (found := spend_in_ledger(history, start, now) if history else None):
+        found = spend_on_record(deployed := load_deployed(stack, cluster), start, now)
+        name_garbled(deployed.records)
     if as_json:
         tables = {"groups": keys} if keys else {f"{key}s": _named(key) for key in GROUPS}
         sums = {name: [whose | each.to_json() for whose, each in found.by(own)] for name, own in tables.items()}
         window = {"since": _stamp(start), "until": _stamp(now)}
         return print_json({**window, "total": found.total.to_json(), **sums, "notes": found.notes})
-    if found.holdings:
+    if found.total.runs:
         print(f"Since {_stamp(start)}: {_hours(found.total)} GPU-hours. Cost: {found.total.cost}.")
         for own in [keys] if keys else map(_named, GROUPS):
             _print_sums(found, own, _MOST_RUNS if not keys and "run" in own else None)
@@ -81,11 +83,14 @@ def _named(key: str) -> list[str]:
 
 def _print_sums(found: Spend, keys: list[str], most: int | None) -> None:
     sums = found.by(keys)
-    rows = [(*(printable(name or "", 80) for name in whose.values()), _hours(each), each.cost) for whose, each in sums]
+    rows = [
+        (*(printable(name or "", 80) for name in whose.values()), _hours(each), each.cost)
+        for whose, each in sums[:most]
+    ]
     print()
-    print_table([(*keys, "GPU-hours", "cost"), *rows[:most]])
-    if most and len(rows) > most:
-        print(f"{len(rows) - most:,} smaller runs are left out. Pass --by run to see them.")
+    print_table([(*keys, "GPU-hours", "cost"), *rows])
+    if most and len(sums) > most:
+        print(f"{len(sums) - most:,} smaller runs are left out. Pass --by run to see them.")
 
 
 def _hours(each: Sum) -> str:

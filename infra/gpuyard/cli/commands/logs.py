@@ -1,24 +1,26 @@
 """`gpuyard logs`."""
 
+import contextlib
 from collections.abc import Iterator
 
 import typer
 
 from gpuyard.access.connection import connect
 from gpuyard.access.fanout.logs import merged
-from gpuyard.access.fanout.member import LogLine, select
+from gpuyard.access.fanout.member import LogLine, Member, select
 from gpuyard.access.follow import follow_logs
 from gpuyard.access.phases import ABSENT, ASLEEP, BLOCKED, CRASHED, ENDED, TEMPLATE
 from gpuyard.access.pods import has_crashed, is_asleep, members_of, only_a_template
 from gpuyard.access.snapshot import Snapshot
 from gpuyard.base.errors import GpuyardError
 from gpuyard.cli import ranks
-from gpuyard.cli.live_stack import chosen_workload, load_draft, load_records, names_run
+from gpuyard.cli.live_stack import chosen_workload, load_draft, load_history, load_records, names_run
 from gpuyard.cli.options import Cluster, Stack, Workload
 from gpuyard.cli.printing import progress
 from gpuyard.runs.listing import statuses
 from gpuyard.runs.logs import RunWatch, logging_in
 from gpuyard.runs.records import Records
+from gpuyard.runs.saved_logs import past_logs
 
 app = typer.Typer()
 
@@ -35,10 +37,18 @@ def logs(
     odd: ranks.Odd = False,
 ) -> None:
     """Show the logs of all of a workload's ranks, merged and labelled."""
+    try:
+        lines = _in_cluster(stack, cluster, workload, follow, rank or [], tail)
+    except GpuyardError as error:
+        lines = merged(select(_in_bucket(stack, cluster, workload, error), rank or []), tail)
+    ranks.print_lines(lines, save, odd)
+
+
+def _in_cluster(
+    stack: str | None, cluster: str | None, workload: str | None, follow: bool, rank: list[str], tail: int | None
+) -> Iterator[LogLine]:
     if workload and names_run(stack, cluster, workload):
-        return ranks.print_lines(
-            _lines_of_run(load_records(stack, cluster), workload, follow, rank or [], tail), save, odd
-        )
+        return _lines_of_run(load_records(stack, cluster), workload, follow, rank, tail)
     live = connect(load_draft(stack, cluster, workload))
     key = chosen_workload(live.plan, workload)
     if (current := Snapshot(live).workloads[key]).phase == TEMPLATE:
@@ -54,14 +64,22 @@ def logs(
         and current.phase != BLOCKED
         and (latest := (records := Records.of(live.plan, live.kube)).latest_of(key))
     ):
-        return ranks.print_lines(_lines_of_run(records, latest.name, False, rank or [], tail), save, odd)
+        return _lines_of_run(records, latest.name, False, rank, tail)
     if not started and (not follow or current.phase == ABSENT):
         hint = "The pods of a finished job go with their node; GKE keeps their logs in Cloud Logging."
         raise GpuyardError(
             f"{key} has no log: it is {current.phase}. {hint if current.phase != ABSENT else ''}".strip()
         )
-    lines = follow_logs(live, key, rank or [], tail) if follow else merged(select(started, rank or []), tail)
-    return ranks.print_lines(lines, save, odd)
+    return follow_logs(live, key, rank, tail) if follow else merged(select(started, rank), tail)
+
+
+def _in_bucket(stack: str | None, cluster: str | None, name: str | None, error: GpuyardError) -> list[Member]:
+    """Returns the logs of a run that the cluster no longer has, or raises `error`, which says why it has none."""
+    with contextlib.suppress(GpuyardError):
+        if name and (history := load_history(stack, cluster, past_runs=True)) and (found := past_logs(history, name)):
+            progress(f"{error.cause}\nThis log is from the stack's history.")
+            return found
+    raise error
 
 
 def _lines_of_run(records: Records, name: str, follow: bool, rank: list[str], tail: int | None) -> Iterator[LogLine]:

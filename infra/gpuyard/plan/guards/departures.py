@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from gpuyard.base.text import listing
 from gpuyard.plan.guards.storage_edits import deleted_by, is_storage_of
 from gpuyard.stack.model.assets import Asset, plain, stored_assets
+from gpuyard.stack.model.names import history_bucket
 from gpuyard.stack.model.notices import Notice, refusal
 from gpuyard.stack.model.plan import Draft
-from gpuyard.stack.model.retention import stored_data
+from gpuyard.stack.model.retention import history_of, stored_data
 from gpuyard.stack.model.state import Properties, StackState
 from gpuyard.stack.resolve.charts import charts_of
 
@@ -23,6 +24,10 @@ def departure_notices(plan: Draft, state: StackState) -> Iterator[Notice]:
     for asset, kept in stored_assets(state):
         if deleted_by(plan, asset):
             yield from lock_notices(asset, state)
+        elif asset.name == history_bucket(plan.cluster.names.prefix):
+            if not history_of(plan):
+                stays = f"The bucket {asset.name} stays, with the ledger and the logs of the teams' runs"
+                yield Notice(f"{stays} (see gpuyard kept -s {plan.config.address}). Only a stack with teams reads it.")
         elif not (asset.name in repositories if asset.kind == "repository" else _has_volume(plan, asset)):
             yield departure(asset, kept, plan.config.address)
 

@@ -32,6 +32,8 @@ def own_costs(plan: Draft) -> Iterator[CostLine]:
     if cluster.kind == "autopilot":  # on Standard they share the system node
         for key in (key for key, operator in plan.operators.items() if operator.install == "helm"):
             yield CostLine.steady(f"operator {key}", Money().without(f"the pod of {key} on Autopilot"))
+        if plan.teams:
+            yield CostLine.steady("ledger", Money().without("the pod that keeps the ledger on Autopilot"))
         if plan.spec.takes_runs:
             yield CostLine("submitted runs", Money(), Money().without("submitted runs without GPUs on Autopilot"))
 
@@ -60,7 +62,7 @@ def _network(plan: Draft) -> Iterator[str]:
 
 def _storage(plan: Draft) -> Iterator[str]:
     buckets = [each for each in plan.volumes.values() if each.spec.kind == "bucket"]
-    if buckets or any(store.bucket for store in plan.code_stores()):
+    if buckets or plan.teams or any(store.bucket for store in plan.code_stores()):
         yield "what buckets hold, and each request to them"
     for each in buckets:
         if each.soft_delete:

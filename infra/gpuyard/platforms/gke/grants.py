@@ -109,7 +109,7 @@ def _on_key(plan: Draft) -> Iterator[Grant]:
     if not cluster.spec.kms_key or cluster.spec.grant_kms_key:
         return
     kinds: set[str] = {each.spec.kind for each in plan.volumes.values() if not each.spec.existing}
-    kinds |= {"bucket" for store in plan.code_stores() if store.bucket}
+    kinds |= {"bucket" for store in plan.code_stores() if store.bucket} | ({"bucket"} if plan.teams else set())
     kinds |= {"repository" for each in plan.registries.values() if each.spec.kind == "artifact-registry"}
     apis = [api for kind, api in agents.STORAGE_APIS.items() if kind in kinds]
     for api in ("compute", *["container"] * cluster.owned, *apis):

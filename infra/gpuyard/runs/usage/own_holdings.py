@@ -9,7 +9,7 @@ from gpuyard.access.snapshot import Snapshot
 from gpuyard.agent.api import ended_earlier, ending_of, epoch, span_of
 from gpuyard.agent.record import SUBMISSION
 from gpuyard.clients.kube import Kube, Object, condition, label
-from gpuyard.plan.cost import pods_per_hour, workload_per_hour
+from gpuyard.plan.cost import share_per_hour, workload_per_hour
 from gpuyard.runs.describing import whole_gpus
 from gpuyard.runs.usage.holding import Holding
 from gpuyard.stack.model.money import Money, total
@@ -61,7 +61,7 @@ def _from_pods(plan: Draft, key: str, pods: list[Object], now: int) -> Iterator[
             else:
                 rates.append(Money.of(None, f"the pods of {key}, which differ from the stack file"))
                 gpus += held * count
-        rates += [pods_per_hour(plan.cluster, copies[0][0].pool, copies) for copies in by_pool.values()]
+        rates += [share_per_hour(plan.cluster, copies[0][0].pool, copies) for copies in by_pool.values()]
         if present:
             rate = total(rates).without(*patch_effects(("cluster",), plan.cluster.spec.patch))
             yield Holding(None, None, key, key, start, end, gpus, rate)
@@ -73,7 +73,10 @@ def _from_job(plan: Draft, workload: WorkloadPlan, job: Object, pods: list[Objec
     end = status.get("completionTime") or status.get("endTime") or condition(job, "Failed").get("lastTransitionTime")
     start = min((pod["status"]["startTime"] for pod in pods), default=status.get("startTime"))
     if start and end:
-        gpus, rate = sum(whole_gpus(pod) * pod.replicas for pod in workload.pods), workload_per_hour(plan, workload)
+        gpus, rate = (
+            sum(whole_gpus(pod) * pod.replicas for pod in workload.pods),
+            workload_per_hour(plan, workload, shared=True),
+        )
         doubt = "some of its pods have gone, and are taken to have run as long as the rest" if pods else _FROM_THE_JOB
         yield Holding(None, None, workload.key, workload.key, epoch(start), epoch(end), gpus, rate, doubt=doubt)
 

@@ -1,6 +1,6 @@
 """Adds up GPU-hours and dollars over a window of time, and says what the sums leave out."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,18 +9,31 @@ from gpuyard.agent.keeper import DAY, MOST_RECORDS, RECORD_DAYS
 from gpuyard.agent.submission import Submission
 from gpuyard.base.text import listing
 from gpuyard.runs.deployed_stack import DeployedStack
+from gpuyard.runs.history import History
 from gpuyard.runs.listing import RunStatus, statuses
 from gpuyard.runs.usage.holding import Holding
+from gpuyard.runs.usage.ledger import Ledger
 from gpuyard.runs.usage.own_holdings import own_holdings
-from gpuyard.stack.model.money import Money, total
+from gpuyard.stack.model.money import Money
 from gpuyard.stack.model.plan import Draft
 
 GROUPS = ("team", "user", "workload", "run")
 _SLACK = 60
 """The seconds that may pass between a run's end and its record without counting as a wait."""
+_Amounts = tuple[float, float, frozenset[str], int]
+"""GPU-hours, dollars, what those leave out, and runs."""
+_ALWAYS = (
+    "A run pays for the part of each node that it asked for, at list prices or at its pool's `price`.",
+    "Not counted: nodes, or parts of them, that no pod held; the cluster's fee; storage and traffic.",
+)
+_SERVERS = "A service or workspace has no team or user, and counts only since its pods were last replaced."
+_NO_LEDGER = (
+    "The ledger has not been begun, so this is from the runs' records, which a member can change. "
+    "It begins when pulumi up has started the pod gpuyard-ledger."
+)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Sum:
     gpu_hours: float
     cost: Money
@@ -36,34 +49,49 @@ class Sum:
         }
 
 
-@dataclass(frozen=True)
 class Spend:
-    since: int
-    holdings: list[Holding]
-    """Those that reach into the window."""
-    notes: list[str]
-    """What the sums leave out, or only estimate."""
+    """Sums over a window. It keeps one for each run, however many pods and attempts that had."""
 
-    @property
-    def total(self) -> Sum:
-        return self._sum(self.holdings)
+    def __init__(self, since: int, holdings: Iterable[Holding]) -> None:
+        self.notes: list[str] = []
+        """What the sums leave out, or only estimate."""
+        self._runs: dict[tuple[str | None, ...], _Amounts] = {}
+        for each in holdings:
+            if hours := each.hours_since(since):
+                whose, price = (each.team, each.user, each.workload, each.run), each.per_hour
+                _add(self._runs, whose, (each.gpus * hours, price.known * hours, price.unknown, 0))
+        self.total = next((each for _, each in self.by([])), Sum(0, Money(), 0))
 
     def by(self, keys: Sequence[str]) -> list[tuple[dict[str, str | None], Sum]]:
         """Returns a sum for each combination of these keys' values, the dearest first."""
-        groups = defaultdict(list)
-        for each in self.holdings:
-            groups[tuple(getattr(each, key) for key in keys)].append(each)
-        sums = [(dict(zip(keys, values, strict=True)), self._sum(own)) for values, own in groups.items()]
-        return sorted(sums, key=lambda row: (-row[1].cost.known, -row[1].gpu_hours, str(row[0])))
-
-    def _sum(self, holdings: list[Holding]) -> Sum:
-        timed = [(each, each.hours_since(self.since)) for each in holdings]
-        cost = total(each.per_hour.times(hours) for each, hours in timed)
-        return Sum(sum(each.gpus * hours for each, hours in timed), cost, len({each.run for each in holdings}))
+        places, groups = [GROUPS.index(key) for key in keys], dict[tuple[str | None, ...], _Amounts]()
+        for whose, (gpu_hours, dollars, unknown, _) in self._runs.items():
+            _add(groups, tuple(whose[place] for place in places), (gpu_hours, dollars, unknown, 1))
+        ordered = sorted(groups.items(), key=lambda row: (-row[1][1], -row[1][0], str(row[0])))
+        return [
+            (dict(zip(keys, values, strict=True)), Sum(gpu_hours, Money(dollars, unknown), runs))
+            for values, (gpu_hours, dollars, unknown, runs) in ordered
+        ]
 
 
-def spend(stack: DeployedStack, since: int, now: int) -> Spend:
-    """Returns what was held between two moments, in the namespaces that the user can reach."""
+def _add(sums: dict[tuple[str | None, ...], _Amounts], key: tuple[str | None, ...], more: _Amounts) -> None:
+    if old := sums.get(key):
+        more = old[0] + more[0], old[1] + more[1], old[2] if more[2] <= old[2] else old[2] | more[2], old[3] + more[3]
+    sums[key] = more
+
+
+def spend_in_ledger(history: History, since: int, now: int) -> Spend | None:
+    """Returns what the cluster saw between two moments. None means that no ledger has been begun."""
+    if not (ledger := Ledger(history)).heads:
+        return None
+    found = Spend(since, ledger.holdings(since, now))
+    found.notes += [*_unpriced(found), *ledger.notes(since, now)]
+    found.notes += [*([] if history.is_whole else [_only(history.teams.values())]), *_ALWAYS]
+    return found
+
+
+def spend_on_record(stack: DeployedStack, since: int, now: int) -> Spend:
+    """Returns what the records and the pods that are left say, in the namespaces that the user can reach."""
     records = stack.records
     plan = stack.plan("") if "" in records.namespaces else None
     submissions = records.all()
@@ -73,18 +101,24 @@ def spend(stack: DeployedStack, since: int, now: int) -> Spend:
     recorded = {each.submission.about.job_uid for each in runs}
     holdings += own_holdings(plan, records.kube, now, recorded) if plan else ()
     holdings = [each for each in holdings if each.hours_since(since)]
-    notes = [*_doubts(holdings, since), *_gone(submissions, since, now)]
+    found = Spend(since, holdings)
+    found.notes += [*_unpriced(found), *_doubts(holdings, since), *_gone(submissions, since, now)]
     if guests:
-        notes.append(f"Runs on a standing Ray cluster count only through that cluster: {_few(e.name for e in guests)}.")
-    if plan:
-        notes.append("A service or workspace has no team or user, and counts only since its pods were last replaced.")
-    else:
-        notes.append(f"You see only the runs of your own teams: {listing(sorted(records.namespaces), 'and')}.")
-    notes += [
-        "Each run is priced at list prices for whole nodes, so runs that shared a node each count all of it.",
-        "Not counted: nodes while they were idle or starting, the cluster's fee, storage and traffic.",
-    ]
-    return Spend(since, holdings, notes)
+        few = _few(each.name for each in guests)
+        found.notes.append(f"Runs on a standing Ray cluster count only through that cluster: {few}.")
+    if records.namespaces.keys() - {""}:
+        found.notes.append(_NO_LEDGER)
+    found.notes += [_SERVERS if plan else _only(records.namespaces), *_ALWAYS]
+    return found
+
+
+def _only(teams: Iterable[str]) -> str:
+    return f"You see only the runs of your own teams: {listing(sorted(teams), 'and')}."
+
+
+def _unpriced(found: Spend) -> list[str]:
+    unknown = found.total.cost.unknown
+    return [f"No price is known for {listing(sorted(unknown), 'and')}."] if unknown else []
 
 
 def _of_run(run: RunStatus, now: int) -> Holding:
@@ -104,8 +138,6 @@ def _is_guest(run: RunStatus, plan: Draft | None) -> bool:
 
 
 def _doubts(holdings: list[Holding], since: int) -> Iterator[str]:
-    if unpriced := total(each.per_hour for each in holdings).unknown:
-        yield f"No price is known for {listing(sorted(unpriced), 'and')}."
     if cut := [each.run for each in holdings if each.waited and each.start < since]:
         yield f"These began before the window and waited in between, so their part in it is estimated: {_few(cut)}."
     yield from (f"{each.run} is estimated: {each.doubt}." for each in holdings if each.doubt)

@@ -37,6 +37,9 @@ KEEPER = "gpuyard-runs"
 """The Job that looks after a namespace's runs, and its account."""
 KEEPER_ROLE = "keeper"
 """Its role label."""
+LEDGER = "gpuyard-ledger"
+"""The Deployment that keeps the ledger of a stack with teams, and its account."""
+LEDGER_ROLE = "ledger"
 FRONT_ROLE = "exposed"
 """The role of a workload's load balancer and of the proxy behind it. Their names end in it."""
 PROXY_CONTAINER = "login"
@@ -89,7 +92,16 @@ class Names:
 
         Bucket names are global, hence the longer hash, and may not spell Google's own name.
         """
-        return re.sub("g[o0]{2}g", "gg", self.google("bucket", key, hash_length=10))
+        return _without_google(self.google("bucket", key, hash_length=10))
+
+
+def history_bucket(prefix: str) -> str:
+    """Returns the bucket of a stack's ledger and saved logs. A member's connection knows only the stack's prefix."""
+    return _without_google(f"{prefix}-gpuyard-history")
+
+
+def _without_google(name: str) -> str:
+    return re.sub("g[o0]{2}g", "gg", name)
 
 
 def is_owner(label: str, gcp_project: str, project: str, stack: str, scopes: Iterable[str] = ()) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gpuyard.stack.model import google_types
-from gpuyard.stack.model.names import ON_DESTROY_LABEL, OWNER_LABEL, STATIC_CLASS
+from gpuyard.stack.model.names import ON_DESTROY_LABEL, OWNER_LABEL, STATIC_CLASS, history_bucket
 from gpuyard.stack.model.plan import ClusterPlan, Draft, VolumePlan
 from gpuyard.stack.model.state import Resource
 from gpuyard.stack.spec.policies import Registry
@@ -96,6 +96,14 @@ def is_labelled_for_deletion(labels: Mapping[str, str]) -> bool:
     return labels.get(ON_DESTROY_LABEL) == "delete"
 
 
+def history_of(plan: Draft) -> VolumePlan | None:
+    """Returns the kept bucket in which a stack with teams and a cloud has its ledger and its saved logs."""
+    if not (plan.teams and plan.cluster.has_cloud):
+        return None
+    name, spec = history_bucket(plan.cluster.names.prefix), Volume.model_validate({"kind": "bucket"})
+    return VolumePlan("gpuyard-history", spec, name, "", keep=True, location=plan.cluster.region, soft_delete=0)
+
+
 def declared_data(plan: Draft) -> dict[Storage, Declared]:
     """Returns the places that a stack file names."""
     found = {
@@ -104,6 +112,8 @@ def declared_data(plan: Draft) -> dict[Storage, Declared]:
     }
     for key, volume in (plan.deleted_volumes | plan.volumes).items():
         found[Storage(volume.spec.kind, volume.name)] = Declared(f"volumes.{key}", volume.keep, volume)
+    if history := history_of(plan):
+        found[Storage(history.spec.kind, history.name)] = Declared("teams", True, history)
     return found
 
 

@@ -23,6 +23,9 @@ Capacity = Annotated[Literal["on-demand", "spot", "flex-start", "queued", "reser
 OrEmpty = WrapValidator(lambda value, validate: value if value == "" else validate(value))
 """A label's value may be empty, at Google and in Kubernetes."""
 _Labels = dict[LabelKey, Annotated[LabelValue, OrEmpty]]
+_Price = Annotated[
+    float, Field(ge=0, lt=100_000, allow_inf_nan=False), BeforeValidator(lambda value: str(value).removeprefix("$"))
+]
 
 
 def _one_of(*words: str) -> BeforeValidator:
@@ -135,7 +138,7 @@ class Pool(Model):
     """For an existing cluster: the CPU that a node has free for pods. Pods are sized and checked against it."""
     node_memory: Size | None = None
     """For an existing cluster: the memory that a node has free for pods."""
-    price: Annotated[float, Field(ge=0, lt=100_000, allow_inf_nan=False)] | None = None
+    price: _Price | None = None
     """For an existing cluster: what a node costs for an hour, in dollars. Budgets and `gpuyard cost` count with it."""
     gpu_resource: LabelKey = "nvidia.com/gpu"
     """For an existing cluster: the Kubernetes resource name of a GPU."""
