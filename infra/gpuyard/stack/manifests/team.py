@@ -29,7 +29,7 @@ def member_access(plan: Draft, team: TeamPlan) -> list[Manifest]:
         rule("batch", "jobs", "patch", [keeper]),
         rule("", "pods/exec pods/portforward", "get create"),
         rule("", "events persistentvolumeclaims resourcequotas serviceaccounts services", READ),
-        rule("", "secrets", "get create delete"),
+        rule("", "secrets", "get"),
         rule("ray.io", "rayclusters rayjobs", READ),
         rule(KUEUE, "workloads localqueues", READ),
         rule("autoscaling.x-k8s.io", "provisioningrequests", READ),
