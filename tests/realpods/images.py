@@ -7,6 +7,7 @@ import tarfile
 
 from gpuyard.sandbox import tools
 from gpuyard.stack.manifests import front
+from gpuyard.stack.resolve.operators import VERSIONS
 from tests.realpods import software
 
 PYTHON = "python:3.12-slim"
@@ -64,7 +65,8 @@ def write_archive(file):
 def write_kueue(file):
     """Its chart runs /manager too, as a user who is not root."""
     manager = {"manager": str(tools.go_program(tools.OPERATORS["kueue"]) / "kueue")}
-    write_images(file, system() | manager, {("registry.k8s.io/kueue/kueue:v0.17.0",): {"User": "65532"}})
+    image = f"registry.k8s.io/kueue/kueue:v{VERSIONS['kueue']}"
+    write_images(file, system() | manager, {(image,): {"User": "65532"}})
 
 
 def write_images(file, entries, configs):

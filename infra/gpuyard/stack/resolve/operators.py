@@ -9,7 +9,7 @@ from gpuyard.stack.resolve.kind import Kinds
 from gpuyard.stack.resolve.shared_nodes import system_placement
 from gpuyard.stack.spec.policies import Operator
 
-VERSIONS = {"kuberay": "1.6.0", "kueue": "0.17.0"}
+VERSIONS = {"kuberay": "1.6.0", "kueue": "0.17.8"}
 SELECTORS = {"kuberay": "app.kubernetes.io/name=kuberay-operator", "kueue": "app.kubernetes.io/name=kueue"}
 """What finds each operator's Deployment."""
 _IMAGES = {"kuberay": "quay.io/kuberay/operator", "kueue": "registry.k8s.io/kueue/kueue"}

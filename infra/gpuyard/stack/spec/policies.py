@@ -37,7 +37,7 @@ class Operator(Model):
     """How to install it: from its Helm chart, as GKE's add-on (KubeRay only), or not at all if the cluster already has
     it."""
     version: Word | None = None
-    """The chart's version, or the version that is already installed. Default: KubeRay 1.6.0, Kueue 0.17.0."""
+    """The chart's version, or the version that is already installed. Default: KubeRay 1.6.0, Kueue 0.17.8."""
     chart: str | None = None
     """A mirror of the chart: an `oci://` or `https://` address of the chart itself, or a folder."""
     image: Word | None = None
