@@ -49,8 +49,8 @@ MADE_AGAIN = "gpuyard.io/made-again"
 
 
 class Refused(OSError):
-    def __init__(self, status: int, text: str) -> None:
-        super().__init__(f"The cluster answered {status}: {text}")
+    def __init__(self, status: int, text: str, who: str = "The cluster") -> None:
+        super().__init__(f"{who} answered {status}: {text}")
         self.status = status
 
 
