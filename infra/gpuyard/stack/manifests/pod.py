@@ -22,6 +22,7 @@ from gpuyard.stack.resolve.pod_patch import on_host_network, own_patch
 
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 _ZONE = "topology.kubernetes.io/zone"
+POOL_VARIABLE = "GPUYARD_POOL"
 
 Env = Mapping[str, str | Manifest]
 """Each value is text, or a `valueFrom`."""
@@ -83,6 +84,7 @@ def pod_template(
     secrets = {name: from_secret(cluster.secrets_name, key) for name, key in pod.spec.secret_env.items()}
     own = {"PYTHONUNBUFFERED": "1", "GPUYARD_GPUS": str(pod.gpus)}
     own |= {RUN_VARIABLE: workload.key, RUN_ID_VARIABLE: workload.run_id} if workload.ends else {}
+    own |= {} if workload.entry is None else {POOL_VARIABLE: str(workload.spec.pool)}
     variables = {**own, **settings.env, **(env or {}), **pod.env, **secrets}
     if pod.gpus and cluster.mounts_driver:
         if argv and driver.VARIABLE not in variables and not any(driver.FIND in word for word in argv):

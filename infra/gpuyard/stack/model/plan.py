@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -449,6 +449,19 @@ class WorkloadPlan:
     """The ConfigMap that holds its code, if its kind or its submission provides that."""
     labels: dict[str, str] = field(default_factory=dict)
     """Further labels for its objects and pods."""
+    entry: int | None = None
+    """If the job's `pool` is a list: the place in it of the entry that this is. `spec` then has that entry's keys."""
+    alternatives: tuple["WorkloadPlan", ...] = ()
+    """The later entries, in order. Each is the whole job on another pool, with the same names, `run` and `run_id`."""
+
+    @property
+    def entries(self) -> tuple["WorkloadPlan", ...]:
+        """Every way to run it, itself first."""
+        return (self, *self.alternatives)
+
+    def with_entries(self, change: Callable[["WorkloadPlan"], "WorkloadPlan"]) -> "WorkloadPlan":
+        """Returns it with the same change made to every entry."""
+        return replace(change(self), alternatives=tuple(map(change, self.alternatives)))
 
     @property
     def is_only_in_teams(self) -> bool:
@@ -521,8 +534,13 @@ class Draft:
     def code_stores(self) -> list[CodeStore]:
         return [store for each in self.workloads.values() for store in (each.code_store, each.run_store) if store]
 
+    def entries(self) -> list[WorkloadPlan]:
+        """Returns every workload, and a job with a list of pools once for each entry."""
+        return [entry for workload in self.workloads.values() for entry in workload.entries]
+
     def pods(self) -> list[tuple[WorkloadPlan, PodPlan]]:
-        return [(workload, pod) for workload in self.workloads.values() for pod in workload.pods]
+        """Returns every pod that can run. A job runs those of only one entry at a time."""
+        return [(entry, pod) for entry in self.entries() for pod in entry.pods]
 
     def named_images(self) -> list[tuple[KeyPath, str]]:
         """Returns the images that the stack's keys name, each with its key."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from gpuyard.stack.model.plan import ClusterPlan, Draft, PodPlan, PoolPlan, QueuePlan, TeamPlan
+from gpuyard.stack.model.plan import ClusterPlan, Draft, PodPlan, PoolPlan, QueuePlan, TeamPlan, WorkloadPlan
 from gpuyard.stack.spec.stack import StackSpec
 
 
@@ -14,6 +14,13 @@ def queue_key(queue: str | None, pool: str) -> str:
 def queue_of(plan: Draft, queue: str | None, pods: Iterable[PodPlan]) -> QueuePlan | None:
     """Returns a queue's or a team's quota on the pool that these pods take their GPUs from."""
     return plan.queues.get(queue_key(queue, next((pod.pool.key for pod in pods if pod.gpus), "")))
+
+
+def entries_for(plan: Draft, team: str, workload: WorkloadPlan) -> list[WorkloadPlan]:
+    """Returns the entries of a job that a team has quota for."""
+    return [
+        each for each in workload.entries if queue_of(plan, team, each.pods) or not any(pod.gpus for pod in each.pods)
+    ]
 
 
 def resolve_queues(

@@ -26,7 +26,7 @@ _COPY_IMAGE = "gcr.io/google.com/cloudsdktool/google-cloud-cli:stable"
 # The keys of a pool or volume in a run's hash, which never changes its form. Any other belongs in `StackEffects`.
 _POOL_KEYS = ("gpu", "gpus_per_node", "machine_type", "capacity", "fallback", "taints", "sharing", "fast_network")
 _POOL_KEYS_ELSEWHERE = ("zones", "reservation", "node_selector", "tolerations", "gpu_resource", "extra_resources")
-_UNHASHED_KEYS = ("code", "enabled", "roles", "start", "domain", "certificate")
+_UNHASHED_KEYS = ("code", "enabled", "roles", "start", "domain", "certificate", "moveAfter")
 _VOLUME_KEYS = ("kind", "name", "mount_path", "sub_path", "read_only", "mount_options", "profile")
 
 
@@ -55,10 +55,28 @@ class WorkloadResolver:
 
     def resolve(self) -> dict[str, WorkloadPlan]:
         copies = [self._copy_job(volume) for volume in self._plan.volumes.values() if volume.spec.copy_from]
-        own = [self._workload(key, spec, ("workloads", key)) for key, spec in self._specs.items()]
+        own = [self._with_entries(key, spec) for key, spec in self._specs.items()]
         return {workload.key: workload for workload in (*copies, *own)}
 
-    def _workload(self, key: str, spec: Workload, path: KeyPath) -> WorkloadPlan:
+    def _with_entries(self, key: str, spec: Workload) -> WorkloadPlan:
+        """Resolves a workload, and a job once for each entry of its `pool`.
+
+        The hashes are those of the first entry alone, so that an edit of the others restarts nothing.
+        """
+        path = ("workloads", key)
+        if not isinstance(spec, Run) or not spec.pool_entries:
+            return self._workload(key, spec, path)
+        first, *later = (self._workload(key, spec.on(entry), path, spec.env) for entry in spec.pool_entries)
+        run_id = first.run_id
+        if spec.pool_entries[0].env:
+            run_id = self._workload(key, first.spec.model_copy(update={"env": spec.env}), path).run_id
+        others = (replace(each, entry=index, run=first.run, run_id=run_id) for index, each in enumerate(later, 1))
+        return replace(first, entry=0, run_id=run_id, alternatives=tuple(others))
+
+    def _workload(
+        self, key: str, spec: Workload, path: KeyPath, shared_env: dict[str, str] | None = None
+    ) -> WorkloadPlan:
+        """Resolves a workload on one pool. `shared_env` is a job's `env` without that of its entry."""
         cluster, kind = self._plan.cluster, self._kinds[spec.kind]
         host, serves = kind.attached_to(spec, self._plan), key in self._servers
         given = ({} if serves else self._addresses) | kind.variables(spec, cluster, host)
@@ -84,6 +102,8 @@ class WorkloadResolver:
             grants[mount.volume.name] = grants.get(mount.volume.name, False) or not mount.read_only
         after = self._after(spec, pods) if isinstance(spec, Run) and path[0] == "workloads" else {}
         own, *used = written = self._written(spec, pods)
+        if shared_env not in (None, spec.env):  # the run's id is made from it, and changes only with a restart
+            own["sharedEnv"] = shared_env
         parts = [written, code and code.digest, {} if isinstance(spec, Run) else given]
         run = digest(
             *parts, *([store.identity] if store else []), *self._mirrored(pods, bool(after or ports)), length=16

@@ -8,8 +8,10 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, WithJsonSchema
 from gpuyard.base.keys import KeyPath
 from gpuyard.stack.spec.base import (
     AnyCase,
+    Count,
     Cpu,
     Duration,
+    Invalid,
     Model,
     Number,
     OneOrMore,
@@ -131,6 +133,39 @@ class PodKeys(Pod):
     """Flags for the program that an operator starts in it."""
 
 
+class PoolEntry(Model):
+    """One pool that a job can run on, and the keys that differ there."""
+
+    pool: Word
+    """A name under `pools`."""
+    nodes: Count | None = None
+    """The number of pods on this pool. Default: the job's."""
+    gpus: Number | None = None
+    """GPUs per pod on this pool. Default: the job's."""
+    env: _Env = {}
+    """Environment variables on this pool, over the job's."""
+
+
+MOST_ENTRIES = 8
+
+
+def _entries(value: Any) -> Any:
+    """Checks the length of a list of pools. A list of one name is that name."""
+    if value == []:
+        raise Invalid("this list names no pool", "name at least one, or remove the key")
+    if isinstance(value, list) and len(value) > MOST_ENTRIES:
+        raise Invalid(f"this list has {len(value)} entries, and the most is {MOST_ENTRIES}", "keep the likeliest")
+    return value[0] if isinstance(value, list) and len(value) == 1 and isinstance(value[0], str) else value
+
+
+_Entry = Annotated[PoolEntry, BeforeValidator(lambda value: {"pool": value} if isinstance(value, str) else value)]
+_Pools = Annotated[
+    Annotated[Word, Tag("(text)")] | Annotated[list[_Entry], Tag("(list)")],
+    Discriminator(lambda value: "(list)" if isinstance(value, list) else "(text)"),
+    BeforeValidator(_entries),
+]
+
+
 class Workload(Pod):
     """The keys that every workload has."""
 
@@ -162,6 +197,12 @@ class Workload(Pod):
     def is_manual(self) -> bool:
         """Whether only `gpuyard submit` starts it."""
         return isinstance(self, Run) and self.start == "manual"
+
+    @property
+    def pool_entries(self) -> list[PoolEntry]:
+        """The entries of `pool`, if that is a list."""
+        pool: object = self.pool
+        return pool if isinstance(pool, list) else []
 
     def parts(self) -> dict[KeyPath, Pod]:
         """Returns the places below it that have pod keys of their own."""
@@ -215,6 +256,11 @@ class Queued(Workload):
 class Run(Program, Queued):
     """The keys of a workload that runs to completion."""
 
+    pool: _Pools | None = None  # type: ignore[assignment]  # a plan holds each entry as a job with one pool
+    """The pool to run on, or a list of up to 8 to try in order. An entry is a pool's name, or `{pool, nodes, gpus,
+    env}`. With a list, `$GPUYARD_POOL` names the pool that the job got. Default: the stack's only GPU pool."""
+    move_after: Duration = Field(default=1200, json_schema_extra={"default": "20m"})
+    """With a list in `pool`: how long to wait for all the nodes of one entry before trying the next."""
     start: Annotated[Literal["auto", "manual"], AnyCase] = "auto"
     """With `manual` the job is only a template: `pulumi up` prepares it, and `gpuyard submit` starts runs of it."""
     after: Annotated[list[Word], OneOrMore] = []
@@ -232,6 +278,11 @@ class Run(Program, Queued):
     """How many times to try again after your program fails. A preemption, a stall or a bad node does not count."""
     run_id: str | None = None
     """Any text. Change it to run the job again."""
+
+    def on(self, entry: PoolEntry) -> Self:
+        """Returns the job's keys as if this entry's had been written in their place."""
+        own = {key: getattr(entry, key) for key in entry.model_fields_set}
+        return self.model_copy(update=own | ({"env": self.env | entry.env} if entry.env else {}))
 
     @property
     def grace(self) -> int:
