@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from gpuyard.stack.model.plan import ClusterPlan, Draft, TeamPlan, WorkloadPlan
 from gpuyard.stack.resolve.code_store import resolve_run_store
-from gpuyard.stack.resolve.queues import queue_of
+from gpuyard.stack.resolve.queues import entries_for, queue_of
 from gpuyard.stack.spec.stack import StackSpec
 
 D = TypeVar("D", bound=Draft)
@@ -44,6 +44,11 @@ def secrets_of(plan: Draft) -> set[str]:
 
 
 def _template(plan: Draft, team: TeamPlan, workload: WorkloadPlan) -> WorkloadPlan:
+    first, *later = (_entry(plan, team, each) for each in entries_for(plan, team.key, workload) or [workload])
+    return replace(first, alternatives=tuple(later))
+
+
+def _entry(plan: Draft, team: TeamPlan, workload: WorkloadPlan) -> WorkloadPlan:
     """Gives a job the team's queue, and a Google account that no other team can act as."""
     store = resolve_run_store(plan, team) if workload.code else None
     return replace(
