@@ -18,7 +18,6 @@ from gpuyard.stack.platform import Copies
 from gpuyard.stack.resolve.packing import nodes_needed
 from gpuyard.stack.resolve.pool_demand import can_exceed
 from gpuyard.stack.resolve.unpriced import patch_effects, patched, pod_patch_effects
-from gpuyard.stack.spec.workloads import Run
 
 
 @dataclass(frozen=True)
@@ -94,7 +93,7 @@ class Cost:
 def estimate(plan: Draft) -> Cost:
     platform, hourly, per_run, per_slow_run, per_longest_run = platform_of(plan.cluster), {}, {}, {}, {}
     for key, workload in plan.workloads.items():
-        if isinstance(spec := workload.spec, Run):
+        if spec := workload.spec.as_run:
             hourly[key] = workload_per_hour(plan, workload)
             if spec.time_limit:
                 attempts = _with_overruns(hourly[key], plan, workload).times((spec.retries + 1) / 3600)

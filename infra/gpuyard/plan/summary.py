@@ -12,7 +12,6 @@ from gpuyard.stack.model.plan import Plan, PodPlan, PoolPlan, VolumePlan, Worklo
 from gpuyard.stack.resolve.charts import charts_of
 from gpuyard.stack.resolve.teams import team_view
 from gpuyard.stack.source.code import Code
-from gpuyard.stack.spec.workloads import Run
 
 
 def summarise(plan: Plan) -> dict[str, Any]:
@@ -104,11 +103,11 @@ def _workload(plan: Plan, workload: WorkloadPlan) -> dict[str, Any]:
         "code": _code(workload, workload.code) if workload.code else None,
         "rayVersion": workload.ray_version,
         "tokenAuth": workload.token_auth,
-        "start": spec.start if isinstance(spec, Run) else None,
+        "start": run.start if (run := spec.as_run) else None,
         "after": list(workload.after),
         "needs": list(workload.services),
         "queue": workload.queue.key if workload.queue else None,
-        "timeLimit": duration(spec.time_limit) if isinstance(spec, Run) and spec.time_limit else None,
+        "timeLimit": duration(run.time_limit) if run and run.time_limit else None,
         "run": workload.run,
         "runId": None if spec.is_manual else workload.run_id or None,
     }

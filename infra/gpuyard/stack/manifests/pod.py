@@ -6,6 +6,7 @@ from gpuyard.base.units import size
 from gpuyard.stack.manifests import Manifest, code, driver
 from gpuyard.stack.manifests.command import literal
 from gpuyard.stack.manifests.merge import merge, pruned
+from gpuyard.stack.manifests.tracking import run_tags
 from gpuyard.stack.model.names import (
     ROLE_LABEL,
     RUN_ID_VARIABLE,
@@ -86,6 +87,7 @@ def pod_template(
     own |= {RUN_VARIABLE: workload.key, RUN_ID_VARIABLE: workload.run_id} if workload.ends else {}
     own |= {} if workload.entry is None else {POOL_VARIABLE: str(workload.spec.pool)}
     variables = {**own, **settings.env, **(env or {}), **pod.env, **secrets}
+    variables |= run_tags(variables)
     if pod.gpus and cluster.mounts_driver:
         if argv and driver.VARIABLE not in variables and not any(driver.FIND in word for word in argv):
             argv = driver.through_shell(argv)

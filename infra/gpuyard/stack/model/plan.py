@@ -480,7 +480,7 @@ class WorkloadPlan:
 
     @property
     def ends(self) -> bool:
-        return isinstance(self.spec, Run)
+        return isinstance(self.spec, Run) or self.spec.is_manual
 
     @property
     def working_pods(self) -> list[PodPlan]:

@@ -21,7 +21,7 @@ def quotas_on(plan: Draft, pool: PoolPlan) -> dict[str, int]:
 
 
 def is_in_quota(workload: WorkloadPlan) -> bool:
-    return isinstance(workload.spec, Queued) and bool(workload.spec.queue or workload.is_only_in_teams)
+    return workload.is_only_in_teams or (isinstance(workload.spec, Queued) and bool(workload.spec.queue))
 
 
 def outside_quotas(plan: Draft, pool: PoolPlan) -> dict[str, list[PodPlan]]:

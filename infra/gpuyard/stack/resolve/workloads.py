@@ -83,9 +83,10 @@ class WorkloadResolver:
         ports = self._ports(spec)
         given |= {url_variable(other): service_url(cluster, other, port) for other, port in ports.items()}
         code = self._code(spec)
-        teams = [each for each in self._plan.teams.values() if key in each.spec.workloads and isinstance(spec, Run)]
+        as_run = spec.as_run
+        teams = [each for each in self._plan.teams.values() if key in each.spec.workloads and as_run]
         team = teams[0] if teams and spec.is_manual else None
-        submitted = code and isinstance(spec, Run) and self._takes_runs
+        submitted = code and as_run and self._takes_runs
         run_store = resolve_run_store(self._plan, team) if submitted else None
         store = (run_store if spec.is_manual else self._code_store) if code and code.large else None
         in_bucket = code.total if code and store and store.bucket else 0
@@ -100,7 +101,7 @@ class WorkloadResolver:
         grants: dict[str, bool] = {}
         for mount in (mount for pod in pods for mount in pod.mounts if mount.volume.traits.object_store):
             grants[mount.volume.name] = grants.get(mount.volume.name, False) or not mount.read_only
-        after = self._after(spec, pods) if isinstance(spec, Run) and path[0] == "workloads" else {}
+        after = self._after(as_run, pods) if as_run and path[0] == "workloads" else {}
         own, *used = written = self._written(spec, pods)
         if shared_env not in (None, spec.env):  # the run's id is made from it, and changes only with a restart
             own["sharedEnv"] = shared_env

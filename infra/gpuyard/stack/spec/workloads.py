@@ -199,6 +199,11 @@ class Workload(Pod):
         return isinstance(self, Run) and self.start == "manual"
 
     @property
+    def as_run(self) -> "Run | None":
+        """Its keys as those of a job, if it is a job or a template. Any other workload stays up."""
+        return self if isinstance(self, Run) else None
+
+    @property
     def pool_entries(self) -> list[PoolEntry]:
         """The entries of `pool`, if that is a list."""
         pool: object = self.pool
