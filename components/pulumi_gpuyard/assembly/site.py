@@ -62,7 +62,7 @@ class Site:
         self._add_cpu_pools(plan, workload)
         if operator := workload.kind.operator:
             wiring.add_operator(plan.operators[operator])
-        if workload.queue:
+        if workload.may_queue:
             self.add_queues(plan)
         needs = [
             *after,
@@ -90,7 +90,7 @@ class Site:
 
     def _add_cpu_pools(self, plan: Plan, workload: WorkloadPlan) -> None:
         """Registers the CPU pools that a workload's pods go to. A pool keeps the size that it was first given."""
-        used = {pod.pool.key for pod in workload.pods if pod.pool.built_in}
+        used = {pod.pool.key for entry in workload.entries for pod in entry.pods if pod.pool.built_in}
         for pool in (each for key, each in plan.pools.items() if key in used):
             self.wiring.add_pool(pool, self.scope)
             most = self._cpu_nodes.setdefault(pool.key, self.plan.pools.get(pool.key, pool).max_nodes)

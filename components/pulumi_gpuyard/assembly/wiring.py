@@ -124,8 +124,9 @@ class Wiring:
 
     def needs_of(self, plan: Plan, workload: WorkloadPlan) -> list[After]:
         """Returns what a workload waits for, other than the workloads in its `needs`."""
-        pools = {pod.pool.key for pod in workload.pods} | ({self._small_pods} if workload.endings else set())
-        mounts = [mount for pod in workload.pods for mount in pod.mounts]
+        pods = [pod for entry in workload.entries for pod in entry.pods]
+        pools = {pod.pool.key for pod in pods} | ({self._small_pods} if workload.endings else set())
+        mounts = [mount for pod in pods for mount in pod.mounts]
         volumes = {mount.volume.key for mount in mounts}
         volumes |= {workload.code_store.volume.key} if workload.code_store and workload.code_store.volume else set()
         needs: list[After] = [*self._image_access, self._secrets, *self.charts.values()]
@@ -134,7 +135,7 @@ class Wiring:
         needs += [self.claims[each.volume.key].with_cache(each.cache_gib) for each in mounts if each.cache_gib]
         needs += filter(None, [self.operators.get(workload.kind.operator or "")])
         needs += self._kueue() if workload.ends or workload.kind.operator or self._queues_pods() else []
-        return [*needs, *(self.add_queues(plan) if workload.queue else [])]
+        return [*needs, *(self.add_queues(plan) if workload.may_queue else [])]
 
     def _queues_pods(self) -> bool:
         return "kueue" in self.operators and self.operators["kueue"].sees_pods

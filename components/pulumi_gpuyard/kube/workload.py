@@ -101,7 +101,7 @@ def add_workload(
     held = [
         each
         for each in needs
-        if plan.ends and (isinstance(each, Claim) or (plan.queue and isinstance(each, KubeObject)))
+        if plan.ends and (isinstance(each, Claim) or (plan.may_queue and isinstance(each, KubeObject)))
     ]
     earlier = [*needs, identity, *supplies, add("", account, after=held, outlives_cluster=on_disk)]
     for each in objects.secrets:

@@ -100,7 +100,18 @@ class ExposedArgs(WorkloadArgs):
 
 
 @dataclass(frozen=True, kw_only=True)
+class PoolEntryArgs:
+    pool: NodePool
+    nodes: int | None = None
+    gpus: int | None = None
+    env: Mapping[str, Input[str]] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class RunArgs(ProgramArgs, QueuedArgs):
+    pool: NodePool | Sequence[NodePool | PoolEntryArgs] | None = None  # type: ignore[assignment]
+    """One pool, or several to try in order. Default: no GPU, on the cluster's CPU nodes."""
+    move_after: str | None = None
     after: Sequence[Workload] | None = None
     time_limit: str | None = None
     start_timeout: str | None = None

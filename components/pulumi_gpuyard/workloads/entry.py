@@ -14,6 +14,7 @@ from pulumi_gpuyard.workloads.args import (
     FaultToleranceArgs,
     MountArgs,
     PodArgs,
+    PoolEntryArgs,
     ProgramArgs,
     QueuedArgs,
     RayArgs,
@@ -90,7 +91,7 @@ class WorkloadEntry:
         return keys_of(
             args,
             *_NOT_KEYS,
-            pool=None if args.pool is None else self._use(args.pool, NodePool, "pool").key,
+            pool=None if args.pool is None else self._pool(args.pool),
             image=later(args.image, "image"),
             setup=later(args.setup, "true"),
             env=later(args.env, ""),
@@ -98,6 +99,16 @@ class WorkloadEntry:
             volumes=mounts if args.mounts is not None else None,
             **changes,
         )
+
+    def _pool(self, given: object) -> object:
+        if not isinstance(given, list | tuple):
+            return self._use(given, NodePool, "pool").key
+        return [
+            keys_of(each, pool=self._use(each.pool, NodePool, "pool").key, env=later(each.env, ""))
+            if isinstance(each, PoolEntryArgs)
+            else self._use(each, NodePool, "pool").key
+            for each in given
+        ]
 
     def _mount(self, path: str, given: Volume | MountArgs) -> dict[str, Any]:
         mount = given if isinstance(given, MountArgs) else MountArgs(volume=given)

@@ -24,11 +24,20 @@ def check(plan: Draft) -> Iterator[Finding]:
         advice = "lower a pool's maxNodes" + " or cluster.cpuPool.maxNodes" * plan.spec.takes_runs
         yield from _within("maxPerHour", budget.max_per_hour, {"an hour at peak": cost.peak}, advice)
     if budget.max_per_run:
-        runs = {f"a run of {key} with the slowest start": amount for key, amount in cost.per_slow_run.items()}
+        runs = {
+            f"a run of {key}{_dearest(cost, key)} with the slowest start": amount
+            for key, amount in cost.per_slow_run.items()
+        }
         # A run ends when it has spent this budget, so neither its restarts nor its saves need room in it.
         restarts = [restarts_of(plan, key) for key in cost.per_run]
         yield from _within("maxPerRun", budget.max_per_run, runs, "shorten its timeLimit or startTimeout", restarts)
         yield from _unlimited_runs(plan, cost)
+
+
+def _dearest(cost: Cost, key: str) -> str:
+    """Names the entry of a job's `pool` that the budget counts."""
+    hourly = {place: each.hourly.most for place, each in cost.entries.get(key, {}).items()}
+    return f" on {max(hourly, key=hourly.__getitem__)}" if hourly else ""
 
 
 def _within(

@@ -11,6 +11,7 @@ from gpuyard.base.findings import RULES, Finding, StackRefused
 from gpuyard.base.keys import walk
 from gpuyard.kinds import KINDS
 from gpuyard.plan import budget
+from gpuyard.plan.each_entry import judge_entries
 from gpuyard.plan.patched_pods import check as check_patched_pods
 from gpuyard.platforms.choice import PLATFORMS, platform_of
 from gpuyard.stack.model.plan import Draft, Plan
@@ -57,14 +58,19 @@ def check(config: StackConfig, readers: Readers | None = None) -> Checked:
     unreadable = [*config.findings, *secret_findings(config), *spec.findings]
     # A key that could not be read took its default, so nothing more is said about it or what is inside it.
     explained = spec.dropped | {finding.path for finding in unreadable if finding.path and RULES[finding.rule].fatal}
-    judged = [
-        finding
-        for finding in _judge(plan)
-        if finding.path not in explained
-        and not any(finding.path[:end] in explained for end in range(3, len(finding.path)))
-    ]
+
+    def judge(draft: Draft) -> list[Finding]:
+        return [
+            finding
+            for finding in _judge(draft)
+            if finding.path not in explained
+            and not any(finding.path[:end] in explained for end in range(3, len(finding.path)))
+        ]
+
+    judged = judge_entries(plan, judge, extended.sections)
     checked = Checked(plan, reported(plan, extended.explained([*unreadable, *judged])))
-    if checked.ok and (late := list(check_patched_pods(plan))):  # objects can be built only from a valid plan
+    # Objects can be built only from a valid plan.
+    if checked.ok and (late := judge_entries(plan, check_patched_pods, extended.sections)):
         return Checked(plan, reported(plan, extended.explained([*unreadable, *judged, *late])))
     return checked
 
@@ -74,7 +80,7 @@ def reported(plan: Draft, findings: list[Finding]) -> list[Finding]:
     kept = [finding for finding in findings if finding.rule not in plan.spec.ignored or RULES[finding.rule].fatal]
     unique: dict[object, Finding] = {}
     for finding in kept:
-        identity = (finding.rule, finding.severity, finding.path or finding.message)
+        identity = (finding.rule, finding.severity, finding.path or finding.message, finding.case)
         unique.setdefault(identity, plan.config.locate(finding))
     return sorted(unique.values(), key=lambda finding: (finding.file or "", finding.line or 0))
 

@@ -3,21 +3,47 @@
 Whatever bills by the hour is either counted or named as unknown. What bills by use is named in `Cost.by_use`.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Any
 
 from gpuyard.agent.shares import share_of
 from gpuyard.base.units import HOURS_PER_MONTH
 from gpuyard.platforms.choice import platform_of
-from gpuyard.stack.model.money import CostLine, Money, total
+from gpuyard.stack.model.money import CostLine, Money, dearest, total
 from gpuyard.stack.model.names import SYSTEM_POOL
 from gpuyard.stack.model.plan import ClusterPlan, Draft, PodPlan, PoolPlan, WorkloadPlan
 from gpuyard.stack.model.retention import keeps_registry
 from gpuyard.stack.platform import Copies
 from gpuyard.stack.resolve.packing import nodes_needed
-from gpuyard.stack.resolve.pool_demand import can_exceed
+from gpuyard.stack.resolve.pool_demand import all_pods_on, can_exceed
 from gpuyard.stack.resolve.unpriced import patch_effects, patched, pod_patch_effects
+
+
+@dataclass(frozen=True)
+class RunCost:
+    """One run on one pool. With no `timeLimit` it has only a cost per hour."""
+
+    hourly: Money
+    plain: Money | None = None
+    slow: Money | None = None
+    longest: Money | None = None
+
+    def __str__(self) -> str:
+        if not self.plain:
+            return f"no limit, at {self.hourly} an hour" if self.hourly.known else "no limit"
+        plain, slow = str(self.plain), str(self.longest)
+        return plain if plain == slow else f"{plain} ({slow} with the slowest start and save)"
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "perHour": self.hourly.to_json(),
+            "limited": bool(self.plain),
+            "withSlowestStart": self.slow and self.slow.to_json(),
+            "withSlowestSave": self.longest and self.longest.to_json(),
+            "unknown": sorted((self.plain or self.hourly).unknown),
+        }
 
 
 @dataclass(frozen=True)
@@ -36,6 +62,8 @@ class Cost:
     """What bills by use, and so is in no figure."""
     per_longest_run: dict[str, Money] = field(default_factory=dict)
     """As `per_slow_run`, if every attempt then takes all of `gracePeriod` to save."""
+    entries: dict[str, dict[str, RunCost]] = field(default_factory=dict)
+    """For a job with several entries in `pool`: each, by its pool and size. The job's own figures are the dearest."""
 
     @property
     def idle(self) -> Money:
@@ -52,10 +80,18 @@ class Cost:
 
     def run(self, key: str) -> str:
         """Words what one run of a job costs."""
-        if key not in self.per_run:
-            return f"no limit, at {self.per_run_hour[key]} an hour" if self.per_run_hour[key].known else "no limit"
-        plain, slow = str(self.per_run[key]), str(self.per_longest_run[key])
-        return plain if plain == slow else f"{plain} ({slow} with the slowest start and save)"
+        return str(self._run(key))
+
+    def _run(self, key: str) -> RunCost:
+        limited = (each.get(key) for each in (self.per_run, self.per_slow_run, self.per_longest_run))
+        return RunCost(self.per_run_hour[key], *limited)
+
+    def _entries_json(self, key: str) -> dict[str, Any]:
+        entries = [
+            {"on": place, "perRun": each.plain and each.plain.to_json(), **each.to_json()}
+            for place, each in self.entries.get(key, {}).items()
+        ]
+        return {"entries": entries} if entries else {}
 
     def to_json(self) -> dict[str, Any]:
         kept = total(self.kept.values())
@@ -77,29 +113,22 @@ class Cost:
                 }
                 for line in self.lines
             ],
-            "runs": {
-                key: {
-                    "perHour": hourly.to_json(),
-                    "limited": key in self.per_run,
-                    "withSlowestStart": self.per_slow_run[key].to_json() if key in self.per_run else None,
-                    "withSlowestSave": self.per_longest_run[key].to_json() if key in self.per_run else None,
-                    "unknown": sorted(self.per_run.get(key, hourly).unknown),
-                }
-                for key, hourly in self.per_run_hour.items()
-            },
+            "runs": {key: self._run(key).to_json() | self._entries_json(key) for key in self.per_run_hour},
         }
 
 
 def estimate(plan: Draft) -> Cost:
-    platform, hourly, per_run, per_slow_run, per_longest_run = platform_of(plan.cluster), {}, {}, {}, {}
-    for key, workload in plan.workloads.items():
-        if spec := workload.spec.as_run:
-            hourly[key] = workload_per_hour(plan, workload)
-            if spec.time_limit:
-                attempts = _with_overruns(hourly[key], plan, workload).times((spec.retries + 1) / 3600)
-                per_run[key] = attempts.times(spec.time_limit)
-                per_slow_run[key] = attempts.times(spec.time_limit + spec.start_timeout)
-                per_longest_run[key] = attempts.times(spec.time_limit + spec.start_timeout + spec.grace)
+    platform = platform_of(plan.cluster)
+    runs = {
+        key: {_place(entry): _run_cost(plan, entry) for entry in workload.entries}
+        for key, workload in plan.workloads.items()
+        if workload.spec.as_run
+    }
+
+    def dearest_of(figure: Callable[[RunCost], Money | None]) -> dict[str, Money]:
+        found = {key: list(filter(None, map(figure, entries.values()))) for key, entries in runs.items()}
+        return {key: dearest(amounts) if amounts[1:] else amounts[0] for key, amounts in found.items() if amounts}
+
     own = [volume for volume in plan.volumes.values() if not volume.spec.existing]
     kept = {f"volume {volume.key}": platform.volume_per_month(plan, volume) for volume in own if volume.keep}
     for key, registry in plan.registries.items():
@@ -110,7 +139,31 @@ def estimate(plan: Draft) -> Cost:
         for key in plan.spec.declared("charts")
     ]
     lines = [*platform.own_costs(plan), *charts, *_pool_lines(plan), *_volume_lines(plan)]
-    return Cost(lines, per_run, kept, per_slow_run, hourly, platform.by_use(plan), per_longest_run)
+    return Cost(
+        lines,
+        per_run=dearest_of(lambda each: each.plain),
+        kept=kept,
+        per_slow_run=dearest_of(lambda each: each.slow),
+        per_run_hour=dearest_of(lambda each: each.hourly),
+        by_use=platform.by_use(plan),
+        per_longest_run=dearest_of(lambda each: each.longest),
+        entries={key: entries for key, entries in runs.items() if len(entries) > 1},
+    )
+
+
+def _run_cost(plan: Draft, workload: WorkloadPlan) -> RunCost:
+    hourly, spec = workload_per_hour(plan, workload), workload.spec.as_run
+    if not spec or not (limit := spec.time_limit):
+        return RunCost(hourly)
+    attempts = _with_overruns(hourly, plan, workload).times((spec.retries + 1) / 3600)
+    return RunCost(hourly, *(attempts.times(limit + more) for more in accumulate((0, spec.start_timeout, spec.grace))))
+
+
+def _place(entry: WorkloadPlan) -> str:
+    """Names an entry by its pool and its size there, since one pool can be listed with several sizes."""
+    pods = [pod for pod in entry.pods if pod.pool.key == entry.spec.pool]
+    sizes = (f"{pod.replicas} x {pod.gpus} GPU{'s' * (pod.gpus != 1)}" for pod in pods)
+    return f"{entry.spec.pool} ({' + '.join(sizes)})"
 
 
 def pods_per_hour(cluster: ClusterPlan, pool: PoolPlan, pods: Copies, min_nodes: int = 0) -> Money:
@@ -165,11 +218,11 @@ def _by_pool(pods: Iterable[PodPlan]) -> list[tuple[PoolPlan, list[PodPlan]]]:
 
 def _pool_lines(plan: Draft) -> Iterator[CostLine]:
     cluster = plan.cluster
-    used = {pool.key: (pool, pods) for pool, pods in _by_pool(pod for _, pod in plan.pods())}
+    used = {pool.key: pool for pool, _ in _by_pool(pod for _, pod in plan.pods())}
     standing = {id(pod) for workload, pod in plan.pods() if not workload.ends and not workload.spec.stops_when_idle}
     for key in dict.fromkeys([*plan.pools, *used]):
-        pool = plan.pools.get(key) or used[key][0]
-        pods = used.get(key, (pool, []))[1]
+        pool = plan.pools.get(key) or used[key]
+        pods = [pod for _, pod in all_pods_on(plan, pool)]
         always = [(pod, pod.min_replicas) for pod in pods if id(pod) in standing]
         idle = pods_per_hour(cluster, pool, always, pool.spec.min_nodes)
         if pool.spec.reservation and (pool.spec.fallback or pool.spec.min_nodes < pool.max_nodes):

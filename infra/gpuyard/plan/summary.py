@@ -90,12 +90,10 @@ def _volume(volume: VolumePlan) -> dict[str, Any]:
 
 def _workload(plan: Plan, workload: WorkloadPlan) -> dict[str, Any]:
     spec = workload.spec
-    main = next((pod for pod in workload.working_pods if pod.role != "head"), workload.pods[0])
     return {
         "kind": spec.kind,
         "name": workload.name,
-        **_pod(plan, main),
-        "pods": {pod.role: _pod(plan, pod) for pod in workload.pods},
+        **_pods(plan, workload),
         "serviceAccount": workload.account,
         "googleAccount": spec.google_account or workload.google_account,
         "roles": spec.roles,
@@ -108,9 +106,20 @@ def _workload(plan: Plan, workload: WorkloadPlan) -> dict[str, Any]:
         "needs": list(workload.services),
         "queue": workload.queue.key if workload.queue else None,
         "timeLimit": duration(run.time_limit) if run and run.time_limit else None,
+        "moveAfter": duration(run.move_after) if run and workload.alternatives else None,
+        "alternatives": [_alternative(plan, each) for each in workload.alternatives],
         "run": workload.run,
         "runId": None if spec.is_manual else workload.run_id or None,
     }
+
+
+def _alternative(plan: Plan, entry: WorkloadPlan) -> dict[str, Any]:
+    return {**_pods(plan, entry), "queue": entry.queue.key if entry.queue else None}
+
+
+def _pods(plan: Plan, workload: WorkloadPlan) -> dict[str, Any]:
+    main = next((pod for pod in workload.working_pods if pod.role != "head"), workload.pods[0])
+    return {**_pod(plan, main), "pods": {pod.role: _pod(plan, pod) for pod in workload.pods}}
 
 
 def _code(workload: WorkloadPlan, code: Code) -> dict[str, Any]:

@@ -39,6 +39,11 @@ SELECTOR = Rule(
 _ANY_GPU = r"(beta\.)?kubernetes\.io/(os|arch)|topology\.kubernetes\.io/.*|nvidia\.com/gpu(\.present|\.count)?"
 """Labels that nodes with different GPUs share."""
 _GPU = "nvidia.com/gpu"
+_OF_A_CLOUD = re.compile(
+    r"^(gke_|arn:aws[-\w]*:eks:|cloud\.google\.com/|eks\.amazonaws\.com/|karpenter\.k8s\.aws/|kubernetes\.azure\.com/)"
+    r"|\.eksctl\.io$"
+)
+"""The contexts and the node labels that tell of GKE, EKS or AKS."""
 
 
 def _cluster(spec: StackSpec, config: StackConfig, known: Availability) -> ClusterPlan:
@@ -64,6 +69,7 @@ def _pool(pool: PoolPlan, cluster: ClusterPlan, known: Availability) -> PoolPlan
         tolerations=(*([{"key": spec.gpu_resource, "operator": "Exists"}] if spec.gpus_per_node else []), *written),
         pod_limit=limit,
         pod_budget=limit,
+        in_cloud=any(_OF_A_CLOUD.search(each) for each in (cluster.spec.context or "", *spec.node_selector)),
     )
 
 

@@ -63,8 +63,15 @@ def show(
     _section("Charts", summary["charts"], "chart repository version namespace release")
     workloads = summary["workloads"]
     marked = {key: each | {"template": each["start"] == "manual"} for key, each in workloads.items()}
-    _section("Workloads", marked, "kind template rayVersion tokenAuth buckets after needs queue timeLimit runId")
-    pods = {f"{key}/{role}": pod for key, workload in workloads.items() for role, pod in workload["pods"].items()}
+    _section(
+        "Workloads", marked, "kind template rayVersion tokenAuth buckets after needs queue timeLimit moveAfter runId"
+    )
+    pods = {
+        f"{key}/{role}" + f" (pool[{index}])" * bool(workload["alternatives"]): pod
+        for key, workload in workloads.items()
+        for index, entry in enumerate([workload, *workload["alternatives"]])
+        for role, pod in entry["pods"].items()
+    }
     _section("Pods", pods, "nodes pool gpus cpu memory shm disk mounts")
     _accounts(summary)
     _code({key: workload["code"] for key, workload in workloads.items() if workload["code"]}, files)
@@ -136,7 +143,11 @@ def _cost(plan: Plan) -> None:
     lines = [(line.item, line.idle, line.peak) for line in cost.lines]
     print_table([("per hour", "idle", "at peak"), *lines, ("total", cost.idle, cost.peak)], "  ")
     for name in cost.per_run_hour:
-        print(f"  One run of {name}, {'to its' if name in cost.per_run else 'with no'} timeLimit: {cost.run(name)}")
+        run = f"  One run of {name}, {'to its' if name in cost.per_run else 'with no'} timeLimit:"
+        if entries := cost.entries.get(name):
+            print(run, *(f"on {place}: {each}" for place, each in entries.items()), sep="\n    ")
+        else:
+            print(run, cost.run(name))
     if cost.unknown:
         print(f"  Some figures are lower bounds. Unknown: the price of {'; '.join(cost.unknown)}.")
     if cost.peak.margin and not cost.peak.unpriced:

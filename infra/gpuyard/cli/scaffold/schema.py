@@ -47,6 +47,7 @@ class Generator(GenerateJsonSchema):
             result["required"].remove("kind")
             result["anyOf"] = [{"required": ["kind"]}, {"required": ["extends"]}]
         shorthand = {volumes.Mount: "string", pools.Reservation: "string", FaultTolerance: "boolean"}
+        shorthand |= {workloads.PoolEntry: "string"}
         return result | ({"type": ["object", shorthand[model]]} if model in shorthand else {})
 
     def str_schema(self, schema: Any) -> JsonSchemaValue:

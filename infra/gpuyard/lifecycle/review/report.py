@@ -133,7 +133,8 @@ def _amounts(cost: Cost) -> dict[str, str]:
         "idle, per hour": str(cost.idle),
         "peak, per hour": str(cost.peak),
         **({"kept after destroy, per month": str(kept)} if cost.kept.keys() & hourly else {}),
-        **{f"per run of {key}": cost.run(key) for key in cost.per_run_hour},
+        **{f"per run of {key}": cost.run(key) for key in cost.per_run_hour if key not in cost.entries},
+        **{f"per run of {key} on {on}": str(each) for key, runs in cost.entries.items() for on, each in runs.items()},
     }
 
 

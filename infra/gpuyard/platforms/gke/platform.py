@@ -13,6 +13,7 @@ from gpuyard.stack.model.names import CPU_POOL
 from gpuyard.stack.model.plan import ClusterPlan, Draft, Feature, PoolPlan
 from gpuyard.stack.platform import Platform
 from gpuyard.stack.resolve.packing import nodes_needed
+from gpuyard.stack.resolve.pool_demand import all_pods_on
 from gpuyard.stack.resolve.shared_nodes import has_system_pool
 from gpuyard.stack.resolve.stack import any_cluster
 from gpuyard.stack.spec.config import StackConfig
@@ -57,7 +58,7 @@ def _built_in_pools(plan: Draft, general: list[PoolPlan]) -> dict[str, PoolPlan]
     """Returns any system pool, the CPU pool, and the larger CPU pools that some pod needs."""
     needed_pools = [pools.system_pool(plan.cluster)] if has_system_pool(plan.cluster) else []
     for pool in general:
-        placed = [pod for _, pod in plan.pods() if pod.pool is pool]
+        placed = [pod for _, pod in all_pods_on(plan, pool) if pod.pool is pool]
         if placed or pool.key == CPU_POOL:
             written = plan.cluster.spec.cpu_pool and plan.cluster.spec.cpu_pool.max_nodes
             needed = nodes_needed(pool, [(pod, pod.replicas) for pod in placed])

@@ -153,14 +153,24 @@ def _resources(pod: PodPlan) -> Manifest:
 def _affinity(cluster: ClusterPlan, workload: WorkloadPlan, pod: PodPlan, zones: Sequence[str]) -> Manifest | None:
     pool, affinity = pod.pool, in_zones(zones) if zones else {}
     # A queued request is for one zone anyway.
-    if workload.spec.has_ranks and pod.replicas > 1 and pool.spec.capacity != "queued":
-        together = {"topologyKey": _ZONE, "labelSelector": {"matchLabels": pod_labels(cluster, workload, pod.role)}}
-        if not cluster.makes_nodes:  # its nodes may have no zone
+    if pool.spec.capacity != "queued" and (selector := _in_one_zone(cluster, workload, pod)):
+        together = {"topologyKey": _ZONE, "labelSelector": selector}
+        if len(pool.zones) > 1 or (workload.entry is not None and pool.in_cloud):
+            return {**affinity, "podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [together]}}
+        if not cluster.makes_nodes:  # its nodes may have no zone, and would then take no pod that requires one
             preferred = [{"weight": 100, "podAffinityTerm": together}]
             return {"podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}}
-        if len(pool.zones) > 1:
-            return {**affinity, "podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [together]}}
     return affinity or None
+
+
+def _in_one_zone(cluster: ClusterPlan, workload: WorkloadPlan, pod: PodPlan) -> Manifest | None:
+    """Selects the pods that share a zone with this one: its role's, or all those on an entry's pool."""
+    labels = pod_labels(cluster, workload, pod.role)
+    roles = [each.role for each in workload.working_pods if each.pool.key == workload.spec.pool]
+    if workload.entry is not None and len(roles) > 1 and pod.role in roles:
+        del labels[ROLE_LABEL]
+        return {"matchLabels": labels, "matchExpressions": [{"key": ROLE_LABEL, "operator": "In", "values": roles}]}
+    return {"matchLabels": labels} if workload.spec.has_ranks and pod.replicas > 1 else None
 
 
 def _storage(pod: PodPlan) -> Manifest:

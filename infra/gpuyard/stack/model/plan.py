@@ -227,6 +227,8 @@ class PoolPlan:
     """It would get more than `maxNodes`, if pods asked for them."""
     notice: int | None = None
     """The seconds that its pods have to stop when the cloud takes a node back. None if that is not known to happen."""
+    in_cloud: bool = False
+    """On an existing cluster: its nodes are known to be a cloud's, so each has the label of its zone."""
 
     @property
     def name(self) -> str:
@@ -458,6 +460,11 @@ class WorkloadPlan:
     def entries(self) -> tuple["WorkloadPlan", ...]:
         """Every way to run it, itself first."""
         return (self, *self.alternatives)
+
+    @property
+    def may_queue(self) -> bool:
+        """Whether any of its entries waits in a queue."""
+        return any(each.queue for each in self.entries)
 
     def with_entries(self, change: Callable[["WorkloadPlan"], "WorkloadPlan"]) -> "WorkloadPlan":
         """Returns it with the same change made to every entry."""

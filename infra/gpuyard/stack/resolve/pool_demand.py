@@ -24,10 +24,27 @@ def is_in_quota(workload: WorkloadPlan) -> bool:
     return workload.is_only_in_teams or (isinstance(workload.spec, Queued) and bool(workload.spec.queue))
 
 
+def pods_on(pool: PoolPlan, workload: WorkloadPlan) -> list[PodPlan]:
+    """Returns a workload's pods on a pool. Of a job's entries only one runs at a time, so the largest there counts."""
+    ways = [[pod for pod in entry.pods if pod.pool.key == pool.key] for entry in workload.entries]
+    if len(ways := [pods for pods in ways if pods]) < 2:
+        return ways[0] if ways else []
+
+    def size(pods: list[PodPlan]) -> tuple[int, int]:
+        return nodes_needed(pool, [(pod, pod.replicas) for pod in pods]), sum(pod.gpus * pod.replicas for pod in pods)
+
+    return max(ways, key=size)
+
+
+def all_pods_on(plan: Draft, pool: PoolPlan) -> list[tuple[WorkloadPlan, PodPlan]]:
+    """Returns the most pods that can be on a pool at once."""
+    return [(workload, pod) for workload in plan.workloads.values() for pod in pods_on(pool, workload)]
+
+
 def outside_quotas(plan: Draft, pool: PoolPlan) -> dict[str, list[PodPlan]]:
     """Returns the pods on a pool that no quota counts, by workload."""
     free = (each for each in plan.workloads.values() if not (pool.slots and is_in_quota(each)))
-    return {each.key: pods for each in free if (pods := [pod for pod in each.pods if pod.pool.key == pool.key])}
+    return {each.key: pods for each in free if (pods := pods_on(pool, each))}
 
 
 def free_templates(plan: Draft, pool: PoolPlan) -> list[str]:

@@ -17,10 +17,22 @@ def queue_of(plan: Draft, queue: str | None, pods: Iterable[PodPlan]) -> QueuePl
 
 
 def entries_for(plan: Draft, team: str, workload: WorkloadPlan) -> list[WorkloadPlan]:
-    """Returns the entries of a job that a team has quota for."""
-    return [
-        each for each in workload.entries if queue_of(plan, team, each.pods) or not any(pod.gpus for pod in each.pods)
-    ]
+    """Returns the entries of a job that a team's runs use."""
+    return [each for each in workload.entries if not is_left_out(plan, team, each)]
+
+
+def is_left_out(plan: Draft, team: str, entry: WorkloadPlan) -> bool:
+    """Tells whether a team can have no GPU on an entry's pool, and has another entry of the job to use."""
+    if entry.entry is None or not any(pod.gpus for pod in entry.pods):
+        return False
+    spec = plan.teams[team].spec
+
+    def is_open(key: str) -> bool:
+        needs_none = key in plan.pools and not plan.pools[key].slots
+        return needs_none or bool(spec.gpus.get(key)) or (spec.borrow and key in spec.gpus)
+
+    listed = plan.spec.workloads[entry.key].pool_entries
+    return not is_open(str(entry.spec.pool)) and any(is_open(each.pool) for each in listed)
 
 
 def resolve_queues(

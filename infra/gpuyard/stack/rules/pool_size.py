@@ -7,6 +7,7 @@ from gpuyard.base.findings import Finding, Rule
 from gpuyard.base.text import listing
 from gpuyard.stack.model.plan import Draft, PodPlan, WorkloadPlan
 from gpuyard.stack.resolve.packing import nodes_needed
+from gpuyard.stack.resolve.pool_demand import pods_on
 
 POOL_SIZE = Rule(
     "pool-size", "A workload must fit within its pool's `maxNodes`, together with the workloads that are always on."
@@ -28,6 +29,9 @@ def pods_by_pool(plan: Draft) -> dict[str, dict[str, list[PodPlan]]]:
     for workload, pod in plan.pods():
         if pod.pool.valid and pod.pool.key in plan.pools:
             members[pod.pool.key][workload.key].append(pod)
+    for workload in (each for each in plan.workloads.values() if each.alternatives):
+        for key in (key for key in members if workload.key in members[key]):
+            members[key][workload.key] = pods_on(plan.pools[key], workload) or members[key][workload.key]
     return members
 
 
@@ -73,15 +77,19 @@ def _competing_jobs(plan: Draft, key: str, by_workload: dict[str, list[PodPlan]]
     free = {
         name: pods
         for name, pods in by_workload.items()
-        if _starts_at_once(plan.workloads[name]) and sum(pod.min_replicas for pod in pods if pod.gpus) > 1
+        if _starts_at_once(plan.workloads[name], pods) and sum(pod.min_replicas for pod in pods if pod.gpus) > 1
     }
     pool, together = plan.pools[key], [(pod, pod.min_replicas) for pods in free.values() for pod in pods]
     if len(free) > 1 and (nodes := nodes_needed(pool, together)) > pool.max_nodes:
         names = listing(list(free)[:5], "and")
         message = f"{names} do not fit {key} together, so each may get some of its nodes and wait for the rest"
         fix, edit = "or put them in a queue, or order them with after", {(*pool.path, "maxNodes"): nodes}
-        yield HALF_PLACED.error(("workloads", max(free)), message, fix, edit)
+        if sum(len(plan.spec.workloads[name].pool_entries) < 2 for name in free) > 1:
+            yield HALF_PLACED.error(("workloads", max(free)), message, fix, edit)
+        else:
+            yield HALF_PLACED.warning(("pools", key, "maxNodes"), f"{message}, until moveAfter", fix, edit)
 
 
-def _starts_at_once(workload: WorkloadPlan) -> bool:
-    return workload.ends and not workload.spec.is_manual and not workload.queue and not workload.after
+def _starts_at_once(workload: WorkloadPlan, pods: list[PodPlan]) -> bool:
+    entry = next(each for each in workload.entries if any(pod is pods[0] for pod in each.pods))
+    return workload.ends and not workload.spec.is_manual and not entry.queue and not workload.after

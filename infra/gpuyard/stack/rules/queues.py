@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpuyard.base.findings import Finding, Rule
+from gpuyard.base.findings import Edit, Finding, Rule
 from gpuyard.base.keys import KeyPath
 from gpuyard.base.text import listing
 from gpuyard.stack.model.plan import Draft, PoolPlan, QueuePlan, WorkloadPlan
@@ -13,6 +13,7 @@ from gpuyard.stack.resolve.pool_demand import (
     gpus_taken,
     is_in_quota,
     outside_quotas,
+    pods_on,
     quotas_on,
 )
 from gpuyard.stack.spec.workloads import Queued
@@ -61,7 +62,8 @@ def _workload(plan: Draft, workload: WorkloadPlan) -> Iterator[Finding]:
         yield from _pod_sets(workload) if with_gpus else ()
         return
     if not (spec.queue or queued):
-        if spec.priority is not None:
+        others = (plan.pools.get(each.pool) for each in plan.spec.workloads.get(workload.key, spec).pool_entries)
+        if spec.priority is not None and not any(pool and pool.spec.capacity == "queued" for pool in others):
             yield QUEUE.error(
                 (*path, "priority"),
                 "priority applies only in a queue, and this workload is in none",
@@ -72,6 +74,9 @@ def _workload(plan: Draft, workload: WorkloadPlan) -> Iterator[Finding]:
     if len(pools) != 1:
         message = f"a queued job takes GPUs from one pool, and this takes them from {listing(pools, 'and')}"
         yield QUEUE.error((*path, "queue"), message, "use one GPU pool, or no queue")
+    elif not workload.queue and spec.queue and workload.entry is not None:  # its other entries use that queue too
+        quota: Edit = {("queues", spec.queue, "gpus", pools[0]): sum(pod.gpus * pod.replicas for pod in with_gpus)}
+        yield QUEUE.error((*path, "pool"), f"the queue {spec.queue} has no quota on {pools[0]}", edit=quota)
     elif not workload.queue:
         able = [key for key, queue in plan.spec.queues.items() if pools[0] in queue.gpus]
         message = f"the queues with a quota on {pools[0]} are: {listing(able, 'and')}"
@@ -116,7 +121,7 @@ def _outside_queues(plan: Draft, pool: PoolPlan, shares: dict[str, int]) -> Iter
     groups = [
         key
         for key, each in plan.workloads.items()
-        if is_in_quota(each) and sum(pod.replicas for pod in each.pods if pod.gpus and pod.pool.key == pool.key) > 1
+        if is_in_quota(each) and sum(pod.replicas for pod in pods_on(pool, each) if pod.gpus) > 1
     ]
     report = PAST_QUEUES.error if groups else PAST_QUEUES.warning
     for key, gpus in taken.items():
@@ -151,4 +156,10 @@ def _larger_than_its_gpus(plan: Draft, workload: WorkloadPlan, name: str, queue:
 def _can_queue(workload: WorkloadPlan, pool: PoolPlan) -> bool:
     fixed = all(pod.min_replicas == pod.replicas for pod in workload.pods)
     pools = {pod.pool.key for pod in workload.pods if pod.gpus}
-    return isinstance(workload.spec, Queued) and fixed and pools == {pool.key} and len(workload.pods) <= 8
+    return (
+        isinstance(workload.spec, Queued)
+        and workload.entry is None
+        and fixed
+        and pools == {pool.key}
+        and len(workload.pods) <= 8
+    )

@@ -21,7 +21,15 @@ _REFERENCE = re.compile(
     r"|\((?P<round>[A-Z_][A-Z\d_]*)\)|\((?P<program>date|hostname|nproc|pwd|uuidgen|whoami)\b[^()]*\))"
 )
 _OF_A_RUN = ("GPUYARD_RUN", "GPUYARD_RUN_ID")
-_OURS = {*_OF_A_RUN, "GPUYARD_GPUS", "GPUYARD_PORT", "GPUYARD_RANK", "GPUYARD_HOSTS", "GPUYARD_HOSTFILE"}
+_OURS = {
+    *_OF_A_RUN,
+    "GPUYARD_GPUS",
+    "GPUYARD_POOL",
+    "GPUYARD_PORT",
+    "GPUYARD_RANK",
+    "GPUYARD_HOSTS",
+    "GPUYARD_HOSTFILE",
+}
 _USUAL = {"HOME", "HOSTNAME", "LD_LIBRARY_PATH", "PATH", "PWD", "PYTHONPATH", "TMPDIR", "USER"}
 _USUAL |= {*_OURS, *rank_variables(1, "0", "", 1)}
 _EXPANDED_BY_BASH = ("PS1", "PS2", "PS4", "PROMPT_COMMAND", "BASH_ENV")

@@ -83,13 +83,21 @@ _EITHER_FORM = Discriminator(lambda value: "(keys)" if isinstance(value, dict | 
 ImageOrBuild = Annotated[Annotated[Image, Tag("(text)")] | Annotated[Build, Tag("(keys)")], _EITHER_FORM]
 
 
+def _one_pool(value: Any) -> Any:
+    if isinstance(value, list):
+        first = next((each for each in value[:1] if isinstance(each, str)), None)
+        message = "only a job, torch-job or ray-job as a whole can have a list of pools, since nothing else is moved"
+        raise Invalid(message, "" if first else "name one pool", first)
+    return value
+
+
 class Pod(Model):
     """The keys that every pod has."""
 
     image: ImageOrBuild | None = None
     """The container image, or a folder to build one from. Required, except in a Ray head or group, which inherits
     it."""
-    pool: Word | None = None
+    pool: Annotated[Word | None, BeforeValidator(_one_pool)] = None
     """The pool to run on. By default a job, a Ray worker or a pod that sets `gpus` uses the stack's only GPU pool, and
     any other pod gets a CPU node."""
     gpus: Number | None = None
@@ -153,6 +161,8 @@ def _entries(value: Any) -> Any:
     """Checks the length of a list of pools. A list of one name is that name."""
     if value == []:
         raise Invalid("this list names no pool", "name at least one, or remove the key")
+    if isinstance(value, dict):
+        raise Invalid("an entry with keys belongs in a list", meant=[value])
     if isinstance(value, list) and len(value) > MOST_ENTRIES:
         raise Invalid(f"this list has {len(value)} entries, and the most is {MOST_ENTRIES}", "keep the likeliest")
     return value[0] if isinstance(value, list) and len(value) == 1 and isinstance(value[0], str) else value

@@ -32,6 +32,7 @@ def _trace(trace: Trace, preset: Mapping[str, str]) -> Trace:
     patched = containers(part(typed_patch(pod.spec), "spec"))
     hidden = [*pod.spec.secret_env, *(str(each.get("name")) for one in patched for each in entries(one, "env"))]
     given = {"GPUYARD_GPUS": str(pod.gpus), **dict.fromkeys(_BY_NODE, BY_NODE)}
+    given |= {} if workload.entry is None else {"GPUYARD_POOL": str(spec.pool)}
     if spec.kind == "torch-job":
         given |= rank_variables(trace.nodes, BY_NODE if trace.nodes > 1 else "0", UNKNOWN, pod.gpus)
     given |= {**pod.env, **dict.fromkeys(hidden, UNKNOWN), **preset}
