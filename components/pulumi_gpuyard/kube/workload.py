@@ -8,7 +8,7 @@ import pulumi
 
 from gpuyard.agent.api import JOB_KINDS
 from gpuyard.base.errors import GpuyardError
-from gpuyard.kinds import KINDS, objects_of
+from gpuyard.kinds import KINDS, images_of, objects_of
 from gpuyard.stack.manifests import Manifest, manifest
 from gpuyard.stack.manifests.objects import Objects, Part
 from gpuyard.stack.model.names import RUN_LABEL, STACK_EFFECTS_ANNOTATION
@@ -89,7 +89,8 @@ def add_workload(
 
     objects = objects_of(stack.cluster, plan)
     # Nothing of a run is replaced until the next one's code and images are in place.
-    supplies = [*target.images.ready(objects.images), *_stored_code(stack, plan, target, identity, needs)]
+    images = images_of(stack.cluster, plan) if plan.alternatives else objects.images
+    supplies = [*target.images.ready(images), *_stored_code(stack, plan, target, identity, needs)]
     metadata = {"annotations": {"iam.gke.io/gcp-service-account": identity.email}} if identity else {}
     # A job's submitted runs go with its account, so that must be deleted before the claims and queues that they hold.
     on_disk = plan.ends and any(mount.volume.traits.in_cluster for pod in plan.pods for mount in pod.mounts)

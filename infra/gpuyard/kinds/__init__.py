@@ -32,3 +32,8 @@ def objects_of(cluster: ClusterPlan, workload: WorkloadPlan) -> Objects:
     """Builds a workload's Kubernetes objects."""
     KINDS[workload.kind.name].build(workload.spec, objects := Objects(cluster, workload))
     return objects
+
+
+def images_of(cluster: ClusterPlan, workload: WorkloadPlan) -> list[str]:
+    """Returns what a workload runs on any of its entries, since a pool's fast network can add a container."""
+    return list(dict.fromkeys(image for each in workload.entries for image in objects_of(cluster, each).images))

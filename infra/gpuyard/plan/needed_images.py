@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from gpuyard.kinds import objects_of
+from gpuyard.kinds import images_of
 from gpuyard.stack.model.plan import Plan
 
 
@@ -30,7 +30,7 @@ def needed_images(plan: Plan) -> list[NeededImage]:
         build.reference: ("built", build.spec.build) for build in plan.builds.values()
     }
     for key, workload in plan.workloads.items():
-        users += [(image, f"workloads.{key}") for image in objects_of(plan.cluster, workload).images]
+        users += [(image, f"workloads.{key}") for image in images_of(plan.cluster, workload)]
         if workload.code and workload.code_store and workload.code_store.registry:
             folder = getattr(workload.spec.code, "path", workload.spec.code)
             made[workload.code_store.address(workload.code)] = ("code", str(folder))

@@ -52,11 +52,12 @@ def _groups(workload: WorkloadPlan, written: Run) -> Iterator[Finding]:
         yield POOL_LIST.error(at, message, "or give the job one pool", {at: None})
     if not moving and not fixed:
         message = "the head and every worker group have a place of their own, so no pod would use this list"
-        yield POOL_LIST.error((*workload.path, "pool"), message, "remove it, or remove the pool of a group")
-    elif moving and written.pool_entries[workload.entry or 0].gpus is not None:
-        if not any("gpus" in pod.inherited for pod in moving):
-            at, message = (*workload.path, "gpus"), "every group on this pool sets its own gpus, so this has no effect"
-            yield POOL_LIST.error(at, message, "or remove theirs", {at: None})
+        at = (*workload.path, "pool")
+        yield POOL_LIST.error(at, message, "or remove the pool of a group", {at: None})
+    has_gpus = written.pool_entries[workload.entry or 0].gpus is not None
+    if has_gpus and moving and not any("gpus" in pod.inherited for pod in moving):
+        at, message = (*workload.path, "gpus"), "every group on this pool sets its own gpus, so this has no effect"
+        yield POOL_LIST.error(at, message, "or remove theirs", {at: None})
 
 
 def _unset_variable(workload: WorkloadPlan, spec: Run) -> Iterator[Finding]:
