@@ -12,6 +12,7 @@ from gpuyard.stack.spec import workloads
 from gpuyard.stack.spec.entries import model_in
 from gpuyard.stack.spec.policies import Operator
 from gpuyard.stack.spec.stack import NAMED, SINGLE
+from gpuyard.stack.spec.templates import Submittable
 
 _ORDER = ("cluster", "pools", "volumes", "workloads", "registries", "operators", "queues")
 _SHARED = {
@@ -19,6 +20,7 @@ _SHARED = {
     workloads.Program: "The command keys",
     workloads.Queued: "The queue keys",
     workloads.Run: "The job keys",
+    Submittable: "The template keys",
     Ray: "The Ray keys",
     workloads.Service: "The address keys",
 }

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from gpuyard.access.connection import LiveStack
 from gpuyard.access.doctor.diagnosis import examine
-from gpuyard.access.phases import ASLEEP, CRASHED, RUNNING, WorkloadStatus
+from gpuyard.access.phases import ASLEEP, CRASHED, ENDED, RUNNING, WorkloadStatus
 from gpuyard.access.pods import PodMember, earlier_members, members_of, running_members
 from gpuyard.access.snapshot import Snapshot
 from gpuyard.agent.api import SERVER_KINDS
@@ -28,7 +28,8 @@ def awake_members(live: LiveStack, key: str, say: Callable[[str], None], ready: 
     while True:
         snapshot = Snapshot(live)
         current = snapshot.workloads[key]
-        if not current.owner or current.owner["kind"] not in SERVER_KINDS or current.phase == CRASHED:
+        serves = current.owner and (current.owner["kind"] in SERVER_KINDS or live.workload(key).spec.is_manual)
+        if not current.owner or not serves or current.phase in (CRASHED, *ENDED):
             return running_members(live.kube, current, stack)
         if current.phase == ASLEEP:
             live.kube.patch("deployments", current.owner, {"spec": {"replicas": 1}}, "scale")
@@ -45,7 +46,7 @@ def awake_members(live: LiveStack, key: str, say: Callable[[str], None], ready: 
 
 
 def _usable(live: LiveStack, current: WorkloadStatus, ready: bool) -> list[PodMember]:
-    if ready and current.owner and current.owner["kind"] == "StatefulSet" and current.phase != RUNNING:
+    if ready and current.owner and current.owner["kind"] != "Deployment" and current.phase != RUNNING:
         return []  # another rank can be ready a moment before the first, which alone has the port
     versions = members_of(live.kube, current), earlier_members(live.kube, current)
     new, old = ([each for each in members if each.running and _serves(each, ready)] for members in versions)

@@ -95,6 +95,7 @@ def kernel_is_busy(port: str) -> bool:
 
 
 def main(scale: str, awake_file: str, jupyter_port: str) -> None:
+    """A submitted workspace has no Deployment, and `-` for `scale`. This then returns, which ends the run."""
     limit = int(os.environ["GPUYARD_IDLE_STOP"])
     pause, used = min(limit / 6, 15), time.time()
     while True:
@@ -110,6 +111,8 @@ def main(scale: str, awake_file: str, jupyter_port: str) -> None:
         used = time.time() if busy else max(used, last_touch(awake_file))
         if time.time() - used >= limit:
             print(f"gpuyard: nobody has used this workspace for {limit} seconds, so it stops", flush=True)
+            if scale == "-":
+                return
             try:
                 InCluster().call("PATCH", scale, {"spec": {"replicas": 0}})
                 used = time.time()

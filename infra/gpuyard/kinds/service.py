@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Annotated
 
 from pydantic import Field
 
-from gpuyard.agent.api import POD_INDEX
+from gpuyard.agent.api import POD_INDEX, RANK
 from gpuyard.base.findings import Finding, Rule
 from gpuyard.base.keys import KeyPath
 from gpuyard.kinds.descriptor import Kind
@@ -20,19 +21,21 @@ from gpuyard.stack.manifests.merge import merge
 from gpuyard.stack.manifests.objects import Objects
 from gpuyard.stack.manifests.pod import pod_template
 from gpuyard.stack.manifests.ranks import add_ranks
-from gpuyard.stack.manifests.service import add_copies, add_group
+from gpuyard.stack.manifests.service import add_copies, add_group, add_service
+from gpuyard.stack.manifests.submitted_server import add_server_job, restarting
 from gpuyard.stack.model.kind import Page
 from gpuyard.stack.model.names import RANKS_ROLE
 from gpuyard.stack.model.plan import Draft, PodPlan, WorkloadPlan
 from gpuyard.stack.resolve.pods import PodResolver, inherit, kept_free
-from gpuyard.stack.rules.services import loopback_only
+from gpuyard.stack.rules.services import ONLY_TEMPLATES, loopback_only
 from gpuyard.stack.spec.base import Count, Duration, matching
-from gpuyard.stack.spec.workloads import Program, Service
+from gpuyard.stack.spec.templates import Submittable
+from gpuyard.stack.spec.workloads import Program, Run, Service
 
 SPANNING = Rule("service-nodes", "A service with `nodes` is one server: it needs a `command`, and takes no `replicas`.")
 
 
-class Server(Program, Service):
+class Server(Submittable, Program, Service):
     """A command that serves a port until the stack is destroyed, such as vLLM or TensorBoard."""
 
     port: Annotated[Count, Field(le=65535)]
@@ -62,7 +65,7 @@ def _pods(spec: Server, resolver: PodResolver, path: KeyPath) -> list[PodPlan]:
 
 def _with_code_map(workload: WorkloadPlan, *_: object) -> WorkloadPlan:
     """Gives each version of small code a ConfigMap of its own, since an edit runs two versions at once."""
-    code = workload.code
+    code = None if workload.spec.is_manual else workload.code
     return (
         replace(workload, code_map=named_code_map(workload.name, code.digest)) if code and not code.large else workload
     )
@@ -70,7 +73,10 @@ def _with_code_map(workload: WorkloadPlan, *_: object) -> WorkloadPlan:
 
 def _check(spec: Server, plan: Draft, workload: WorkloadPlan) -> Iterator[Finding]:
     yield from loopback_only(workload.path, spec)
-    if spec.has_ranks and spec.replicas > 1:
+    if spec.is_manual and spec.replicas > 1:
+        at = (*workload.path, "replicas")
+        yield ONLY_TEMPLATES.error(at, "a run of a template is one server", "and submit it again for more", {at: None})
+    elif spec.has_ranks and spec.replicas > 1:
         at = (*workload.path, "replicas")
         message = f"nodes makes one server of {spec.nodes} pods, and that cannot have copies"
         yield SPANNING.error(at, message, "and add a second service with extends, or else remove nodes", {at: None})
@@ -80,6 +86,9 @@ def _check(spec: Server, plan: Draft, workload: WorkloadPlan) -> Iterator[Findin
 
 
 def _build(spec: Server, objects: Objects) -> None:
+    if run := spec.as_run:
+        _build_run(spec, run, objects)
+        return
     serving.add_code(objects)
     if spec.has_ranks:
         _build_ranks(spec, objects)
@@ -114,12 +123,38 @@ def _build_ranks(spec: Server, objects: Objects) -> None:
     add_group(objects, template, spec.port, ranks.service)
 
 
+def _build_run(spec: Server, run: Run, objects: Objects) -> None:
+    cluster, workload, pod = objects.cluster, objects.workload, objects.workload.pods[0]
+    before, env = preamble(cluster, pod), {serving.PORT_VARIABLE: str(spec.port)}
+    main: Manifest = {"readinessProbe": serving.probe(spec.port, spec.ready), **with_entry_point(spec)}
+    supervised = partial(supervision.supervised, restarting(run), workload, before, serves=True, gpus=pod.gpus)
+    if spec.has_ranks:
+        ranks = add_ranks(objects, f"metadata.annotations['{RANK}']", RANKS_ROLE)
+        add_server_job(
+            objects,
+            run,
+            supervised(nodes=spec.nodes, hosts=ranks.hosts, patience=spec.start_timeout + 120),
+            env={**ranks.env, **env, **serving.OWN_ADDRESS},
+            main={"readinessProbe": serving.probe_of_ranks(ranks.hosts.format(0), spec.port, spec.ready)},
+            patch=ranks.patch,
+            completionMode="Indexed",
+            completions=spec.nodes,
+            parallelism=spec.nodes,
+        )
+    elif supervision.can_supervise(cluster, spec, pod, before):
+        add_server_job(objects, run, supervised(), env=env, main=main)
+    else:
+        argv = user_argv(spec, before) if spec.command else []
+        add_server_job(objects, run, argv, is_supervised=False, env=env, main=main)
+    add_service(objects, "", "main", spec.port, {RANK: "0"} if spec.has_ranks else None)
+
+
 SERVICE = Kind(
     name="service",
     token="gpuyard:index:Service",
     model=Server,
     pods=_pods,
-    port=lambda spec: spec.port,
+    port=lambda spec: None if spec.is_manual else spec.port,
     complete=_with_code_map,
     check=_check,
     page=lambda spec, workload: Page(workload.key, spec.port),

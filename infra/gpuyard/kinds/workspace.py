@@ -2,10 +2,12 @@
 
 import posixpath
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Annotated, Literal
 
 from gpuyard.base.findings import Finding, Rule
+from gpuyard.base.units import duration
 from gpuyard.kinds.descriptor import Kind
 from gpuyard.kinds.ray.hooks import with_versions
 from gpuyard.kinds.ray.manifests import TOKEN_KEY
@@ -18,18 +20,23 @@ from gpuyard.stack.manifests.ides import PORT, START, files_for
 from gpuyard.stack.manifests.merge import merge
 from gpuyard.stack.manifests.objects import Objects
 from gpuyard.stack.manifests.pod import from_secret, pod_template
-from gpuyard.stack.manifests.service import add_server
+from gpuyard.stack.manifests.service import add_server, add_service
+from gpuyard.stack.manifests.submitted_server import add_server_job
 from gpuyard.stack.manifests.workspace import (
     IDLE_VARIABLE,
     MAKE_HOME,
     SAVE_SETUP,
+    as_first_process,
+    end_when_idle,
     home_of,
     watch_for_idleness,
 )
 from gpuyard.stack.model.kind import Page
 from gpuyard.stack.model.plan import ClusterPlan, Draft, PodPlan, WorkloadPlan
+from gpuyard.stack.rules.services import ONLY_TEMPLATES
 from gpuyard.stack.spec.base import AnyCase, Duration, Word
 from gpuyard.stack.spec.entries import BAD_VALUE
+from gpuyard.stack.spec.templates import Submittable
 from gpuyard.stack.spec.workloads import Queued, Service
 
 _LEAST_IDLE_SECONDS = 30
@@ -38,7 +45,7 @@ LOST_WORK = Rule(
 )
 
 
-class Workspace(Service, Queued):
+class Workspace(Submittable, Service, Queued):
     """A place to work, on the same volumes as the jobs."""
 
     ide: Annotated[Literal["jupyter", "vscode", "shell"], AnyCase] = "jupyter"
@@ -46,7 +53,8 @@ class Workspace(Service, Queued):
     password_secret: Word | None = None
     """The secret that holds the password of JupyterLab or code-server. Default: a generated one."""
     idle_stop: Duration | None = None
-    """Stops it, and frees its node, once nobody has used it for this long. `gpuyard ssh` or `open` starts it again."""
+    """Stops it, and frees its node, once nobody has used it for this long. `gpuyard ssh` or `open` starts it again.
+    A run of a template ends instead."""
     ray_cluster: Word | None = None
     """What `RAY_ADDRESS` points at. Default: the stack's only `ray-cluster`."""
 
@@ -60,6 +68,8 @@ class Workspace(Service, Queued):
 
 
 def _attached_to(spec: Workspace, plan: Draft) -> str | None:
+    if spec.is_manual:
+        return None
     clusters = [key for key, spec in plan.spec.enabled.items() if is_standing_cluster(spec)]
     return spec.ray_cluster or (clusters[0] if len(clusters) == 1 else None)
 
@@ -78,6 +88,12 @@ def _check(spec: Workspace, plan: Draft, workload: WorkloadPlan) -> Iterator[Fin
     if spec.ide == "shell" and spec.expose != "none":
         at = (*workload.path, "expose")
         yield BAD_VALUE.error(at, "a bare shell has no port; reach it with gpuyard ssh", edit={at: None})
+    if spec.is_manual and spec.ray_cluster:
+        at = (*workload.path, "rayCluster")
+        yield ONLY_TEMPLATES.error(at, "a template is attached to no Ray cluster", "and set RAY_ADDRESS", {at: None})
+    if spec.is_manual and spec.password_secret:
+        at = (*workload.path, "passwordSecret")
+        yield ONLY_TEMPLATES.error(at, "each run of a template gets a password of its own", edit={at: None})
     if spec.idle_stop:
         yield from _check_idle_stop(spec.idle_stop, workload)
 
@@ -126,15 +142,26 @@ def _build(spec: Workspace, objects: Objects) -> None:
         token = from_secret(f"{cluster.object_name(workload.ray_cluster)}-token", TOKEN_KEY)
         env |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token}
     ready = {"readinessProbe": {"tcpSocket": {"port": port}, "periodSeconds": 2}} if port else {}
-    watcher = watch_for_idleness(objects, spec.ide == "jupyter") if spec.idle_stop else []
+    run, jupyter = spec.as_run, spec.ide == "jupyter"
+    watcher = [] if not spec.idle_stop else end_when_idle(jupyter) if run else watch_for_idleness(objects, jupyter)
     env |= {IDLE_VARIABLE: str(spec.idle_stop)} if spec.idle_stop else {}
-    home = home_of(workload) if "HOME" not in pod.env | pod.spec.secret_env else None
+    home = home_of(workload) if "HOME" not in ({} if run else pod.env) | pod.spec.secret_env else None
     env |= {"HOME": home} if home else {}
     go_home = ['mkdir -p "$HOME" && cd "$HOME"'] if home_of(workload) and not workload.working_dir else []
     argv = shell(
         *([MAKE_HOME] if home else []), *preamble(cluster, pod), *go_home, SAVE_SETUP, *watcher, *START[spec.ide]
     )
     patch = merge(files_for(spec.ide), with_program("idle") if spec.idle_stop else {})
+    if run:
+        # A pod's own variables go before `env`, and a template's HOME is only the folder of homes.
+        objects.workload = replace(workload, pods=(replace(pod, env=pod.env | ({"HOME": home} if home else {})),))
+        done = f"nobody used it for {duration(spec.idle_stop)}" if spec.idle_stop else ""
+        add_server_job(
+            objects, run, as_first_process(argv), done, is_supervised=False, env=env, main=ready, patch=patch
+        )
+        if port:
+            add_service(objects, "", "main", port)
+        return
     add_server(objects, pod_template(cluster, workload, pod, argv, env=env, main=ready, patch=patch), port)
     if port:
         add_front(objects, spec, port)

@@ -55,6 +55,7 @@ def publish(plan: Draft, team: str | None = None) -> Publication:
         built_images=sorted({each.reference for each in plan.builds.values()}),
         provides=sorted(provided_by(view)),
         takes_runs=plan.spec.takes_runs,
+        servers=_servers(plan, team) if team else {},
     )
 
 
@@ -98,6 +99,16 @@ def _for_team(plan: Draft, team: str, workload: WorkloadPlan, keys: dict[str, An
     addresses |= {name: given[name] for name in map(url_variable, workload.services)}
     env = (keys.get("env") or {}) | addresses
     return _without(keys, "after", "needs", "queue", *EXPOSURE_KEYS) | {"start": "manual", "env": env}
+
+
+def _servers(plan: Draft, team: str) -> dict[str, dict[str, Any]]:
+    """Returns the address of each service and MLflow that a team was given."""
+    given = (plan.workloads[key] for key in sorted(servers_of(plan, plan.teams[team])))
+    return {
+        each.key: {"host": f"{each.name}.{plan.cluster.namespace}.svc", "port": port}
+        for each in given
+        if (port := KINDS[each.kind.name].port(each.spec))
+    }
 
 
 def _template(plan: Draft, workload: WorkloadPlan) -> dict[str, Any]:

@@ -12,12 +12,20 @@ from gpuyard.clients.kube import KubeError
 from gpuyard.migrations.provisions import as_key
 from gpuyard.plan.publishing import checked_from, publish
 from gpuyard.runs.connections import Connection, published_in
+from gpuyard.runs.own_servers import is_server
 from gpuyard.runs.records import Records
 from gpuyard.stack.model.plan import Draft
 from gpuyard.stack.model.publication import Publication
 from gpuyard.stack.resolve.provisions import templates_of
 from gpuyard.stack.resolve.teams import team_view
 from gpuyard.stack.spec.config import secret_findings
+
+
+@dataclass(frozen=True)
+class GivenServer:
+    team: str
+    host: str
+    port: int
 
 
 @dataclass(frozen=True)
@@ -56,6 +64,15 @@ class DeployedStack:
         plans = [self.plan(each) for each in sorted(self.records.namespaces)]
         return next((each for each in plans if key in each.volumes or key in each.workloads), plans[0])
 
+    def given_servers(self) -> dict[str, GivenServer]:
+        """Returns the servers that a member reaches only from a team's namespace. An administrator has none."""
+        teams = [] if "" in self.records.namespaces else sorted(self.records.namespaces)
+        return {
+            key: GivenServer(team, each["host"], each["port"])
+            for team in teams
+            for key, each in self._publication(team).servers.items()
+        }
+
     def plan_of_runs(self, submission: Submission, indexes: list[int]) -> Draft:
         """Returns a plan in which these runs stand as workloads, each with the keys of its template."""
         plan = self.plan(submission.about.team or "")
@@ -63,7 +80,7 @@ class DeployedStack:
             raise GpuyardError(f"{submission.name} is a run of {key}, which {self.records.stack} no longer has.")
         if submission.is_from_up:
             return replace(plan, workloads=plan.workloads | {submission.name: template})
-        spec = template.spec.model_copy(update={"start": "auto"})
+        spec = template.spec if is_server(template) else template.spec.model_copy(update={"start": "auto"})
         runs = {}
         for name in (submission.runs[index] for index in indexes):
             page = template.page and replace(template.page, workload=template.ray_cluster or name)

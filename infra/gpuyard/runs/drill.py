@@ -31,7 +31,8 @@ class Drill:
 
     def __init__(self, kube: Kube, proposal: Proposal, after: int | None) -> None:
         workload, spec = proposal.workload, proposal.workload.spec
-        assert isinstance(spec, Run)
+        if not isinstance(spec, Run):
+            raise GpuyardError(f"--drill interrupts a job, and {workload.key} is a {spec.kind}.", "Leave it out.")
         if proposal.overrides.count > 1:
             raise GpuyardError("--drill interrupts one run, not a sweep.", "Leave out --sweep.")
         objects = json.dumps([each.body for each in objects_of(proposal.plan.cluster, workload).parts])

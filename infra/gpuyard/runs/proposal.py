@@ -16,6 +16,7 @@ from gpuyard.platforms.gke.rules.sizes import MAX_NODES
 from gpuyard.runs.deployed_stack import DeployedStack
 from gpuyard.runs.local_code import code_folder
 from gpuyard.runs.overrides import Overrides
+from gpuyard.runs.own_servers import require_free_home
 from gpuyard.runs.swept import require_sound_values
 from gpuyard.stack.model.money import Money
 from gpuyard.stack.model.names import RUN_ID_VARIABLE, RUN_VARIABLE
@@ -63,6 +64,7 @@ def propose(stack: DeployedStack, key: str, team: str | None, overrides: Overrid
     _require_prepared(published, plan, workload)
     _require_plain_values(plan, workload, overrides)
     require_sound_values(plan, workload, overrides.sweep)
+    require_free_home(stack.records, workload, overrides.count)
     cost, room = estimate(plan), _room_for(workload)
     limit = min(parallel or (DEFAULT_PARALLEL if workload.queue else min(DEFAULT_PARALLEL, room)), overrides.count)
     at_most = cost.per_slow_run[key].times(overrides.count) if key in cost.per_run else None
@@ -79,6 +81,7 @@ def _keys(published: Publication, key: str, overrides: Overrides) -> dict[str, A
     template = published.sections["workloads"][key] | {"code": written, "after": None, "start": "manual"}
     template = {name: value for name, value in template.items() if name not in EXPOSURE_KEYS}
     keys = overrides.applied_to(template)
+    keys["args"] = keys.get("args") or None  # a workspace has no such key
     if isinstance(written, dict) and isinstance(keys["code"], str):
         keys["code"] = written | {"path": keys["code"]}
     holder, field = (keys["code"], "path") if isinstance(keys["code"], dict) else (keys, "code")
@@ -97,7 +100,9 @@ def _checked(published: Publication, key: str, keys: dict[str, Any], root: Path)
     standing = {
         name: each
         for name, each in sections["workloads"].items()
-        if name not in published.templates and not issubclass(kinds[_kind(each)].model, Run)
+        if name not in published.templates
+        and not issubclass(kinds[_word(each["kind"])].model, Run)
+        and _word(each.get("start")) != "manual"
     }
 
     def findings_with(run: dict[str, Any]) -> tuple[Draft | None, list[Finding]]:
@@ -123,8 +128,8 @@ def _checked(published: Publication, key: str, keys: dict[str, Any], root: Path)
     return plan, findings
 
 
-def _kind(keys: dict[str, Any]) -> str:
-    return str(keys["kind"]).strip().lower().replace("_", "-")
+def _word(value: object) -> str:
+    return str(value).strip().lower().replace("_", "-")
 
 
 def _require_prepared(published: Publication, plan: Draft, workload: WorkloadPlan) -> None:

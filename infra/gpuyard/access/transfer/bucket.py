@@ -32,7 +32,7 @@ _PART = 16 << 20
 """Larger files travel in parts of this size, which must be a multiple of 256 KiB."""
 _LINK_TARGET, _IS_LINK = "gcsfuse_symlink_target", "goog-reserved-file-is-symlink"
 _MODE = "goog-reserved-posix-mode"
-_FIELDS = "nextPageToken,prefixes,items(name,size,crc32c,md5Hash,metadata)"
+_FIELDS = "nextPageToken,prefixes,items(name,size,crc32c,md5Hash,metadata,updated)"
 _BROKEN_OFF = (requests.exceptions.ChunkedEncodingError, urllib3.exceptions.HTTPError)
 """How an answer ends too soon. The session itself tries again whatever fails before that."""
 
@@ -169,7 +169,8 @@ class BucketStore:
         given = {"crc32c": blob.crc32c, "md5": blob.md5_hash}
         checksums = {name: base64.b64decode(value).hex() for name, value in given.items() if value}
         mode = metadata[_MODE] if re.fullmatch(r"[0-7]{3,6}", metadata.get(_MODE, "")) else "666"
-        return replace(file_entry(blob.size or 0, int(mode, 8)), checksums=checksums)
+        modified = int(blob.updated.timestamp()) if blob.updated else None
+        return replace(file_entry(blob.size or 0, int(mode, 8), modified), checksums=checksums)
 
     def _reader(self, name: str, size: int) -> Read:
         """Fetches part by part, so that a broken connection costs one part."""

@@ -1,4 +1,4 @@
-"""Starts the pod that mounts a volume for a copy, and removes it afterwards."""
+"""Starts a small pod for one command, such as the one that mounts a volume for a copy, and removes it afterwards."""
 
 import contextlib
 import copy
@@ -25,11 +25,18 @@ def volume_store(kube: Kube, job: Object, patience: int = 600) -> Iterator[PodSt
     """
     if os.environ.get(SIMULATED_VARIABLE):
         raise GpuyardError("The sandbox runs no containers, so it has files only in buckets.")
-    made, finished = kube.create("jobs", _beside_its_user(kube, job)), threading.Event()
-    try:
-        member = PodMember(kube, _running_pod(kube, made, patience), "helper")
-        threading.Thread(target=_keep_alive, args=(member, finished), daemon=True).start()
+    with helper_pod(kube, _beside_its_user(kube, job), "copies to and from the volume", patience) as member:
         yield PodStore(member, shared=True)
+
+
+@contextlib.contextmanager
+def helper_pod(kube: Kube, job: Object, task: str, patience: int = 600) -> Iterator[PodMember]:
+    """Yields the running pod of one of `gpuyard.plan.helper_job`'s Jobs. `task` says what it does, for an error."""
+    made, finished = kube.create("jobs", job), threading.Event()
+    try:
+        member = PodMember(kube, _running_pod(kube, made, task, patience), "helper")
+        threading.Thread(target=_keep_alive, args=(member, finished), daemon=True).start()
+        yield member
     finally:
         finished.set()
         with contextlib.suppress(GpuyardError):  # it also ends by itself
@@ -65,7 +72,7 @@ def _beside_its_user(kube: Kube, job: Object) -> Object:
     return job
 
 
-def _running_pod(kube: Kube, job: Object, patience: int) -> Object:
+def _running_pod(kube: Kube, job: Object, task: str, patience: int) -> Object:
     namespace, deadline, why = job["metadata"]["namespace"], time.monotonic() + patience, "it is still being made"
     while time.monotonic() < deadline:
         pods = kube.list("pods", namespace, labelSelector=f"job-name={name_of(job)}")
@@ -77,8 +84,9 @@ def _running_pod(kube: Kube, job: Object, patience: int) -> Object:
             break
         time.sleep(0.3)
     raise GpuyardError(
-        f"The pod that copies to and from the volume did not start: {why}",
-        "Its image is cluster.helperImage. It is scheduled like a workload that mounts the volume.",
+        f"The pod that {task} did not start: {why}",
+        "Its image is cluster.helperImage."
+        + " It is scheduled like a workload that mounts the volume." * ("persistentVolumeClaim" in str(job)),
     )
 
 

@@ -29,7 +29,7 @@ from gpuyard.plan.helper_job import MOUNT
 _NAMES_AT_ONCE = 300
 """A multiple of two and three, since some scripts take their words in pairs or threes."""
 # No path holds two slashes in a row, so they end a record whatever else is in the name.
-_DESCRIBE = "-c '%f %s %n//'"
+_DESCRIBE = "-c '%f %s %Y %n//'"
 # Takes each partial file, its name to be, and x if it is executable. A file system may have no owners or modes.
 _PUT_IN_PLACE = """\
 while [ $# -gt 0 ]; do
@@ -182,9 +182,9 @@ class PodStore:
     def _described(self, output: bytes) -> dict[str, Entry]:
         found = {}
         for record in output.split(b"//\n")[:-1]:
-            mode_text, size, path = os.fsdecode(record).split(" ", 2)
+            mode_text, size, modified, path = os.fsdecode(record).split(" ", 3)
             if stat.S_ISREG(mode := int(mode_text, 16)):
-                found[path] = file_entry(int(size), mode)
+                found[path] = file_entry(int(size), mode, int(modified))
             else:
                 found[path] = FOLDER if stat.S_ISDIR(mode) else Entry("link" if stat.S_ISLNK(mode) else "special")
         return found

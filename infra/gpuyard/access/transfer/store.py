@@ -36,6 +36,8 @@ class Entry:
     """Those that the store knows without reading the file, in hexadecimal."""
     permissions: int = 0o666
     """Who may read and write a file."""
+    modified: int | None = field(default=None, compare=False)
+    """When a file was last written, in seconds since 1970."""
 
     @property
     def mode(self) -> int:
@@ -46,8 +48,8 @@ class Entry:
 FOLDER = Entry("folder")
 
 
-def file_entry(size: int, mode: int) -> Entry:
-    return Entry("file", size, bool(mode & 0o100), permissions=mode & 0o666)
+def file_entry(size: int, mode: int, modified: int | None = None) -> Entry:
+    return Entry("file", size, bool(mode & 0o100), permissions=mode & 0o666, modified=modified)
 
 
 class Content:

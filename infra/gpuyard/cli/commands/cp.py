@@ -1,13 +1,11 @@
 """`gpuyard cp`."""
 
 import contextlib
-import posixpath
 import sys
 import threading
 import time
 from collections.abc import Iterator
 from functools import cache, partial
-from pathlib import PurePosixPath
 from typing import Annotated
 
 import typer
@@ -16,9 +14,10 @@ from gpuyard.access.transfer.copy import CopyProgress, copy
 from gpuyard.access.transfer.places import is_local, opened
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.units import amount
-from gpuyard.cli.live_stack import load_deployed, load_draft, load_sign_in, names_run
+from gpuyard.cli.live_stack import load_draft, load_sign_in
 from gpuyard.cli.options import Cluster, Json, Stack
 from gpuyard.cli.printing import print_json, progress
+from gpuyard.cli.targets import file_place
 
 app = typer.Typer()
 
@@ -49,8 +48,8 @@ def cp(
     try:
         with (
             _showing(counts),
-            opened(_on_volume(source, stack, cluster), load, rank, False, sign_in) as origin,
-            opened(_on_volume(target, stack, cluster), load, rank, True, sign_in) as destination,
+            opened(file_place(source, stack, cluster, load), load, rank, False, sign_in) as origin,
+            opened(file_place(target, stack, cluster, load), load, rank, True, sign_in) as destination,
         ):
             copy(origin, destination, counts)
     except KeyboardInterrupt:
@@ -66,22 +65,6 @@ def cp(
     else:
         _report(counts, target, time.monotonic() - started)
     raise typer.Exit(1 if counts.problems else 0)
-
-
-def _on_volume(text: str, stack: str | None, cluster: str | None) -> str:
-    """Turns a run's path on a volume into that volume's, which needs no running pod. Any other text stays as it is."""
-    name, _, path = text.partition(":")
-    if is_local(text) or not path.startswith("/") or not names_run(stack, cluster, name):
-        return text
-    deployed = load_deployed(stack, cluster)
-    about = deployed.records.find(name)[0].about
-    volumes = deployed.plan(about.team or "").volumes
-    for mounted, (key, sub_path) in sorted(about.mounts.items(), reverse=True):
-        if key in volumes and (wanted := PurePosixPath(posixpath.normpath(path))).is_relative_to(mounted):
-            inside = PurePosixPath("/", sub_path or "", wanted.relative_to(mounted))
-            if inside.is_relative_to(top := f"/{volumes[key].spec.sub_path or ''}"):
-                return f"volume/{key}:{inside.relative_to(top)}{'/' * path.endswith('/')}"
-    return text
 
 
 def _report(counts: CopyProgress, target: str, seconds: float) -> None:

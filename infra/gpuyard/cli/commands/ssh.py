@@ -15,6 +15,7 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.cli.live_stack import chosen_workload, load_draft
 from gpuyard.cli.options import Cluster, Stack, workload_names
 from gpuyard.cli.printing import progress
+from gpuyard.cli.targets import load_target
 from gpuyard.stack.model.plan import Draft
 
 app = typer.Typer()
@@ -44,15 +45,14 @@ def ssh(
 ) -> None:
     """Log in to a workspace, or any running workload, with SSH. It needs no open port and no sshd in the image."""
 
-    def find(plan: Draft) -> PodMember:
-        return select(
-            awake_members(connect(plan), chosen_workload(plan, workload, "workspace"), progress), [rank] if rank else []
-        )[0]
+    def find(loaded: Draft | None = None) -> PodMember:
+        plan, key = load_target(stack, cluster, workload, "workspace", loaded)
+        return select(awake_members(connect(plan), key, progress), [rank] if rank else [])[0]
 
     if stdio:
         from gpuyard.access.ssh.server import serve  # slow to load
 
-        serve(lambda: find(load_draft(stack, cluster, workload)), progress)
+        serve(find, progress)
         return
     key = chosen_workload(plan := load_draft(stack, cluster, workload), workload, "workspace")
     options = {"--stack": stack or plan.config.stack, "--cluster": cluster, "--rank": rank}

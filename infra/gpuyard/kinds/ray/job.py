@@ -23,6 +23,7 @@ from gpuyard.stack.manifests.merge import merge
 from gpuyard.stack.manifests.objects import Objects
 from gpuyard.stack.manifests.pod import pod_template
 from gpuyard.stack.manifests.supervision import supervised
+from gpuyard.stack.manifests.tracking import run_tags
 from gpuyard.stack.model.kind import Ending, Page
 from gpuyard.stack.model.names import RUN_ID_VARIABLE, RUN_VARIABLE
 from gpuyard.stack.model.plan import Draft, PodPlan, WorkloadPlan
@@ -135,6 +136,7 @@ def _on_standing_cluster(spec: RayJob, objects: Objects, key: str) -> None:
     """
     workload, submitter = objects.workload, objects.workload.pods[-1]
     moves = [shlex.join(["cd", workload.working_dir])] if workload.working_dir and not workload.code else []
+    forwarded = {RUN_VARIABLE: "", RUN_ID_VARIABLE: "", **submitter.env, **dict.fromkeys(submitter.spec.secret_env)}
     body = _submission(
         spec,
         objects,
@@ -146,7 +148,7 @@ def _on_standing_cluster(spec: RayJob, objects: Objects, key: str) -> None:
             # Ray's own limit is ten minutes, which PyTorch alone can take.
             "config": spec.pip and {"setup_timeout_seconds": spec.start_timeout},
         },
-        forward=sorted({RUN_VARIABLE, RUN_ID_VARIABLE, *submitter.env, *submitter.spec.secret_env}),
+        forward=sorted({*forwarded, *run_tags(forwarded)}),
         waiters=ordering.waiters(objects.cluster, workload),
     )
     if workload.waits:

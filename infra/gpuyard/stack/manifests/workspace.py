@@ -3,10 +3,12 @@
 import posixpath
 import shlex
 
+from gpuyard.agent.report import INTERRUPTED
 from gpuyard.stack.manifests.access import account, granted, rule
 from gpuyard.stack.manifests.agent import FOLDER
 from gpuyard.stack.manifests.ides import PORT
 from gpuyard.stack.manifests.objects import Objects
+from gpuyard.stack.model.names import TEMPLATE_LABEL, USER_LABEL
 from gpuyard.stack.model.plan import WorkloadPlan
 
 SETUP_FILE = "/dev/shm/gpuyard-setup"
@@ -31,15 +33,47 @@ export JUPYTER_RUNTIME_DIR="${JUPYTER_RUNTIME_DIR:-/tmp/jupyter-runtime}\""""
 
 Python's packages stay with the image, and so do Jupyter's private files, which need a mode that a bucket cannot give.
 """
+_FIND_PYTHON = (
+    "gpuyard_python=$(command -v python3 || command -v python) ||"
+    " { echo 'gpuyard: idleStop needs Python on PATH' >&2; exit 127; }"
+)
+_FIRST_PROCESS = f"""\
+leave() {{ trap '' TERM USR1; kill -TERM -- -$!; wait; exit "$1"; }} 2>/dev/null
+trap 'leave {INTERRUPTED}' TERM
+trap 'leave 0' USR1
+set -m
+"$@" &
+set +m
+wait $! || exit
+exit 1"""
+"""It exits with 0 only for the idle watcher's signal. Without job control, Ctrl-C would be ignored in the IDE."""
 
 
 def home_of(workload: WorkloadPlan) -> str | None:
-    """Returns a workspace's home: `env.HOME`, or else a folder on its first writable volume. A bucket comes last."""
+    """Returns a workspace's home: `env.HOME`, or else a folder on its first writable volume. A bucket comes last.
+
+    With a template each user has a home of their own, and `env.HOME` is the folder that holds these.
+    """
     pod = workload.pods[0]
     writable = sorted(
         (each for each in pod.mounts if not each.read_only), key=lambda each: each.volume.traits.object_store
     )
-    return pod.env.get("HOME") or (posixpath.join(writable[0].path, "home", workload.key) if writable else None)
+    given, homes = pod.env.get("HOME"), posixpath.join(writable[0].path, "home") if writable else None
+    if not workload.spec.is_manual:
+        return given or (homes and posixpath.join(homes, workload.key))
+    names = workload.labels.get(TEMPLATE_LABEL, workload.key), workload.labels.get(USER_LABEL, "USER")
+    return (homes := given or homes) and posixpath.join(homes, ".".join(names))
+
+
+def as_first_process(argv: list[str]) -> list[str]:
+    """Returns the argv for a submitted workspace. It does without the supervisor, which `pkill python` would end."""
+    return ["bash", "-c", _FIRST_PROCESS, "bash", *argv]
+
+
+def end_when_idle(jupyter: bool) -> list[str]:
+    """Returns the shell lines that start the watcher of a submitted workspace."""
+    arguments = shlex.join([FOLDER, "idle", "-", AWAKE_FILE, str(PORT if jupyter else 0)])
+    return [_FIND_PYTHON, f'{{ until "$gpuyard_python" -I {arguments}; do sleep 5; done; kill -USR1 $PPID; }} &']
 
 
 def watch_for_idleness(objects: Objects, jupyter: bool) -> list[str]:
@@ -53,8 +87,7 @@ def watch_for_idleness(objects: Objects, jupyter: bool) -> list[str]:
     scale = f"/apis/apps/v1/namespaces/{cluster.namespace}/deployments/{workload.name}/scale"
     arguments = shlex.join([FOLDER, "idle", scale, AWAKE_FILE, str(PORT if jupyter else 0)])
     return [
-        "gpuyard_python=$(command -v python3 || command -v python) ||"
-        " { echo 'gpuyard: idleStop needs Python on PATH' >&2; exit 127; }",
+        _FIND_PYTHON,
         # It comes back after a `pkill python`.
         f'while :; do "$gpuyard_python" -I {arguments} || true; sleep 5; done &',
     ]

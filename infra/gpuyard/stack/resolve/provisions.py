@@ -10,7 +10,6 @@ from gpuyard.stack.model.accounts import workload_email
 from gpuyard.stack.model.names import digest
 from gpuyard.stack.model.plan import Draft, PoolPlan, WorkloadPlan
 from gpuyard.stack.resolve.teams import team_view
-from gpuyard.stack.spec.workloads import Run
 
 Provisions = dict[str, str]
 """Each thing, with a hash that changes when an update can interrupt the runs that use it."""
@@ -33,7 +32,7 @@ def in_words(keys: Iterable[str]) -> list[str]:
 
 
 def templates_of(plan: Draft) -> dict[str, WorkloadPlan]:
-    """Returns the jobs that can be submitted into a plan's namespace."""
+    """Returns the jobs and templates that can be submitted into a plan's namespace."""
     jobs = (each for each in plan.workloads.values() if each.ends and each.path[0] == "workloads")
     return {each.key: each for each in jobs if plan.cluster.team or not each.is_only_in_teams}
 
@@ -66,7 +65,7 @@ def provisions(plan: Draft) -> dict[str, Provisions]:
 
 
 def _used(plan: Draft, workload: WorkloadPlan) -> Iterator[str]:
-    cluster, spec = plan.cluster, workload.spec
+    cluster, spec = plan.cluster, workload.spec.as_run
     yield f"template {workload.key}"
     if cluster.has_cloud:
         yield f"account {workload_email(cluster, workload)}"
@@ -78,7 +77,7 @@ def _used(plan: Draft, workload: WorkloadPlan) -> Iterator[str]:
     yield from (_access(workload, name, writes) for name, writes in workload.grants.items())
     if workload.queue:
         yield f"queue {workload.queue.key}"
-    if workload.queue and isinstance(spec, Run) and spec.priority:
+    if workload.queue and spec and spec.priority:
         yield f"priority {spec.priority}"
     if workload.ray_cluster:
         yield f"server {workload.ray_cluster}"

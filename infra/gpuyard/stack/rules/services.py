@@ -7,6 +7,7 @@ from gpuyard.base.findings import Finding, Rule
 from gpuyard.base.keys import KeyPath
 from gpuyard.stack.model.plan import Draft, WorkloadPlan
 from gpuyard.stack.rules.references import cycle
+from gpuyard.stack.spec.templates import Submittable
 from gpuyard.stack.spec.workloads import Program, Service
 
 NEEDS = Rule(
@@ -17,6 +18,10 @@ EXPOSED = Rule(
     "`expose` is only for a workload that `pulumi up` starts, and a load balancer's other keys need it.",
 )
 DOMAIN = Rule("domain", "A `domain` leads to one workload, and its issuer must be able to certify it.")
+ONLY_TEMPLATES = Rule(
+    "server-template",
+    "A workspace or service takes `timeLimit` only with `start: manual`, and then no key that shares it with others.",
+)
 LOOPBACK = Rule("localhost-only", "A service must listen on every address, or nothing outside its pod can reach it.")
 
 _PRIVATE_ENDINGS = ("internal", "local", "localhost", "test", "example", "invalid", "lan", "home", "corp", "arpa")
@@ -38,6 +43,10 @@ def check(plan: Draft) -> Iterator[Finding]:
         elif isinstance(spec, Service) and spec.password_secret and spec.expose == "none" and not spec.has_own_login:
             at = (*workload.path, "passwordSecret")
             yield EXPOSED.warning(at, "only a load balancer asks for this password", "or set expose", {at: None})
+        if isinstance(spec, Submittable) and spec.time_limit and not spec.is_manual:
+            at = (*workload.path, "timeLimit")
+            message = f"a {spec.kind} that pulumi up starts stays up"
+            yield ONLY_TEMPLATES.error(at, message, "or make it a template, with start: manual", {at: None})
     yield from _names(plan)
     yield from cycle(NEEDS, "needs", "these", {key: each.services for key, each in plan.workloads.items()})
 
@@ -81,9 +90,12 @@ def _needs(plan: Draft, workload: WorkloadPlan) -> Iterator[Finding]:
         yield NEEDS.error(at, f"a {spec.kind} cannot wait for a service", "and put it on the jobs", {at: None})
         return
     for name in (name for name in spec.needs if name in plan.spec.workloads and name not in workload.services):
-        rest = {at: [other for other in spec.needs if other != name] or None}
+        rest = {at: [each for each in spec.needs if each != name] or None}
         if name not in plan.workloads:
             yield NEEDS.error(at, f"{name} is switched off, so it would never be ready", f"or enable {name}", rest)
+        elif isinstance(other := plan.workloads[name].spec, Submittable) and other.is_manual:
+            message = f"{name} is only a template, and each of its runs has an address of its own"
+            yield NEEDS.error(at, message, "and pass the address that gpuyard submit prints with --env", rest)
         elif plan.workloads[name].ends and workload.ends:
             yield NEEDS.error(at, f"{name} is a job, and needs takes services", f"and put {name} in after", rest)
         else:
