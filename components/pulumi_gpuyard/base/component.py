@@ -10,6 +10,7 @@ import pulumi
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.stack.model.state import StackState
+from pulumi_gpuyard.base.diagnostics import for_pulumi
 from pulumi_gpuyard.base.lookups import once
 
 T = TypeVar("T")
@@ -20,6 +21,9 @@ SCOPE_PREFIX = "gpuyard:scope:"
 
 class ProgramError(GpuyardError, pulumi.RunError):
     """A `GpuyardError` that Pulumi prints as a message, with no traceback."""
+
+    def __init__(self, cause: str = "", fix: str = "") -> None:
+        super().__init__(for_pulumi(cause), for_pulumi(fix))
 
 
 class Component(pulumi.ComponentResource):

@@ -14,6 +14,7 @@ from gpuyard.stack.model.notices import Notice
 from gpuyard.stack.model.plan import ClusterPlan
 from gpuyard.stack.model.retention import is_labelled_for_deletion
 from gpuyard.stack.model.state import Resource
+from pulumi_gpuyard.base.diagnostics import for_pulumi, warn
 from pulumi_gpuyard.base.lookups import lookups, once
 
 _LABELS = ["labels", "pulumiLabels", "effectiveLabels"]
@@ -84,8 +85,8 @@ def report(notices: Iterable[Notice]) -> None:
     found, said = list(notices), once("said", set[str])
     stopping = ("preview and update", "update") if lookups().deploying else ("preview and update",)
     if any(each.stops in stopping for each in found):
-        raise GpuyardError("\n".join(dict.fromkeys(each.text for each in found if each.stops != "nothing")))
+        raise GpuyardError(for_pulumi("\n".join(dict.fromkeys(it.text for it in found if it.stops != "nothing"))))
     for notice in found:
         if notice.text not in said:
             said.add(notice.text)
-            pulumi.log.warn(notice.text)
+            warn(notice.text)

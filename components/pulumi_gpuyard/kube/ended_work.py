@@ -4,12 +4,11 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-import pulumi
-
 from gpuyard.base.errors import GpuyardError
 from gpuyard.stack.model.names import STACK_LABEL, WORKLOAD_LABEL
 from gpuyard.stack.model.state import Resource, Step
 from pulumi_gpuyard.base.deployed import is_main
+from pulumi_gpuyard.base.diagnostics import warn
 from pulumi_gpuyard.base.lookups import lookups, once
 from pulumi_gpuyard.base.program_end import at_the_end
 
@@ -60,7 +59,7 @@ class EndedWork:
         for loss in losses:
             if (text := f"{opening} work: {loss}.") not in self._named:
                 self._named.add(text)
-                pulumi.log.warn(text)
+                warn(text)
 
     @cached_property
     def _work(self) -> list["Work"]:
@@ -69,5 +68,5 @@ class EndedWork:
         try:
             return running_work(lookups().state)
         except GpuyardError as error:
-            pulumi.log.warn(f"This update may end jobs and workspaces, and the cluster cannot be asked which. {error}")
+            warn(f"This update may end jobs and workspaces, and the cluster cannot be asked which. {error}")
             return []

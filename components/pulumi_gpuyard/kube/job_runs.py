@@ -11,6 +11,7 @@ from gpuyard.base.errors import GpuyardError
 from gpuyard.stack.manifests import Manifest
 from gpuyard.stack.model.plan import Plan
 from pulumi_gpuyard.base.component import in_background
+from pulumi_gpuyard.base.diagnostics import warn
 from pulumi_gpuyard.base.lookups import lookups, once
 from pulumi_gpuyard.kube.target import KubeObject, KubeTarget
 
@@ -36,7 +37,7 @@ def make_run(
             with one_at_a_time:
                 record_job(kube, known, workload, kind)
         except GpuyardError as error:
-            pulumi.log.warn(f"{key} runs, but gpuyard runs and stop do not know it until a later update. {error}")
+            warn(f"{key} runs, but gpuyard runs and stop do not know it until a later update. {error}")
 
     helper = target.images.ready([target.plan.spec.helper_image])
     in_background(pulumi.Output.all(plan, ending, target.gke_kubeconfig or "{}", job.id, *helper), work, job)

@@ -1,11 +1,25 @@
 """Turns bytes into text, and words lists and suggestions for messages."""
 
+import re
 from collections.abc import Iterable
+
+CONTROL_CODE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+"""What a terminal acts on, other than a tab or a new line: C0, C1, and what changes the direction of text."""
 
 
 def decode(data: bytes) -> str:
     """Reads a file's or a program's bytes as UTF-8. A byte-order mark is dropped, and a bad byte becomes U+FFFD."""
     return data.decode("utf-8-sig", "replace")
+
+
+def harmless(text: str) -> str:
+    """Returns text with each control code spelt out, as in `\\x1b`. It keeps its lines."""
+    return CONTROL_CODE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    """Returns harmless text that cannot pass for a further line of ours."""
+    return harmless(text).replace("\n", "\\n").replace("\t", " ")
 
 
 def printable(text: str, most: int = 200) -> str:

@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import sys
+import traceback
 from typing import Annotated, Any
 
 import typer
@@ -12,6 +13,8 @@ from typer.core import TyperGroup
 
 from gpuyard import __version__
 from gpuyard.base.errors import GpuyardError
+from gpuyard.base.text import harmless
+from gpuyard.cli.screen import guarded
 
 _MODULES = {
     "init": "init",
@@ -53,22 +56,28 @@ class _LazyCommands(TyperGroup):
         for name in [cmd_name] if cmd_name in _MODULES else _MODULES:
             if name not in self.commands:
                 module = importlib.import_module(f"gpuyard.cli.commands.{_MODULES[name]}")
-                self.add_command(self._with_verbose(typer.main.get_group(module.app).commands[name]))
+                self.add_command(self._prepared(typer.main.get_group(module.app).commands[name]))
         return self.commands.get(cmd_name)
 
-    def _with_verbose(self, command: Any) -> Any:
-        """Lets `--verbose` also stand after the command's name."""
+    def _prepared(self, command: Any) -> Any:
+        """Lets `--verbose` also stand after the command's name, and guards what it prints. Its help has colours."""
+        command.callback = command.callback and guarded()(command.callback)
         command.params += [each for each in self.params if each.name == "verbose"]
         for inner in getattr(command, "commands", {}).values():
-            self._with_verbose(inner)
+            self._prepared(inner)
         return command
+
+
+class _Harmless(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return harmless(super().format(record))
 
 
 def _start_logging(wanted: bool) -> None:
     logger = logging.getLogger("gpuyard")
     if wanted and not logger.handlers:
         handler = logging.StreamHandler()
-        handler.setFormatter(logging.Formatter("%(asctime)s %(name)s: %(message)s", "%H:%M:%S"))
+        handler.setFormatter(_Harmless("%(asctime)s %(name)s: %(message)s", "%H:%M:%S"))
         logger.addHandler(handler)
         logger.setLevel(logging.DEBUG)
 
@@ -106,8 +115,19 @@ def main() -> None:
             sys.stdout.flush()  # here, so that a reader that has left is noticed below
     except GpuyardError as error:
         logging.getLogger(__name__).debug("the error was raised here", exc_info=True)
-        print(error, file=sys.stderr)
+        print(harmless(str(_explained(error))), file=sys.stderr)
         sys.exit(1)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
+    except Exception:
+        print(harmless(traceback.format_exc()), end="", file=sys.stderr)
+        sys.exit(1)
+
+
+def _explained(error: GpuyardError) -> GpuyardError:
+    if "gpuyard.clients.kube" not in sys.modules:  # it is slow to load, and no cluster was asked
+        return error
+    from gpuyard.runs.shut_out import explained
+
+    return explained(error)

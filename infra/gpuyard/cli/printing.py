@@ -9,11 +9,13 @@ from typing import Any
 import typer
 
 from gpuyard.base.findings import Finding
+from gpuyard.base.text import harmless, one_line
+from gpuyard.cli.screen import meant
 
 
 def paint(text: str, colour: str) -> str:
     wanted = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    return typer.style(text, fg=colour, bold=True) if wanted else text
+    return meant(typer.style(harmless(text), fg=colour, bold=True)) if wanted else text
 
 
 def progress(text: str) -> None:
@@ -42,7 +44,7 @@ def print_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
 
 
 def table_lines(rows: Iterable[Sequence[object]]) -> list[str]:
-    cells = [["-" if cell is None or cell == "" else str(cell) for cell in row] for row in rows]
+    cells = [["-" if cell is None or cell == "" else one_line(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in cells]
 

@@ -1,6 +1,7 @@
 """Printing for the commands that work on a whole group, of pods or of machines."""
 
 import dataclasses
+import sys
 from collections import deque
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from gpuyard.access.fanout.member import LogLine, Member, Result, fold, ranges
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.files import read_text
 from gpuyard.cli.printing import paint, print_json, print_table
+from gpuyard.cli.screen import as_log, meant
 
 Command = Annotated[
     list[str] | None,
@@ -65,7 +67,8 @@ def print_results(members: Sequence[Member], results: Sequence[Result], as_json:
     else:
         for names, result in fold(members, results):
             print(paint(f"== rank {ranges(names)}: exit {result.code}", "red" if result.code else "green"))
-            print(result.output, end="\n" if result.output and not result.output.endswith("\n") else "")
+            output = as_log(result.output) if sys.stdout.isatty() else meant(result.output)
+            print(output, end="\n" if result.output and not result.output.endswith("\n") else "")
     raise typer.Exit(0 if ok else 1)
 
 
@@ -83,17 +86,17 @@ def print_lines(lines: Iterable[LogLine], save: Path | None, odd: bool) -> None:
 
 
 def print_line(line: LogLine) -> None:
-    print(paint(f"[{line.member}]", "cyan"), line.text, flush=True)
+    print(paint(f"[{line.member}]", "cyan"), as_log(line.text), flush=True)
 
 
 def _print_outliers(found: logs.Outliers) -> None:
     if first := found.first_failure:
-        print(f"Rank {first.member} failed first, at {first.time}: {first.text.strip()}")
+        print(f"Rank {first.member} failed first, at {first.time}: {as_log(first.text.strip())}")
     else:
         print("No rank logged a failure.")
     print("Lines that only a few ranks print:" if found.rare else "No line stands out.")
     for names, text in found.rare[:_MOST_RARE]:
-        print(f"  [{ranges(names)}] {text}")
+        print(f"  [{ranges(names)}] {as_log(text)}")
     if len(found.rare) > _MOST_RARE:
         print(f"  and {len(found.rare) - _MOST_RARE} more")
 

@@ -9,6 +9,7 @@ import typer
 from gpuyard.access.doctor.diagnosis import Problem
 from gpuyard.access.fanout.member import LogLine
 from gpuyard.base.errors import GpuyardError
+from gpuyard.base.text import one_line
 from gpuyard.cli.printing import progress
 from gpuyard.cli.ranks import print_line
 from gpuyard.lifecycle.destroy_plan import DestroyPlan
@@ -46,10 +47,10 @@ class Terminal:
 
 
 def print_problem(problem: Problem, write: Callable[[str], None] = print) -> None:
-    write(f"{problem.workload or 'stack'}: {problem.state}: {problem.cause} [{problem.name}]")
+    write(one_line(f"{problem.workload or 'stack'}: {problem.state}: {problem.cause} [{problem.name}]"))
     for title, text in (("evidence", problem.evidence), ("key", problem.key), ("fix", problem.fix)):
         if text:
-            write(f"  {title}: {text}")
+            write(f"  {title}: {text}".replace("\n", "\n    "))
 
 
 def print_destroyed(stack: str, done: DestroyPlan, write: Callable[[str], None] = print) -> None:

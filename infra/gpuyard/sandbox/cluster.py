@@ -150,7 +150,8 @@ class LocalCluster:
 
     def _note_queueing(self) -> None:
         for workload in self.kube.list("workloads"):
-            owner = workload["metadata"]["ownerReferences"][0]
+            if not (owner := next(iter(workload["metadata"].get("ownerReferences", ())), None)):
+                continue  # its job was deleted with --cascade=orphan
             for step in ("suspended by", *(["admitted by"] if holds(workload, "Admitted") else [])):
                 if (owner["uid"], step) not in self._noted:
                     self._noted.add((owner["uid"], step))

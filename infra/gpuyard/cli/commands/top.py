@@ -14,10 +14,11 @@ from rich.text import Text
 
 from gpuyard.access.outage import Outage
 from gpuyard.base.errors import GpuyardError
-from gpuyard.base.text import printable
+from gpuyard.base.text import one_line, printable
 from gpuyard.cli.live_stack import load_deployed
 from gpuyard.cli.options import Cluster, Json, Stack, workload_names
 from gpuyard.cli.printing import paint, print_json
+from gpuyard.cli.screen import unguarded
 from gpuyard.cli.use_table import use_lines
 from gpuyard.runs.usage.rank_use import HISTORY, LEAST_READINGS, RankUse
 from gpuyard.runs.usage.watch import Watch
@@ -76,7 +77,7 @@ def _take(watch: Watch, count: int, interval: float) -> list[RankUse]:
 
 def _redraw(watch: Watch, interval: float, nothing: str) -> None:
     """Draws until Ctrl-C. While the cluster does not answer it shows that, and no old figures."""
-    console, said = Console(), list[str]()
+    console, said = Console(file=unguarded(sys.stdout)), list[str]()
     outage = Outage(said.append)
     with contextlib.suppress(KeyboardInterrupt), Live(console=console, screen=True, auto_refresh=False) as live:
         live.update(Text("Connecting..."), refresh=True)
@@ -92,4 +93,4 @@ def _redraw(watch: Watch, interval: float, nothing: str) -> None:
 
 def _styled(lines: list[tuple[str, bool]]) -> Iterator[Text]:
     for line, marked in [*lines, (f"{time.strftime('%H:%M:%S')}  ? is unknown. Ctrl-C ends.", False)]:
-        yield Text(line, style="bold yellow" if marked else "", no_wrap=True, overflow="ellipsis")
+        yield Text(one_line(line), style="bold yellow" if marked else "", no_wrap=True, overflow="ellipsis")
