@@ -32,7 +32,7 @@ class Queues(Component):
         for key, queue in plan.queues.items():
             if key not in self._made:
                 home = team_view(plan, queue.team.key if queue.team else None)
-                members = [workload for workload in home.workloads.values() if workload.queue is queue]
+                members = [entry for entry in home.entries() if entry.queue is queue]
                 after: list[After] = [
                     self._flavor,
                     self._admission_check if queue.pool.spec.capacity == "queued" else None,

@@ -7,8 +7,8 @@ from gpuyard.base.keys import KeyPath, walk
 from gpuyard.base.text import listing
 from gpuyard.stack.model.plan import Draft, PodPlan, TeamPlan, WorkloadPlan
 from gpuyard.stack.resolve.pod_patch import entries, part, typed_patch
+from gpuyard.stack.resolve.queues import is_left_out
 from gpuyard.stack.resolve.teams import OWN_VOLUMES, servers_of
-from gpuyard.stack.spec.workloads import Run
 
 TEAM = Rule(
     "team", "A team's template must be a job that stays within the team's GPUs, volumes and pod limits.", fatal=True
@@ -32,7 +32,8 @@ def check(plan: Draft) -> Iterator[Finding]:
         yield from _team(plan, team)
         yield from _tracking(plan, team)
         for workload in (plan.workloads[key] for key in team.spec.workloads if key in plan.workloads):
-            yield from _template(plan, team, workload)
+            if not is_left_out(plan, team.key, workload):
+                yield from _template(plan, team, workload)
     for workload in plan.workloads.values():
         for key in (key for key in workload.after if key in plan.workloads and plan.workloads[key].spec.is_manual):
             at = (*workload.path, "after")
@@ -81,12 +82,11 @@ def _has_own_large_code(plan: Draft) -> bool:
 
 
 def _template(plan: Draft, team: TeamPlan, workload: WorkloadPlan) -> Iterator[Finding]:
-    spec, key, listed = workload.spec, workload.key, ("teams", team.key, "workloads")
-    if not isinstance(spec, Run):
-        if spec.kind == "workspace":
-            rest = [each for each in team.spec.workloads if each != key]
-            message = f"{key} is a workspace, and a team takes only jobs, services, MLflow and Ray clusters"
-            yield TEAM.error(listed, message, edit={listed: rest or None})
+    key, listed = workload.key, ("teams", team.key, "workloads")
+    if not (spec := workload.spec.as_run):
+        if workload.spec.kind == "workspace":
+            message = f"{key} is one machine for everyone; as a template it gives each member their own"
+            yield TEAM.error(listed, message, f"or take it from {team.key}", {(*workload.path, "start"): "manual"})
         return
     if workload.ray_cluster:
         at: KeyPath = (*workload.path, "rayCluster")
