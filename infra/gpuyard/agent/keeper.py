@@ -12,7 +12,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from gpuyard.agent.api import (
-    JOB_KINDS,
     STACK,
     WORKLOAD,
     InCluster,
@@ -23,10 +22,12 @@ from gpuyard.agent.api import (
     path_of,
     unless,
 )
+from gpuyard.agent.awaiting import Awaiting
 from gpuyard.agent.history import OVER_BUDGET
-from gpuyard.agent.record import PART, STATE, SUBMISSION, Clock, Closing
+from gpuyard.agent.record import BLOCKED, PART, STATE, SUBMISSION, Clock, Closing, Garbled
 from gpuyard.agent.saved_logs import save_log
 from gpuyard.agent.submission import Submission, advanced, of_runs, readable
+from gpuyard.agent.turns import Turns
 from gpuyard.agent.watch import Watch
 
 if TYPE_CHECKING:
@@ -41,6 +42,10 @@ _LEAVING = 300
 _FIRST_SAVE, _SAVE_EVERY = 30, 600
 """Seconds until the first copy of a running pod's log, and between the others, in case its node is lost."""
 _TRIES = 5
+_START_SECONDS, _MOST_MISSING = 3, 20
+"""What one record gets of a step: the time for starting its runs, and the number of runs whose job is not there."""
+_UNCLAIMED_SECONDS = 120
+"""How long a secret may stay that a killed `submit` left behind."""
 
 
 class Keeper:
@@ -52,6 +57,7 @@ class Keeper:
         """By submission and pod: when its log was last saved, the size of that, and the tries since the pod ended."""
         self._watches: dict[str, Watch] = {}
         """By run."""
+        self._turns = Turns(api, namespace)
 
     def step(self) -> bool:
         """Moves every open submission on, and tells whether any is worth staying for."""
@@ -60,42 +66,63 @@ class Keeper:
         keys = [each.key(index) for each in submissions for index in watched[each.name]]
         jobs, pods = dict[tuple[str, str], "Object"](), defaultdict(list)
         for kind in {each.about.kind for each in submissions} if keys else ():
-            jobs |= {(kind, each["metadata"]["name"]): each for each in self._list(kind, of_runs(keys))}
+            found = _allowed(self._api, kind, self._namespace, f"{self._ours},{of_runs(keys)}")
+            jobs |= {(kind, each["metadata"]["name"]): each for each in found or ()}
+            if found is None:
+                for each in (each for each in submissions if each.about.kind == kind):
+                    self._name(each.name, f"this namespace takes no {kind}")
+                submissions = [each for each in submissions if each.about.kind != kind]
         for pod in self._list("Pod", of_runs(keys)) if keys else ():
             pods[pod["metadata"]["labels"][WORKLOAD]].append(pod)
         runs = {each.runs[index] for each in submissions for index in watched[each.name]}
         self._watches = {run: watch for run, watch in self._watches.items() if run in runs}
-        for each in submissions:
+        self._turns.see(
+            (each, jobs.get((each.about.kind, each.job_name(index)), {}))
+            for each in submissions
+            for index in watched[each.name]
+            if index not in each.ends
+        )
+        awaiting = Awaiting(submissions)
+        for each in sorted(submissions, key=lambda each: created(each.record)):
             try:
-                self._keep(each, watched[each.name], jobs, pods)
+                self._keep(each, watched[each.name], jobs, pods, awaiting)
             except Exception as error:  # it must not hold up the others
                 print(f"{each.name}: {error!r}")
-        return not all(map(is_blocked, submissions))
+        return not all(map(awaiting.is_blocked, submissions))
 
     def tidy(self, patience: float) -> None:
-        """Deletes old records, logs and RayJobs, and code that no submit has claimed within `patience` seconds."""
+        """Deletes old records, logs and RayJobs, and what no submit has claimed within `patience` seconds."""
         now, log_bytes = time.time(), 0
         records = sorted(self._records(), key=lambda each: -created(each.record))
         closed = [(each, each.closing) for each in records if each.closing]
         # The newest record of a job from `up` is what keeps a stopped one stopped.
         latest = {each.about.workload: each for each in reversed(records) if each.is_from_up}.values()
+        waiting = ((each, index) for each in records for index in each.unfinished())
+        awaited = {name for each, index in waiting for name in each.runs_before(index)}
         for place, (each, closing) in enumerate(closed):
+            is_needed = each in latest or each.name in awaited or not awaited.isdisjoint(each.runs)
             log_bytes += closing.log_bytes
-            if (place >= MOST_RECORDS or now - closing.at > RECORD_DAYS * DAY) and each not in latest:
+            if (place >= MOST_RECORDS or now - closing.at > RECORD_DAYS * DAY) and not is_needed:
                 self._delete(each.record)
             elif log_bytes > MOST_LOG_BYTES and closing.log_bytes:
                 logs = f"{SUBMISSION}={each.name},{PART}=log"
                 self._api.call("DELETE", path_of("ConfigMap", self._namespace), None, labelSelector=logs)
                 each.note({"closed.0": replace(closing, log_bytes=0)})
-        in_use = {each.name for each in records if not each.closing}
-        recent = in_use | {each.name for each, closing in closed if now - closing.at < DAY}
-        lasting = any(each.about.kind == "RayJob" for each in records)  # a Job has a time to live of its own
-        for job in self._list("RayJob", SUBMISSION) if lasting else []:
-            if job["metadata"]["labels"][SUBMISSION] not in recent and ending_of(job):
-                self._delete(job)
-        for code in self._list("ConfigMap", f"{PART}=code"):
-            if code["metadata"]["labels"][SUBMISSION] not in in_use and now - created(code) > patience:
-                self._delete(code)
+        self.clear_unclaimed("code,secret", patience)
+        recent = {each.name for each in records if not each.closing or now - each.closing.at < DAY}
+        if any(each.about.kind == "RayJob" for each in records):  # a Job has a time to live of its own
+            selector = f"{self._ours},{SUBMISSION}"
+            for job in _allowed(self._api, "RayJob", self._namespace, selector) or ():
+                if job["metadata"]["labels"][SUBMISSION] not in recent and ending_of(job):
+                    self._delete(job)
+
+    def clear_unclaimed(self, parts: str, patience: float) -> None:
+        """Deletes the code or secrets that are older than `patience` seconds, and belong to no open record."""
+        found = self._list("ConfigMap", f"{PART} in ({parts}),{SUBMISSION}")
+        old = [each for each in found if time.time() - created(each) > patience]
+        in_use = {each.name for each in self._records(f"{STATE}=open")} if old else set()
+        for each in (each for each in old if each["metadata"]["labels"][SUBMISSION] not in in_use):
+            self._delete(each)
 
     def _keep(
         self,
@@ -103,10 +130,14 @@ class Keeper:
         watched: list[int],
         jobs: dict[tuple[str, str], Object],
         pods: dict[str, list[Object]],
+        awaiting: Awaiting,
     ) -> None:
-        leaving = 0
+        leaving = missing = 0
         for index in watched:
             job, labelled = jobs.get((submission.about.kind, submission.job_name(index))), pods[submission.key(index)]
+            is_missing = not job and submission.runs[index] not in self._watches
+            if is_missing and (missing := missing + 1) > _MOST_MISSING:
+                continue
             if index not in submission.ends:
                 self._observe(submission, index, job or submission.job(index), labelled)
             unsaved = [pod for pod in submission.own(labelled) if not self._save(submission, pod)]
@@ -115,13 +146,35 @@ class Keeper:
                 if job and submission.is_its(job) and not ending_of(job):
                     submission.remove(index)
                 leaving += bool(unsaved)
+        self._start(submission, leaving, awaiting)
+        if not submission.unfinished() and not leaving and missing <= _MOST_MISSING:
+            self._close(submission)
+
+    def _start(self, submission: Submission, leaving: int, awaiting: Awaiting) -> None:
+        """Starts the runs whose turn has come, and ends those that wait for what can no longer succeed."""
+        awaited = {
+            each: awaiting.of(submission, each) for each in submission.unfinished() if each not in submission.made
+        }
+        lost = {index: why for index, found in awaited.items() if (why := next(filter(None, found.values()), ""))}
+        for why in set(lost.values()):
+            runs: dict[int, list[Object]] = {index: [] for index in lost if lost[index] == why}
+            submission.end(runs, BLOCKED, why[:300], metadata={"resourceVersion": submission.version})
+        deadline = time.monotonic() + _START_SECONDS
         for index in submission.due(leaving):
+            if index in submission.ends or awaited.get(index, True) or time.monotonic() > deadline:
+                continue
             if spent := _over_budget(submission, index):
                 submission.end({index: []}, "failed", spent)
-            else:
-                submission.start(index)
-        if not submission.unfinished() and not leaving:
-            self._close(submission)
+            elif self._has_turn(submission, index):
+                self._turns.follow(submission, index, submission.start(index))
+            elif not submission.resumed:
+                break
+
+    def _has_turn(self, submission: Submission, index: int) -> bool:
+        try:
+            return self._turns.allows(submission, index, submission.objects(index)[0])
+        except Garbled:
+            return True  # starting it ends it, and says why
 
     def _watch(self, submission: Submission, index: int) -> Watch:
         watch = self._watches.get(run := submission.runs[index])
@@ -139,6 +192,8 @@ class Keeper:
             return
         try:
             ending = self._watch(submission, index).step(job, own, now, _over_budget(submission, index))
+        except Garbled as error:
+            ending = "failed", f"its record cannot be used: {error}"
         except Exception:
             self._watches.pop(submission.runs[index], None)  # what it has not stored is worked out again
             raise
@@ -152,8 +207,8 @@ class Keeper:
             submission.note({f"clock.{index}": later}, metadata=as_read)
 
     def _close(self, submission: Submission) -> None:
-        """Closes a record, and then deletes its code. A `submit --resume` that came meanwhile keeps it open."""
-        code = self._list("ConfigMap", f"{PART}=code,{SUBMISSION}={submission.name}")
+        """Closes a record, and deletes its code and secrets. A `submit --resume` that came meanwhile keeps it open."""
+        code = self._list("ConfigMap", f"{PART} in (code,secret),{SUBMISSION}={submission.name}")
         closing = Closing(int(time.time()), sum(each["bytes"] for each in self._saved[submission.name].values()))
         metadata = {"labels": {STATE: "closed"}, "resourceVersion": submission.version}
         objects = dict.fromkeys(["objects", *submission.record.get("binaryData", ())])
@@ -180,10 +235,14 @@ class Keeper:
     def _records(self, *selectors: str) -> list[Submission]:
         garbled: dict[str, str] = {}
         found = list(readable(self._api, self._list("ConfigMap", ",".join([f"{PART}=record", *selectors])), garbled))
-        for name in garbled.keys() - self._named:
-            self._named.add(name)
-            print(f"{name} is skipped: {garbled[name]}")
+        for name, why in garbled.items():
+            self._name(name, why)
         return found
+
+    def _name(self, skipped: str, why: str) -> None:
+        if skipped not in self._named:
+            self._named.add(skipped)
+            print(f"{skipped} is skipped: {why}")
 
     def _list(self, kind: str, selector: str) -> list[Object]:
         return listed(self._api, kind, self._namespace, f"{self._ours},{selector}")
@@ -199,10 +258,14 @@ def _watched(submission: Submission, now: float) -> list[int]:
     return [index for index in started if index not in submission.ends or now - submission.ends[index].at < _LEAVING]
 
 
-def is_blocked(submission: Submission) -> bool:
-    """Tells whether a job from `up` waits for one that failed or is gone. Only an update can change that."""
-    awaited = submission.awaited().values() if submission.is_from_up and submission.unfinished() else ()
-    return any(not each or (each["kind"] in JOB_KINDS and ending_of(each)) for each in awaited)
+def _allowed(api: Api, kind: str, namespace: str, selector: str) -> list[Object] | None:
+    """Lists objects, or returns None if the keeper has no right to their kind."""
+    try:
+        return listed(api, kind, namespace, selector)
+    except Exception as error:
+        if getattr(error, "status", None) != 403:
+            raise
+        return None
 
 
 def _over_budget(submission: Submission, index: int) -> str:
@@ -221,6 +284,7 @@ def _over_budget(submission: Submission, index: int) -> str:
 def main(namespace: str, name: str, stack: str) -> None:
     api, own = InCluster(), path_of("Job", namespace, name)
     keeper, wanted, version, tidied = Keeper(api, namespace, stack), 0.0, None, time.time()
+    cleared = tidied
     while True:
         try:
             # A client edits this Job before it submits. So the deletion fails if a submit has begun since this read.
@@ -234,6 +298,9 @@ def main(namespace: str, name: str, stack: str) -> None:
             if time.time() - tidied > 3600:
                 tidied = time.time()
                 keeper.tidy(patience=3600)
+            if time.time() - cleared > _UNCLAIMED_SECONDS / 4:
+                cleared = time.time()
+                keeper.clear_unclaimed("secret", _UNCLAIMED_SECONDS)
         except Exception as error:  # the cluster may be out for a while
             print(repr(error))
         time.sleep(1)

@@ -26,7 +26,15 @@ RUN_NAME = re.compile(r"([a-z][-a-z0-9]*-\d{4}-[a-z][a-z0-9]{4})(?:-\d{1,4})?")
 """A run's name: its workload, the month and day, five more characters, and in a sweep a number."""
 MOST_RUNS = 1000
 """In one sweep."""
-_LARGEST = 10**11
+MOST_VARIABLES, MOST_AWAITED = 100, 100
+"""In one sweep, and that one run waits for."""
+BLOCKED = "blocked"
+"""The phase of a run that never started, because what it waited for did not succeed."""
+_LARGEST, _DEEPEST = 10**11, 12
+_MOST_LISTED = 50_000_000
+"""How many characters the settings and values of all runs of a sweep take when they are listed."""
+_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+"""It is safe in a path and in a selector."""
 
 P = TypeVar("P")
 
@@ -63,6 +71,8 @@ class About:
     parallel: int = 1
     after: list[list[str]] = field(default_factory=list)
     """The kind, namespace and name of each job or service that it waits for."""
+    after_runs: list[str] = field(default_factory=list)
+    """The runs and sweeps of its own namespace that it waits for."""
     uses: list[str] = field(default_factory=list)
     """See `gpuyard.stack.resolve.provisions`."""
     mounts: dict[str, list[Optional[str]]] = field(default_factory=dict)
@@ -78,16 +88,26 @@ class About:
     """For how long its runs together can hold their nodes for `budget`."""
 
     def __post_init__(self) -> None:
+        names = [f"{self.name}-nnn", self.workload, self.job_name or self.workload]
         if not (
-            RUN_NAME.fullmatch(self.name)
+            (parts := RUN_NAME.fullmatch(self.name))
+            and parts[1] == self.name
             and self.kind in JOB_KINDS
-            and all(kind in API_ROOTS and "/" not in namespace + name for kind, namespace, name in self.after)
-            and all(isinstance(name, str) and isinstance(values, list) for name, values in self.sweep)
+            and (self.job_uid or len(self.after) <= MOST_AWAITED)
+            and all(len(each) == 3 and each[0] in API_ROOTS for each in self.after)
+            and all(map(_NAME.fullmatch, [*names, *(name for each in self.after for name in each[1:])]))
+            and _are_runs(self.after_runs)
+            and len(self.sweep) <= MOST_VARIABLES
+            and all(isinstance(name, str) and _are_texts(values) for name, values in self.sweep)
             and all(len(each) == 2 for each in self.mounts.values())
-            and "/" not in (self.job_name or "")
-            and 0 < self.count <= MOST_RUNS
+            and 0 < self.count <= (1 if self.job_uid else MOST_RUNS)
+            and self.parallel > 0
         ):
             raise Garbled("its description is not that of a run")
+        shown = [self.overrides, self.user, self.commit, self.code_hash, self.unpriced] if self.sweep else []
+        each_run = len(str(shown)) + sum(len(name) + max(map(len, values)) for name, values in self.sweep)
+        if self.count * each_run > _MOST_LISTED:
+            raise Garbled("its values are too long for so many runs")
 
     @property
     def count(self) -> int:
@@ -122,6 +142,11 @@ class Resumed:
     seconds: int
     """For how long it had held nodes before."""
     overrides: dict[str, Any]
+    after_runs: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if not _are_runs(self.after_runs):
+            raise Garbled("it waits for what is no run")
 
 
 @dataclass(frozen=True)
@@ -133,6 +158,10 @@ class End:
     seconds: int
     asked_for: bool = False
     """Someone stopped it with `gpuyard stop`."""
+
+    def __post_init__(self) -> None:
+        if self.phase not in ("succeeded", "failed", "stopped", BLOCKED):
+            raise Garbled("its end has an impossible phase")
 
 
 @dataclass(frozen=True)
@@ -155,6 +184,14 @@ def read(kind: type[P], text: str | bytes) -> P:
         raise Garbled(str(error) if isinstance(error, Garbled) else f"its {kind.__name__.lower()} is damaged") from None
 
 
+def _are_runs(names: list[str]) -> bool:
+    return len(names) <= MOST_AWAITED and all(RUN_NAME.fullmatch(each) and _NAME.fullmatch(each) for each in names)
+
+
+def _are_texts(values: Any) -> bool:
+    return isinstance(values, list) and all(isinstance(each, str) for each in values)
+
+
 @cache
 def _fields(kind: type) -> list[tuple[str, str, Any]]:
     return [(name, _key(name), hint) for name, hint in typing.get_type_hints(kind).items()]
@@ -166,7 +203,9 @@ def _key(name: str) -> str:
 
 def _built(value: Any, hint: Any, name: str) -> Any:
     """Returns a value of JSON as its type."""
-    if is_dataclass(hint) and isinstance(hint, type):
+    if hint is Any:
+        return _plain(value, name, _DEEPEST)
+    if is_dataclass(hint) and isinstance(hint, type) and isinstance(value, dict):
         return hint(**{field: _built(value[key], inner, field) for field, key, inner in _fields(hint) if key in value})
     origin, inner = typing.get_origin(hint), typing.get_args(hint)
     if origin is typing.Union:
@@ -174,9 +213,27 @@ def _built(value: Any, hint: Any, name: str) -> Any:
     if hint is int or hint is float:  # one that is negative or NaN would spoil a whole sum
         is_sound = isinstance(value, (int, hint)) and 0 <= value < _LARGEST
     else:
-        is_sound = hint is Any or isinstance(value, origin or hint)
+        is_sound = isinstance(value, origin or hint)
     if not is_sound:
         raise Garbled(f"its {name} has an impossible value")
     if origin is dict:
-        return {key: _built(each, inner[1], name) for key, each in value.items()}
-    return [_built(each, inner[0], name) for each in value] if origin is list else value
+        return {_text(key): _built(each, inner[1], name) for key, each in value.items()}
+    if origin is list:
+        return [_built(each, inner[0], name) for each in value]
+    return _text(value) if hint is str else value
+
+
+def _plain(value: Any, name: str, depth: int) -> Any:
+    """Returns a value of no fixed type, if it can be printed and written as JSON again."""
+    if not depth or (isinstance(value, float) and not math.isfinite(value)):
+        raise Garbled(f"its {name} has an impossible value")
+    if isinstance(value, dict):
+        return {_text(key): _plain(each, name, depth - 1) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_plain(each, name, depth - 1) for each in value]
+    return _text(value) if isinstance(value, str) else value
+
+
+def _text(text: str) -> str:
+    """Replaces each lone surrogate, which JSON allows and nothing can encode."""
+    return text if text.isascii() else text.encode("utf-8", "replace").decode()

@@ -23,8 +23,9 @@ from gpuyard.agent.record import FORMAT, JOB, PART, About, Clock, Closing, End, 
 if TYPE_CHECKING:
     from gpuyard.agent.api import Api, Object
 
-REFUSALS = (400, 403, 404, 422)
+REFUSALS = (400, 403, 404, 405, 413, 422)
 """The answers after which making an object is not worth trying again."""
+_MOST_OBJECTS, _MOST_OBJECT_BYTES, _MOST_LOG_BYTES = 20, 8_000_000, 32_000_000
 
 
 def of_runs(keys: Iterable[str]) -> str:
@@ -37,8 +38,15 @@ def packed(data: bytes) -> str:
     return base64.b64encode(zlib.compress(data)).decode()
 
 
-def unpacked(text: str) -> bytes:
-    return zlib.decompress(base64.b64decode(text))
+def unpacked(text: str, most: int = _MOST_LOG_BYTES) -> bytes:
+    """Raises Garbled for what is damaged, or has more than `most` bytes. One megabyte can unpack to a thousand."""
+    try:
+        data = (stream := zlib.decompressobj()).decompress(base64.b64decode(text), most + 1)
+    except (TypeError, ValueError, zlib.error):
+        raise Garbled("its packed data is damaged") from None
+    if len(data) > most or not stream.eof:
+        raise Garbled("its packed data is too large, or is cut short")
+    return data
 
 
 def record_name(name: str) -> str:
@@ -47,6 +55,10 @@ def record_name(name: str) -> str:
 
 def code_name(name: str) -> str:
     return f"gpuyard-code-{name}"
+
+
+def secret_name(name: str) -> str:
+    return f"gpuyard-secret-{name}"
 
 
 def placeholders(name: str, variables: int) -> list[str]:
@@ -90,17 +102,28 @@ def latest_of_jobs(api: Api, namespace: str, stack: str) -> dict[str, Submission
 
 
 class Submission:
-    """One record. `made`, `clocks` and `ends` say how far each run has come, by its number. Raises Garbled."""
+    """One record. `made`, `clocks` and `ends` say how far each run has come, by its number. Raises Garbled.
+
+    Its team is that of its namespace, whatever it says itself.
+    """
 
     def __init__(self, api: Api, record: Object) -> None:
         self.api = api
         data = record.get("data") or {}
         if data.get("format") not in [str(each + 1) for each in range(FORMAT)]:
             raise Garbled("its format is unknown, so a later release may have written it")
-        self.about = about = read(About, data.get("about", ""))
-        if record["metadata"]["name"] != record_name(about.name):
+        about, metadata = read(About, data.get("about", "")), record["metadata"]
+        if metadata["name"] != record_name(about.name):
             raise Garbled("it has another run's name")
-        self.name, self.namespace = about.name, str(record["metadata"]["namespace"])
+        if record.get("immutable"):
+            raise Garbled("it has been made immutable")
+        self.name, self.namespace = about.name, str(metadata["namespace"])
+        self.labels: dict[str, str] = metadata.get("labels") or {}
+        before, _, after = self.namespace.partition(f"{self.labels.get(STACK)}-")
+        team = None if before else after
+        if team and about.job_uid:
+            raise Garbled("it claims to be from pulumi up, which starts no job for a team")
+        self.about = about if about.team == team else replace(about, team=team)
         self.runs = [f"{self.name}-{index}" for index in range(about.count)] if about.sweep else [self.name]
         self._load(record)
 
@@ -111,6 +134,12 @@ class Submission:
     @property
     def version(self) -> str:
         return str(self.record["metadata"].get("resourceVersion", ""))
+
+    def named(self, name: str) -> list[int]:
+        """Returns the runs that a name means: one, all of the sweep, or none."""
+        if name == self.name:
+            return list(range(len(self.runs)))
+        return [self.runs.index(name)] if name in self.runs else []
 
     def key(self, index: int) -> str:
         """Returns the workload label of a run's objects. Each run of a job from `up` has the same."""
@@ -151,6 +180,21 @@ class Submission:
     def unfinished(self) -> list[int]:
         return [index for index in range(len(self.runs)) if index not in self.ends]
 
+    def runs_before(self, index: int) -> list[str]:
+        """Returns the runs and sweeps that must succeed before a run starts. There are none once it has."""
+        if index in self.resumed:
+            return [] if index in self.made else self.resumed[index].after_runs
+        return [] if self._has_begun() else self.about.after_runs
+
+    def objects_before(self, index: int) -> list[list[str]]:
+        """Returns the stack's jobs and services that a run's template waits for, until the run has started."""
+        if index in self.resumed:
+            return [] if index in self.made or self.resumed[index].seconds else self.about.after
+        return [] if self._has_begun() else self.about.after
+
+    def _has_begun(self) -> bool:
+        return bool(self.clocks) if self.is_from_up else any(index not in self.resumed for index in self.made)
+
     def awaited(self) -> dict[str, Object]:
         """Returns what `after` and `needs` still wait for, by name. Nothing is held back once a run has started."""
         if self.clocks if self.is_from_up else self.made or self.resumed:
@@ -159,33 +203,43 @@ class Submission:
         return {name: job for name, job in jobs.items() if not job or not kube.is_done_or_ready(job)}
 
     def due(self, leaving: int = 0) -> list[int]:
-        """Returns the runs whose turn has come. `leaving` runs have ended, and still have pods."""
+        """Returns the runs for which the sweep has room. `leaving` runs have ended, and still have pods."""
         unfinished = self.unfinished()
         waiting = [index for index in unfinished if index not in self.made]
-        waiting = waiting[: max(self.about.parallel - leaving - len(unfinished) + len(waiting), 0)]
-        return [] if waiting and self.awaited() else waiting
+        return waiting[: max(self.about.parallel - leaving - len(unfinished) + len(waiting), 0)]
 
     def objects(self, index: int) -> list[Object]:
-        """Returns a run's objects, its Job or RayJob first."""
+        """Returns a run's objects, its Job or RayJob first. Raises Garbled."""
         # Kubernetes turns $$ into $, and would expand $(NAME).
         values = [self.runs[index], *(each.replace("$", "$$") for each in self.values(index).values())]
-        given = {mark: values[place] for place, mark in enumerate(placeholders(self.name, len(values) - 1))}
-        text = unpacked(self.record["binaryData"][f"objects.{index}" if index in self.resumed else "objects"]).decode()
-        return list(json.loads(re.sub("|".join(given), lambda found: json.dumps(given[found[0]])[1:-1], text)))
+        marks = placeholders(self.name, len(values) - 1)
+        given = {mark: json.dumps(value)[1:-1] for mark, value in zip(marks, values)}  # noqa: B905, for Python 3.9
+        key = f"objects.{index}" if index in self.resumed else "objects"
+        text = unpacked((self.record.get("binaryData") or {}).get(key, ""), _MOST_OBJECT_BYTES)
+        if sum(text.count(mark.encode()) * len(value) for mark, value in given.items()) > _MOST_OBJECT_BYTES:
+            raise Garbled("its objects are too large")
+        found = _objects_in(re.sub("|".join(given), lambda mark: given[mark[0]], text.decode("utf-8", "replace")))
+        if (found[0]["kind"], found[0]["metadata"]["name"]) != (self.about.kind, self.job_name(index)):
+            raise Garbled("its objects are another run's")
+        return found
 
-    def make(self, index: int, body: Object) -> None:
-        """Makes a run's job from `body`, and then what belongs to a submitted run's job."""
-        job = unless(409, self.api, "POST", path_of(body["kind"], self.namespace), body) or self.job(index)
+    def make(self, index: int, body: Object) -> Object:
+        """Makes a run's job from `body`, and then what belongs to a submitted run's job. Returns the job."""
+        job = unless(409, self.api, "POST", path_of(self.about.kind, self.namespace), body) or self.job(index)
         for other in self.objects(index)[1:] if job and not self.is_from_up else []:
             other["metadata"]["ownerReferences"] = owned_by(job)
             if other["kind"] == "Secret":
-                other["stringData"] = {key: secrets.token_hex(24) for key in other["stringData"]}
+                other["stringData"] = {key: secrets.token_hex(24) for key in other.get("stringData", ())}
             unless(409, self.api, "POST", path_of(other["kind"], self.namespace), other)
+        return job
 
-    def start(self, index: int) -> None:
-        """Makes a run's objects. One that the cluster refuses ends the run."""
+    def start(self, index: int) -> Object:
+        """Makes a run's objects, and returns its job. One that is damaged or is refused ends the run."""
+        job: Object = {}
         try:
-            self.make(index, self.objects(index)[0])
+            job = self.make(index, self.objects(index)[0])
+        except Garbled as error:
+            self.end({index: []}, "failed", f"its record cannot be used: {error}")
         except Exception as error:
             if getattr(error, "status", None) not in REFUSALS:
                 raise
@@ -194,6 +248,7 @@ class Submission:
             self.note({f"made.{index}": Made(int(time.time()))})
         if index in self.ends:  # refused, or stopped meanwhile
             self.remove(index)
+        return {} if index in self.ends else job
 
     def job(self, index: int) -> Object:
         """Returns what has the name of a run's job, if anything does."""
@@ -238,6 +293,8 @@ class Submission:
         for key, text in record["data"].items():
             what, _, number = key.partition(".")
             if what in parts and number.isdecimal():
+                if int(number) >= len(self.runs):
+                    raise Garbled("it speaks of a run that it does not have")
                 parts[what][int(number)] = read(kinds[what], text)
         self.record: Object = record | {"apiVersion": "v1", "kind": "ConfigMap"}
         self.made: dict[int, Made] = parts["made"]
@@ -245,3 +302,20 @@ class Submission:
         self.ends: dict[int, End] = parts["end"]
         self.resumed: dict[int, Resumed] = parts["resumed"]
         self.closing: Closing | None = parts["closed"].get(0)
+
+
+def _objects_in(text: str) -> list[Object]:
+    """Returns a run's objects, if they have what the keeper reads of them. The API server judges the rest."""
+    try:
+        found = json.loads(text)
+        if 0 < len(found) <= _MOST_OBJECTS and all(
+            re.fullmatch("[A-Za-z]+", each["kind"])
+            and isinstance(each["metadata"]["name"], str)
+            and isinstance(each["metadata"].get("labels", {}), dict)
+            and isinstance(each.get("stringData", {}), dict)
+            for each in found
+        ):
+            return list(found)
+    except (LookupError, TypeError, ValueError, RecursionError):
+        pass
+    raise Garbled("its objects are damaged")

@@ -1,4 +1,4 @@
-"""The stacks that this user has connected to, and finding them in a cluster."""
+"""The stacks that this user has connected to."""
 
 import json
 import os
@@ -10,11 +10,11 @@ import platformdirs
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
-from gpuyard.stack.model.names import OWNER_LABEL, PUBLISHED_LABEL
+from gpuyard.stack.model.names import PUBLISHED_LABEL
 from gpuyard.stack.model.publication import KEY, Publication
 
 if TYPE_CHECKING:
-    from gpuyard.clients.kube import Kube, Object
+    from gpuyard.clients.kube import Kube
 
 
 @dataclass(frozen=True)
@@ -73,54 +73,10 @@ def published_in(kube: "Kube", namespace: str | None) -> list[Publication]:
     return [Publication.from_text(each.get("data", {}).get(KEY, "")) for each in found]
 
 
-def discover(kube: "Kube", stack: str | None, team: str | None, namespace: str | None) -> list[Publication]:
-    """Returns what one stack has published for this user. `namespace` is a further place to look in."""
-    from gpuyard.clients.kube import KubeError, name_of  # slow to load, and a stack file's commands may need none
-
-    def allowed(plural: str, where: str | None, selector: str) -> "list[Object] | None":
-        try:
-            return kube.list(plural, where, labelSelector=selector)
-        except KubeError as error:
-            if error.status != 403:
-                raise
-            return None
-
-    maps = allowed("configmaps", None, PUBLISHED_LABEL)
-    if maps is None:
-        places = {*map(name_of, allowed("namespaces", None, OWNER_LABEL) or []), *filter(None, [namespace])}
-        maps = [each for place in sorted(places) for each in allowed("configmaps", place, PUBLISHED_LABEL) or []]
-    if not (found := _readable([each.get("data", {}).get(KEY, "") for each in maps], stack)):
-        raise GpuyardError(
-            f"This cluster has no stack that {user_of(kube)} is allowed to use.",
-            "Ask its administrator to list you under teams.NAME.members, and to run pulumi up.",
-        )
-    stacks = {each.prefix: f"{each.project}/{each.stack}" for each in found}
-    chosen = [key for key, name in stacks.items() if not stack or f"/{name}".endswith(f"/{stack}")]
-    if len(chosen) != 1:
-        raise GpuyardError(f"Say which stack, with -s: {listing(sorted(stacks.values()))}.")
-    ours = [each for each in found if each.prefix == chosen[0]]
-    if team and team not in (teams := [each.team for each in ours if each.team]):
-        raise GpuyardError(f"You are in no team {team}. Your teams: {listing(teams, 'and')}.")
-    return [each for each in ours if team in (None, each.team)]
-
-
 def user_of(kube: "Kube") -> str:
     """Returns the name by which the cluster knows this user."""
     review = kube.call("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {"kind": "SelfSubjectReview"})
     return str(review["status"]["userInfo"]["username"])
-
-
-def _readable(texts: list[str], stack: str | None) -> list[Publication]:
-    """Reads publications. One that this gpuyard cannot read is an error only if it could be the one that is meant."""
-    found, errors = [], []
-    for text in texts:
-        try:
-            found.append(Publication.from_text(text))
-        except GpuyardError as error:
-            errors.append(error)
-    if errors and not any(stack in (each.stack, f"{each.project}/{each.stack}") for each in found):
-        raise errors[0]
-    return found
 
 
 def _file() -> Path:

@@ -7,6 +7,7 @@ from gpuyard.agent.api import owned_by, unless
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.kube import Kube, KubeError, Object, name_of, url
 from gpuyard.stack.manifests.keeper import keeper_access, keeper_job, node_access
+from gpuyard.stack.manifests.queues import KUEUE
 from gpuyard.stack.model.names import KEEPER, digest
 from gpuyard.stack.model.plan import ClusterPlan, WorkloadPlan
 
@@ -51,7 +52,7 @@ def _grant(kube: Kube, cluster: ClusterPlan, workload: WorkloadPlan, accounts: d
         *(group for each in rules for group in each["apiGroups"]),
     }
     made: list[Object] = []
-    for body in keeper_access(cluster, ray="ray.io" in groups):
+    for body in keeper_access(cluster, ray="ray.io" in groups, queues=bool(workload.queue) or KUEUE in groups):
         plural = f"{body['kind'].lower()}s"
         body["metadata"]["ownerReferences"] = owned_by(made[0]) if made else owned_by(*theirs)
         made.append(unless(409, kube, "POST", url(plural, cluster.namespace), body) or kube.patch(plural, body, body))

@@ -1,16 +1,20 @@
 """Finds the records of runs."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from gpuyard.agent.record import PART, RUN_NAME, STATE
+from gpuyard.agent.api import created
+from gpuyard.agent.record import PART, RUN_NAME, STATE, SUBMISSION
 from gpuyard.agent.submission import Submission, latest_of_jobs, readable, record_name
 from gpuyard.base.errors import GpuyardError
-from gpuyard.clients.kube import Kube, KubeError
+from gpuyard.clients.kube import Kube, KubeError, Object, label
 from gpuyard.stack.model.names import STACK_LABEL
 
 if TYPE_CHECKING:
     from gpuyard.stack.model.plan import Draft
+
+_BY_HAND = "To end it and remove it, run in its namespace: kubectl delete jobs,configmaps -l {}={}"
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class Records:
             for where in self.namespaces.values()
             for each in self.kube.list("configmaps", where, labelSelector=selector)
         )
-        return sorted(readable(self.kube, found, self.garbled), key=lambda each: each.about.submitted)
+        return sorted(self._read(found), key=lambda each: each.about.submitted)
 
     def latest_of(self, key: str) -> Submission | None:
         """Returns the newest run of a job that `up` started."""
@@ -47,20 +51,28 @@ class Records:
     def find(self, name: str) -> tuple[Submission, list[int]]:
         """Returns the record of a run, a sweep or a job from `up`, and the numbers of the runs that the name means."""
         parts = RUN_NAME.fullmatch(name)
-        for namespace in self.namespaces.values() if parts else ():
-            record = parts and self.kube.get("configmaps", record_name(parts[1]), namespace)
-            for found in readable(self.kube, [record] if record else [], self.garbled):
-                if name == found.name:
-                    return found, list(range(len(found.runs)))
-                if name in found.runs:
-                    return found, [found.runs.index(name)]
+        if parts:
+            stored = (self.kube.get("configmaps", record_name(parts[1]), each) for each in self.namespaces.values())
+            for found in self._read(each for each in stored if each and label(each, STACK_LABEL) == self.prefix):
+                if indexes := found.named(name):
+                    return found, indexes
         if latest := self.latest_of(name):
             return latest, [0]
         if why := parts and self.garbled.get(record_name(parts[1])):
-            raise GpuyardError(f"The record of {name} cannot be read: {why}.")
+            raise GpuyardError(
+                f"The record of {name} cannot be read: {why}.", _BY_HAND.format(SUBMISSION, parts and parts[1])
+            )
         raise GpuyardError(
             f"{self.stack} has no run {name} that you can see.", f"List them: gpuyard runs -s {self.stack}"
         )
+
+    def _read(self, stored: Iterable[Object]) -> list[Submission]:
+        """Of two records with one name, the first counts. A member can copy another team's, but not its date."""
+        found: dict[str, Submission] = {}
+        for each in sorted(readable(self.kube, stored, self.garbled), key=lambda each: created(each.record)):
+            if found.setdefault(each.name, each) is not each:
+                self.garbled[f"{each.namespace}/{record_name(each.name)}"] = "an earlier run has its name"
+        return list(found.values())
 
 
 def open_in(kube: Kube, namespace: str) -> list[Submission]:

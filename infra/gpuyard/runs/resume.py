@@ -1,15 +1,15 @@
 """Goes on from a run that has ended, with the settings that it had and the code that is here now."""
 
-import contextlib
 import json
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from gpuyard.agent.api import path_of, unless
 from gpuyard.agent.record import STATE, Clock, Resumed
-from gpuyard.agent.saved_logs import save_log
-from gpuyard.agent.submission import Submission, code_name, packed, record_name
+from gpuyard.agent.submission import Submission, code_name, packed, record_name, secret_name
 from gpuyard.base.errors import GpuyardError
+from gpuyard.base.text import listing, printable
 from gpuyard.clients.kube import Kube, KubeError
 from gpuyard.runs.connections import user_of
 from gpuyard.runs.deployed_stack import DeployedStack
@@ -17,6 +17,7 @@ from gpuyard.runs.describing import budget_of
 from gpuyard.runs.listing import RunStatus, pods_by_key, statuses
 from gpuyard.runs.overrides import Overrides
 from gpuyard.runs.proposal import Proposal, propose
+from gpuyard.runs.stop import save_logs
 from gpuyard.runs.submit import Prepared, as_run, require_room, submit
 from gpuyard.stack.model.names import RUN_ID_VARIABLE, RUN_VARIABLE
 from gpuyard.stack.resolve.provisions import used_by
@@ -34,6 +35,12 @@ class Resumption:
         code = self.proposal.workload.code
         return bool(code and code.digest != self.run.submission.about.code_hash)
 
+    @property
+    def after(self) -> list[str]:
+        """The runs that it waited for, if it never started."""
+        submission = self.run.submission
+        return [] if self.run.started else submission.resumed.get(self.run.index, submission.about).after_runs
+
 
 def propose_resuming(stack: DeployedStack, name: str, more: Overrides) -> Resumption:
     """Raises GpuyardError unless the run has ended and can start again. `more` goes on top of its own overrides."""
@@ -44,12 +51,17 @@ def propose_resuming(stack: DeployedStack, name: str, more: Overrides) -> Resump
     if not run.has_ended:
         raise GpuyardError(f"{name} has not ended: it is {run.phase}.", f"Stop it first: gpuyard stop {name}")
     earlier = Overrides.from_json(submission.overrides(index))
+    # The record does not say on its own which of this machine's variables are sent, since any member can write it.
+    if lacking := [f"--secret {printable(each, 60)}" for each in earlier.secrets if each not in more.secrets]:
+        raise GpuyardError(
+            f"{name} had secrets, which were deleted when it ended.", f"Pass them again: {listing(lacking, 'and')}"
+        )
     env = earlier.env | submission.values(index)
     if submission.is_from_up:
         template = stack.plan("").workloads.get(about.workload)
         run_id = about.run_id or (template.run_id if template else name)
         env |= {RUN_VARIABLE: about.workload, RUN_ID_VARIABLE: run_id}
-    overrides = Overrides(earlier.keys | more.keys, env | more.env, [*earlier.args, *more.args], {})
+    overrides = Overrides(earlier.keys | more.keys, env | more.env, [*earlier.args, *more.args], {}, more.secrets)
     proposal = propose(stack, about.workload, about.team, overrides, None)
     gpus = sum(pod.gpus * pod.replicas for pod in proposal.workload.pods)
     # The record has one price for all of a run's time.
@@ -63,7 +75,7 @@ def propose_resuming(stack: DeployedStack, name: str, more: Overrides) -> Resump
     return Resumption(run, proposal)
 
 
-def resume(kube: Kube, resumption: Resumption) -> tuple[Submission, int]:
+def resume(kube: Kube, resumption: Resumption, after: Sequence[str] = ()) -> tuple[Submission, int]:
     """Opens a run's record again, and returns that and the run's number. The keeper then starts it.
 
     A job from `up` belongs to Pulumi, so a new run goes on from it, with its `$GPUYARD_RUN_ID`.
@@ -71,16 +83,17 @@ def resume(kube: Kube, resumption: Resumption) -> tuple[Submission, int]:
     run, proposal, now = resumption.run, resumption.proposal, int(time.time())
     submission, index = run.submission, run.index
     if submission.is_from_up:
-        return submit(kube, proposal), 0
+        return submit(kube, proposal, after), 0
     workload = as_run(proposal, submission.name, run.name, user_of(kube))
-    prepared = Prepared(kube, proposal, replace(workload, code_map=code_name(f"{run.name}-{now}")))
+    again = f"{run.name}-{now}"
+    prepared = Prepared(kube, proposal, replace(workload, code_map=code_name(again)), secret_name(again))
     objects = {f"objects.{index}": packed(json.dumps(prepared.objects).encode())}
     require_room(submission.record | {"binaryData": submission.record.get("binaryData", {}) | objects})
     prepared.try_out(prepared.objects[0])
     if index not in submission.ends:
         submission.end({index: run.pods}, run.phase, run.detail)
     _clear_away(kube, submission, index)
-    prepared.send_code(submission.name)
+    prepared.send(submission.name)
     before = submission.resumed.get(index)
     while True:
         submission = Submission(
@@ -91,7 +104,7 @@ def resume(kube: Kube, resumption: Resumption) -> tuple[Submission, int]:
         uses = sorted({*submission.about.uses, *used_by(proposal.plan, proposal.workload)})
         parts = {
             "about": replace(submission.about, uses=uses, **budget_of(proposal.plan, proposal.per_hour)),
-            f"resumed.{index}": Resumed(now, end.seconds, proposal.overrides.to_json()),
+            f"resumed.{index}": Resumed(now, end.seconds, proposal.overrides.to_json(), list(after)),
             f"clock.{index}": Clock(end.started, until=end.at, seconds=end.seconds),
             **dict.fromkeys((f"made.{index}", f"end.{index}", "closed.0")),
         }
@@ -107,9 +120,7 @@ def resume(kube: Kube, resumption: Resumption) -> tuple[Submission, int]:
 def _clear_away(kube: Kube, submission: Submission, index: int) -> None:
     """Deletes the run's earlier job, and waits for its pods, which may still be saving."""
     run, deadline = submission.runs[index], time.monotonic() + _GONE_SECONDS
-    for pod in pods_by_key(kube, submission.namespace, [run])[run]:
-        with contextlib.suppress(GpuyardError):  # its container may not have started
-            save_log(submission, pod)
+    save_logs(submission, pods_by_key(kube, submission.namespace, [run])[run])
     unless(
         404,
         kube,

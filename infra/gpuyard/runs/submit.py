@@ -10,16 +10,20 @@ import os
 import re
 import secrets
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 from gpuyard.agent.api import JOB_KINDS, owned_by, path_of, unless
+from gpuyard.agent.awaiting import Awaiting
 from gpuyard.agent.keeper import DAY, LINGER
-from gpuyard.agent.record import SUBMISSION
-from gpuyard.agent.submission import Submission, code_name, packed, placeholders
+from gpuyard.agent.record import SUBMISSION, Garbled
+from gpuyard.agent.remake import QUEUE
+from gpuyard.agent.submission import Submission, code_name, packed, placeholders, secret_name
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.keys import walk
 from gpuyard.clients.kube import ClusterError, Kube, KubeError, Object
 from gpuyard.kinds import objects_of
+from gpuyard.runs import own_secrets
 from gpuyard.runs.connections import user_of
 from gpuyard.runs.describing import describe, metadata_of, record_of, run_name
 from gpuyard.runs.keeper import accounts_in, wake_keeper
@@ -33,19 +37,27 @@ from gpuyard.stack.model.retention import RUN_CODE_DAYS
 
 _MOST_BYTES = 700_000
 """A ConfigMap holds 1 MiB, and the record must leave room for the ends of a thousand runs."""
+_SHORTEN = "Put long values in files in your code folder."
 
 
-def submit(kube: Kube, proposal: Proposal) -> Submission:
+def submit(kube: Kube, proposal: Proposal, after: Sequence[str] = ()) -> Submission:
+    """`after` has the runs and sweeps to wait for."""
     name, user = run_name(proposal.workload.key, time.time(), secrets.token_bytes(5)), user_of(kube)
     own = placeholders(name, 0)[0] if proposal.overrides.sweep else name
-    run = Prepared(kube, proposal, as_run(proposal, name, own, user))
-    record = _record(proposal, name, user, run.objects)
-    require_room(record)
-    run.try_out(Submission(kube, record).objects(0)[0])
-    record["metadata"]["ownerReferences"] = run.send_code(name)
+    run = Prepared(kube, proposal, as_run(proposal, name, own, user), secret_name(name))
+    try:
+        require_room(record := _record(proposal, name, user, run.objects, after))
+        first = (draft := Submission(kube, record)).objects(0)[0]
+    except Garbled as error:
+        raise GpuyardError(f"This run cannot be recorded: {error}.", _SHORTEN) from None
+    if lost := next(filter(None, (awaited := Awaiting().of(draft, 0)).values()), ""):
+        raise GpuyardError(f"This run would never start: {lost}.", "Nothing was submitted.")
+    run.try_out(first)
+    record["metadata"]["ownerReferences"] = run.send(name)
     submission = Submission(kube, kube.create("configmaps", record))
     with contextlib.suppress(ClusterError):  # the keeper takes these steps too, only later
-        for index in submission.due():
+        # In a queue, the keeper adds the others one at a time.
+        for index in () if awaited else submission.due()[: 1 if QUEUE in first["metadata"]["labels"] else None]:
             submission.start(index)
     return submission
 
@@ -53,13 +65,17 @@ def submit(kube: Kube, proposal: Proposal) -> Submission:
 class Prepared:
     """A run's objects, and the steps that come before its record is written."""
 
-    def __init__(self, kube: Kube, proposal: Proposal, workload: WorkloadPlan) -> None:
+    def __init__(self, kube: Kube, proposal: Proposal, workload: WorkloadPlan, secret: str) -> None:
+        """`secret` is the name of the Secret for the user's own values."""
+        self._secret, self._secret_names = secret, proposal.overrides.secrets
+        workload = own_secrets.with_secrets(workload, self._secret_names)
         self._kube, self._plan, self._template, self._workload = kube, proposal.plan, proposal.workload, workload
         self._accounts = accounts_in(kube, self._plan.cluster.namespace)
         if workload.account not in self._accounts:
             fix = f"Run pulumi up -s {self._plan.config.address} first."
             raise GpuyardError(f"The cluster does not have {self._template.key} yet.", fix)
         self.objects = _objects(kube, self._plan, workload, self._accounts[workload.account])
+        own_secrets.point_at(secret, self.objects)
 
     def try_out(self, job: Object) -> None:
         """Raises GpuyardError if the cluster would refuse the job."""
@@ -68,8 +84,8 @@ class Prepared:
         except KubeError as error:
             raise GpuyardError(str(error), "Nothing was submitted.") from None
 
-    def send_code(self, submission: str) -> list[Object]:
-        """Stores the code and wakes the keeper. Returns the owners for the record."""
+    def send(self, submission: str) -> list[Object]:
+        """Stores the code and the secrets, and wakes the keeper. Returns the owners for the record."""
         kube, plan, workload = self._kube, self._plan, self._workload
         _store_large_code(plan, workload)
         owners, woken = owned_by(wake_keeper(kube, plan.cluster, self._template, self._accounts)), time.monotonic()
@@ -78,14 +94,15 @@ class Prepared:
             kube.create("configmaps", code_map(submission, workload.code) | {"metadata": metadata})
         if time.monotonic() - woken > LINGER / 3:
             wake_keeper(kube, plan.cluster, self._template, self._accounts)
+        if self._secret_names:  # last, so that the keeper is there to delete it if no record follows
+            metadata = metadata_of(plan, submission, "secret") | {"name": self._secret, "ownerReferences": owners}
+            own_secrets.send(kube, metadata, self._secret_names)
         return owners
 
 
 def require_room(record: Object) -> None:
     if len(record["data"]["about"]) + sum(map(len, record["binaryData"].values())) > _MOST_BYTES:
-        raise GpuyardError(
-            "The run's keys and values take more than 700 kB.", "Put long values in files in your code folder."
-        )
+        raise GpuyardError("The run's keys and values take more than 700 kB.", _SHORTEN)
 
 
 def user_label(user: str) -> str:
@@ -140,7 +157,7 @@ def _objects(kube: Kube, plan: Draft, workload: WorkloadPlan, account: Object) -
     return bodies
 
 
-def _record(proposal: Proposal, name: str, user: str, objects: list[Object]) -> Object:
+def _record(proposal: Proposal, name: str, user: str, objects: list[Object], after: Sequence[str]) -> Object:
     about = describe(
         proposal.plan,
         proposal.workload,
@@ -153,6 +170,7 @@ def _record(proposal: Proposal, name: str, user: str, objects: list[Object]) -> 
         overrides=proposal.overrides.to_json(),
         sweep=[[variable, list(values)] for variable, values in proposal.overrides.sweep.items()],
         parallel=proposal.parallel,
+        after_runs=list(after),
     )
     return record_of(proposal.plan, about) | {"binaryData": {"objects": packed(json.dumps(objects).encode())}}
 

@@ -1,7 +1,7 @@
 """Finds the runs whose keeper someone has deleted."""
 
 from gpuyard.agent.api import ROLE, STACK
-from gpuyard.agent.keeper import is_blocked
+from gpuyard.agent.awaiting import Awaiting
 from gpuyard.agent.submission import Submission
 from gpuyard.clients.kube import Object
 from gpuyard.runs.records import Records, open_in
@@ -24,7 +24,7 @@ def unkept(records: Records, known: list[Submission] | None = None) -> list[Subm
                 for each in open_in(records.kube, namespace)
                 if each.record["metadata"]["labels"].get(STACK) == records.prefix
             )
-            waiting = next((each for each in ours if not is_blocked(each)), None)
+            waiting = next((each for each in ours if not Awaiting().is_blocked(each)), None)
             # A submit starts the keeper before it writes its record.
             found += [waiting] if waiting and not keepers_in(records, namespace) else []
     return found

@@ -19,6 +19,7 @@ from gpuyard.platforms.gke.client.clusters import read_cluster
 from gpuyard.platforms.gke.client.login import GoogleLogin
 from gpuyard.platforms.gke.client.rest import GoogleRest
 from gpuyard.runs import connections
+from gpuyard.runs.published import discover
 from gpuyard.stack.model.cluster_facts import ClusterAddress
 from gpuyard.stack.model.google_sign_in import PLUGIN, lacks_plugin
 
@@ -45,7 +46,7 @@ def connect(
         raise typer.BadParameter("give either PROJECT/LOCATION/CLUSTER or --context")
     kubeconfig = _of_gke(cluster) if cluster else _kubeconfig_paths()
     kube = Kube(kubeconfig, context)
-    found = connections.discover(kube, stack, team, _namespace_of(context) if context else None)
+    found = discover(kube, stack, team, _namespace_of(context) if context else None)
     first, teams = found[0], {each.team or "": each for each in found}
     namespaces = {key: each.namespace for key, each in teams.items()}
     connections.Connection(first.project, first.stack, first.prefix, kubeconfig, context, namespaces).save()

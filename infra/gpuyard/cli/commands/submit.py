@@ -10,17 +10,19 @@ from pydantic import TypeAdapter, ValidationError
 from gpuyard.access.phases import ENDING, FAILED, RUNNING, SUCCEEDED
 from gpuyard.agent.record import MOST_RUNS
 from gpuyard.agent.submission import Submission
-from gpuyard.base.text import printable
+from gpuyard.base.text import listing, printable
 from gpuyard.base.units import amount, duration
 from gpuyard.cli.live_stack import load_deployed
 from gpuyard.cli.options import Json, Stack, Yes, workload_names
 from gpuyard.cli.printing import print_json, progress
 from gpuyard.cli.ranks import print_line
+from gpuyard.runs.after import runs_before
 from gpuyard.runs.deployed_stack import DeployedStack
 from gpuyard.runs.drill import Drill
 from gpuyard.runs.listing import WAITING, RunStatus, statuses
 from gpuyard.runs.logs import RunWatch, logging_in
 from gpuyard.runs.overrides import Overrides
+from gpuyard.runs.own_secrets import require_own_pods
 from gpuyard.runs.proposal import DEFAULT_PARALLEL, Proposal, propose
 from gpuyard.runs.resume import propose_resuming
 from gpuyard.runs.resume import resume as resume_run
@@ -68,6 +70,17 @@ def submit(
         str | None,
         typer.Option(metavar="RUN", help="Go on from a run that has ended, under its name and with its settings."),
     ] = None,
+    after: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="RUN",
+            help="Start only once this run, sweep or job has succeeded. Repeat it to wait for several.",
+        ),
+    ] = None,
+    secret: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Pass this variable of your environment to the run, in a Secret."),
+    ] = None,
     drill: Annotated[
         bool, typer.Option("--drill", help="Interrupt the run once, and say whether it saved in time and resumed.")
     ] = False,
@@ -89,14 +102,19 @@ def submit(
         raise typer.BadParameter("name a job of the stack, or a run with --resume")
     # With --resume no job is named, so the first of the extra arguments arrives in its place.
     extra = [*([workload] if resume and workload is not None else []), *(args or [])]
-    overrides, after = Overrides.parse(keys or [], env or [], extra, sweep or []), _seconds(drill_after)
+    overrides, delay = Overrides.parse(keys or [], env or [], extra, sweep or [], secret or []), _seconds(drill_after)
     deployed = load_deployed(stack)
     kube, resumption = deployed.records.kube, propose_resuming(deployed, resume, overrides) if resume else None
     if resumption and workload == resumption.proposal.workload.key:
         raise typer.BadParameter(f"--resume knows the run's job, so leave out {workload}")
     proposal = resumption.proposal if resumption else propose(deployed, workload or "", team, overrides, parallel)
-    test = Drill(kube, proposal, after) if drill or drill_after else None
+    require_own_pods(proposal.workload, overrides.secrets)
+    given = after or (resumption.after if resumption and not overrides.skips_after else [])
+    earlier = runs_before(deployed.records, proposal, given, resumption.run.name if resumption else None)
+    test = Drill(kube, proposal, delay) if drill or drill_after else None
     _describe(proposal)
+    if earlier:
+        progress(f"It starts once {listing(earlier, 'and')} {'have' if earlier[1:] else 'has'} succeeded.")
     if resumption:
         progress(
             f"It goes on from {resumption.run.name}"
@@ -104,7 +122,9 @@ def submit(
         )
     if not yes and sys.stdin.isatty() and not typer.confirm("Submit?", default=True, err=True):
         raise typer.Exit(1)
-    submission, index = resume_run(kube, resumption) if resumption else (submit_runs(kube, proposal), None)
+    submission, index = (
+        resume_run(kube, resumption, earlier) if resumption else (submit_runs(kube, proposal, earlier), None)
+    )
     indexes = list(range(len(submission.runs))) if index is None else [index]
     name = submission.name if index is None else submission.runs[index]
     _announce(

@@ -4,6 +4,7 @@ from gpuyard.stack.manifests import Manifest, manifest
 from gpuyard.stack.manifests.access import account, granted, rule
 from gpuyard.stack.manifests.agent import FOLDER, with_program
 from gpuyard.stack.manifests.merge import merge, pruned
+from gpuyard.stack.manifests.queues import KUEUE
 from gpuyard.stack.model.names import KEEPER, KEEPER_ROLE, ROLE_LABEL, STACK_LABEL
 from gpuyard.stack.model.plan import ClusterPlan, WorkloadPlan
 from gpuyard.stack.resolve.shared_nodes import system_placement
@@ -13,18 +14,19 @@ def run_rules(ray: bool) -> list[Manifest]:
     """Returns what it takes to start, record and stop runs. No job can be edited, so none can slip past its queue."""
     return [
         rule("batch", "jobs", "get list watch create delete"),
-        *([rule("ray.io", "rayjobs", "get list watch create delete"), rule("", "secrets", "create")] if ray else []),
+        *([rule("ray.io", "rayjobs", "get list watch create delete")] if ray else []),
         rule("", "configmaps", "get list watch create patch delete deletecollection"),
-        rule("", "services", "create"),
+        rule("", "secrets services", "create"),
         rule("", "pods pods/log", "get list watch"),
     ]
 
 
-def keeper_access(cluster: ClusterPlan, ray: bool) -> list[Manifest]:
+def keeper_access(cluster: ClusterPlan, ray: bool, queues: bool = True) -> list[Manifest]:
     """Returns the keeper's account, role and binding."""
     name, namespace = cluster.object_name(KEEPER), cluster.namespace
     identity = manifest("v1", "ServiceAccount", name, {"namespace": namespace})
     rules = [*run_rules(ray), rule("apps", "deployments statefulsets", "get")]  # the services in `needs`
+    rules += [rule(KUEUE, "workloads", "list")] if queues else []
     if not cluster.team:  # it ends a job from `up` by making that fail
         rules += [rule("batch", "jobs", "patch"), *([rule("ray.io", "rayjobs", "patch")] if ray else [])]
     return [identity, *granted(name, namespace, rules, [account(name, namespace)])]
