@@ -5,7 +5,7 @@ It stands apart from the service, so it works whatever the image has, and the us
 
 from gpuyard.stack.manifests import manifest
 from gpuyard.stack.manifests.access import account, granted, rule
-from gpuyard.stack.manifests.keeper import helper_template
+from gpuyard.stack.manifests.keeper import helper_template, way_in
 from gpuyard.stack.manifests.objects import UNAWAITED, Objects
 from gpuyard.stack.manifests.pod import role_labels
 from gpuyard.stack.model.names import GUARD_ROLE, RESERVED_PREFIX, ROLE_LABEL
@@ -25,7 +25,7 @@ def add_guard(objects: Objects, start_timeout: int) -> None:
     spec = {
         "replicas": 1,
         "selector": {"matchLabels": labels},
-        "template": helper_template(cluster, workload, name, labels, argv, cluster.spec.helper_image),
+        "template": helper_template(cluster, name, labels, argv, cluster.spec.helper_image, *way_in(workload)),
     }
     rights = granted(name, cluster.namespace, rules, [account(name, cluster.namespace)])
     for body in (manifest("v1", "ServiceAccount", name), *rights):

@@ -1,5 +1,7 @@
 """The small Job that looks after a namespace's runs while there are any, and its rights."""
 
+from collections.abc import Sequence
+
 from gpuyard.stack.manifests import Manifest, manifest
 from gpuyard.stack.manifests.access import account, granted, rule
 from gpuyard.stack.manifests.agent import FOLDER, with_program
@@ -41,19 +43,30 @@ def node_access(cluster: ClusterPlan) -> list[Manifest]:
 def keeper_job(cluster: ClusterPlan, workload: WorkloadPlan) -> Manifest:
     name, labels = cluster.object_name(KEEPER), {STACK_LABEL: cluster.names.prefix, ROLE_LABEL: KEEPER_ROLE}
     argv, image = ["keeper", cluster.namespace, name, cluster.names.prefix], cluster.pulled(cluster.spec.helper_image)
-    template = helper_template(cluster, workload, name, labels, argv, image)
+    template = helper_template(cluster, name, labels, argv, image, *way_in(workload))
     spec = {"backoffLimit": 1_000_000, "template": merge(template, {"spec": {"restartPolicy": "OnFailure"}})}
     return dict(
         pruned(manifest("batch/v1", "Job", name, {"namespace": cluster.namespace, "labels": labels}, spec=spec))
     )
 
 
+def way_in(workload: WorkloadPlan) -> tuple[Sequence[str], Sequence[Manifest]]:
+    """Returns the pull secrets and the tolerations of a helper of this workload."""
+    return workload.pull_secrets, workload.pods[0].pool.tolerations
+
+
 def helper_template(
-    cluster: ClusterPlan, workload: WorkloadPlan, account_name: str, labels: dict[str, str], argv: list[str], image: str
+    cluster: ClusterPlan,
+    account_name: str,
+    labels: dict[str, str],
+    argv: list[str],
+    image: str,
+    pull_secrets: Sequence[str],
+    tolerations: Sequence[Manifest],
 ) -> Manifest:
     """Returns a small pod that runs one of gpuyard's programs.
 
-    Off GKE it tolerates what the workload does, since every node there may have a taint.
+    It has the tolerations only off GKE, where every node may have a taint.
     """
     container = {
         "name": "main",
@@ -66,8 +79,8 @@ def helper_template(
         "serviceAccountName": account_name,
         "terminationGracePeriodSeconds": 1,
         "securityContext": {"runAsNonRoot": True, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
-        "imagePullSecrets": [{"name": each} for each in workload.pull_secrets],
-        "tolerations": [] if cluster.makes_nodes else list(workload.pods[0].pool.tolerations),
+        "imagePullSecrets": [{"name": each} for each in pull_secrets],
+        "tolerations": [] if cluster.makes_nodes else list(tolerations),
         **system_placement(cluster),
         "containers": [container],
     }
