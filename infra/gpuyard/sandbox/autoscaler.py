@@ -4,14 +4,18 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 
+from gpuyard.agent.api import created
 from gpuyard.clients.kube import Kube, Object, condition, holds, label, name_of, now
 from gpuyard.platforms.gke.pools import GKE
 from gpuyard.sandbox.nodes import GROUP_LABEL, ZONE, NodeGroup, for_autopilot
+from gpuyard.sandbox.supply import IN_REQUESTS, STOCK, ScaleUpEvents, Supply
 
 _IDLE_SECONDS = 20
 _CONSUMES = "autoscaling.x-k8s.io/consume-provisioning-request"
 _STARTING = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
 """Until the scheduler has placed the system's own pod, whose room another could otherwise take."""
+_EXPIRED = "Provisioning Request could not provision queued instances in the allocated time."
+_ONE_ZONE = "Provisioning Request doesn't support OBTAINABILITY capacity search strategy, please remove the parameter."
 
 
 class Autoscaler:
@@ -20,7 +24,9 @@ class Autoscaler:
         self.groups: dict[str, NodeGroup] = {}
         self.autopilot_region: str | None = None
         self.stockout: set[str] = set()
-        """Groups for which Google has no machine."""
+        """Groups for which Google has no machine. `supply` says the same of whole pools, and more."""
+        self.supply, self._events = Supply(), ScaleUpEvents(kube)
+        self.idle_seconds: float = _IDLE_SECONDS
         self._last_needed: dict[str, float] = {}
         self._made = 0
         self.is_starting_nodes = False
@@ -41,23 +47,40 @@ class Autoscaler:
         for pod in live:
             stuck = condition(pod, "PodScheduled").get("reason") == "Unschedulable"
             free = _CONSUMES not in pod["metadata"].get("annotations", {})
-            if stuck and free and (group := self._group_for(pod["spec"], nodes, queued=False)):
-                waiting[group.name].append(pod["spec"])
+            if stuck and free and (able := self._groups_for(pod["spec"], queued=False)):
+                roomy = (each for each in able if len(nodes[each.name]) < each.most and self._stock(each, nodes)[0])
+                waiting[next(roomy, able[0]).name].append(pod)
         for group in list(self.groups.values()):
-            own, specs = nodes.pop(group.name, []), waiting[group.name]
+            own, specs = nodes[group.name], [pod["spec"] for pod in waiting[group.name]]
             idle = [node for node in own if name_of(node) not in busy]
             # A pod that an empty node does not help gets no further node.
             wanted = max(group.least - len(own), min(group.nodes_for(specs) - len(idle), group.most - len(own)))
-            self._add(group, self._room_in_quotas(group, wanted), own, specs)
+            wanted = self._room_in_quotas(group, wanted)
+            if (had := min(wanted, self._stock(group, nodes)[0])) > 0:
+                self._events.grant(waiting[group.name], group)
+                self._add(group, had, own, specs)
+            elif wanted > 0 and specs and not idle:
+                causes = {each.name: self._stock(each, nodes) for each in self._groups_for(specs[0], queued=False)}
+                short = {name: cause for name, (left, cause) in causes.items() if not left}
+                self._events.refuse(waiting[group.name], short, group.zones)
             self._last_needed |= {name_of(node): time.monotonic() for node in own if specs or node not in idle}
             unneeded = [
-                node for node in idle if time.monotonic() - self._last_needed.get(name_of(node), 0) > _IDLE_SECONDS
+                node for node in idle if time.monotonic() - self._last_needed.get(name_of(node), 0) > self.idle_seconds
             ]
             self._remove(unneeded[: max(len(own) - group.least, 0)], pods)
-        self._remove([node for own in nodes.values() for node in own], pods)
+        self._remove([node for name, own in nodes.items() if name not in self.groups for node in own], pods)
         for request in self._kube.list("provisioningrequests"):
-            if not holds(request, "Provisioned"):
+            if not holds(request, "Provisioned") and not holds(request, "Failed"):
                 self._provision(request, busy)
+
+    def _stock(self, group: NodeGroup, nodes: dict[str, list[Object]]) -> tuple[int, str]:
+        """Returns how many more nodes the cloud would give a group, and what it then lacks."""
+        if group.name in self.stockout:
+            return 0, STOCK
+        if not (shortage := self.supply.shortage_of(group)):
+            return group.most, ""
+        held = sum(len(nodes.get(name, [])) for name, each in list(self.groups.items()) if shortage.covers(each))
+        return max(shortage.nodes - held, 0), shortage.cause
 
     def _room_in_quotas(self, group: NodeGroup, wanted: int) -> int:
         """Returns how many of the wanted nodes the CapacityQuotas that select a group allow."""
@@ -68,18 +91,18 @@ class Autoscaler:
                 wanted = min(wanted, int(most) - len(self._kube.list("nodes", labelSelector=selector)))
         return wanted
 
-    def _group_for(self, pod: Object, nodes: dict[str, list[Object]], queued: bool) -> NodeGroup | None:
+    def _groups_for(self, pod: Object, queued: bool) -> list[NodeGroup]:
+        """Returns the groups that could take a pod spec, the preferred one first."""
         chosen = pod.get("nodeSelector", {}).get(f"{GKE}compute-class")
         compute_class = self._kube.get("computeclasses", chosen) if chosen else None
         if self.autopilot_region:
             group = for_autopilot(pod, compute_class, self.autopilot_region, queued)
-            return group and self.groups.setdefault(group.name, group)
+            return [self.groups.setdefault(group.name, group)] if group else []
         groups = list(self.groups.values())
         if chosen:
             priorities = compute_class["spec"]["priorities"] if compute_class else []
             groups = [self.groups[name] for each in priorities for name in each["nodepools"] if name in self.groups]
-        able = [each for each in groups if each.queued == queued and each.name not in self.stockout and each.suits(pod)]
-        return next((each for each in able if len(nodes.get(each.name, [])) < each.most), able[0] if able else None)
+        return [each for each in groups if each.queued == queued and each.suits(pod)]
 
     def _provision(self, request: Object, busy: set[str]) -> None:
         """Accepts a request on one step, and grants it, all nodes at once, on a later one."""
@@ -87,6 +110,11 @@ class Autoscaler:
         title = f"ProvisioningRequest {name_of(request)}"
         if len(pod_sets) > 1:
             return self._set(request, "Failed", "only a single PodSet per request is supported")
+        parameters = request["spec"].get("parameters", {})
+        if time.time() > created(request) + float(parameters.get("ValidUntilSeconds", "inf")):
+            return self._set(request, "Failed", _EXPIRED, "WaitTimeExceeded")
+        if parameters.get("capacitySearchStrategy") == "OBTAINABILITY" and not self.supply.searches_zones:
+            return self._set(request, "Failed", _ONE_ZONE, "ObtainabilityStrategyUnsupported")
         template = self._kube.get("podtemplates", pod_sets[0]["podTemplateRef"]["name"], namespace)
         if not template:  # its job has just been deleted
             return None
@@ -94,21 +122,26 @@ class Autoscaler:
         if not holds(request, "Accepted"):
             self._note(f"{title} asks for {pod_sets[0]['count']} pods")
             return self._set(request, "Accepted", "Provisioning Request was successfully queued.")
-        if not (group := self._group_for(pod, {}, queued=True)):
+        if not (group := next(iter(self._groups_for(pod, queued=True)), None)):
             return None
         own = self._kube.list("nodes", labelSelector=f"{GROUP_LABEL}={group.name}")
         missing = group.nodes_for([pod] * pod_sets[0]["count"]) - sum(name_of(node) not in busy for node in own)
-        if len(own) + missing <= group.most:
+        left, cause = self._stock(group, {group.name: own})
+        if cause and missing > left:
+            reason, message = IN_REQUESTS[cause]
+            self._set(request, "Provisioned", message, reason, "False")
+        elif len(own) + missing <= group.most:
             self._note(f"{title} is granted")
             self._last_needed |= {name_of(node): time.monotonic() for node in own}
             self._add(group, missing, own, [pod])
             self._set(request, "Provisioned", "Provisioning Request was successfully provisioned.")
         return None
 
-    def _set(self, request: Object, kind: str, message: str) -> None:
-        if not holds(request, kind):
-            new = {"type": kind, "status": "True", "reason": kind, "message": message, "lastTransitionTime": now()}
-            conditions = [*request.get("status", {}).get("conditions", []), new]
+    def _set(self, request: Object, kind: str, message: str, reason: str = "", status: str = "True") -> None:
+        new = {"type": kind, "status": status, "reason": reason or kind, "message": message}
+        if not new.items() <= condition(request, kind).items():
+            others = [each for each in request.get("status", {}).get("conditions", []) if each["type"] != kind]
+            conditions = [*others, new | {"lastTransitionTime": now()}]
             self._kube.patch("provisioningrequests", request, {"status": {"conditions": conditions}}, "status")
 
     def _add(self, group: NodeGroup, count: int, own: list[Object], pods: list[Object]) -> None:

@@ -29,6 +29,7 @@ from gpuyard.sandbox.google_cloud import connect
 from gpuyard.sandbox.project_copy import ProjectCopy
 from gpuyard.sandbox.scratch import Scratch
 from gpuyard.sandbox.storage import StorageServer
+from gpuyard.sandbox.supply import Supply
 from gpuyard.stack.model.names import OWNER_LABEL, SIMULATED_VARIABLE
 from gpuyard.stack.model.plan import Draft
 from gpuyard.stack.resolve.charts import charts_of
@@ -59,6 +60,7 @@ class Sandbox:
         self._made = 0
         self._spare: Future[LocalCluster] | None = None
         self.events: list[str] = []
+        self.supply = Supply()
 
     def __enter__(self) -> "Sandbox":
         tools.install(self._operators)
@@ -178,6 +180,7 @@ class Sandbox:
             name, scratch, self._certificates, self._token, lambda log, argv: scratch.start(log, argv, self.gateway.env)
         )
         cluster = LocalCluster(plane, scratch, self.gateway, self.events.append)
+        cluster.autoscaler.supply = self.supply
         cluster.start(
             [pod.spec.scheduler_name for plan in self._plans for _, pod in plan.pods() if pod.spec.scheduler_name]
         )
