@@ -60,6 +60,8 @@ class Restart:
         self._provider = next((each for each in providers if each.is_ours and each.name == cluster), None)
         self._note = Note.find(state, prefix, workload.key) if self._provider else None
         self._deployed = Deployed.find(state, prefix, workload.key, self._note) if self._provider else None
+        self._taken_back: Manifest | None = None
+        """A job that the keeper made again after a refresh had dropped it from the state."""
 
     def decide(self, stack: Plan, objects: Objects, replacements: dict[str, str]) -> Outcome:
         """`replacements` has the claims that the pods mount in place of the planned ones."""
@@ -74,6 +76,11 @@ class Restart:
         if is_same and (stopped := self._stopped(workload.key, objects.cluster.namespace)):
             # With another hash it is made again, whether or not a refresh has dropped it from the state.
             return Outcome(replace(new, stack_effects=digest(stack_effects, stopped, length=16), ending=stopped))
+        if old and not deployed and (job := self._claim_name(objects)):
+            if is_same and annotations_of(job).get(STACK_EFFECTS_ANNOTATION) == old.stack_effects:
+                self._taken_back = job
+                return Outcome(replace(old, ending=None), kept=True)
+            self._kube.delete(f"{job['kind'].lower()}s", job, propagationPolicy="Background")
         if not deployed or (deployed.run, deployed.stack_effects) == (new.run, new.stack_effects):
             return Outcome(replace(new, earlier_code=old.earlier_code if old and deployed else ()), kept=bool(deployed))
         if not is_noted:
@@ -104,11 +111,15 @@ class Restart:
         def labels(decided: Outcome) -> Manifest:
             if decided.kept and old:  # Kueue would stop a running job that got its queue's label only now
                 return dict(old.labels)
+            if self._taken_back and self._is_taken_back(body):
+                return dict(self._taken_back["metadata"]["labels"])
             return {
                 key: text for key, text in metadata["labels"].items() if key != QUEUE_LABEL or not decided.note.ending
             }
 
         def held_back(values: Sequence[Any]) -> Manifest:
+            if self._taken_back and self._is_taken_back(body):  # it may be on another entry of its pool
+                return _as_written(self._taken_back["spec"])
             # KubeRay cannot suspend a job on a standing cluster. It leaves one alone that has another manager.
             hold = {"managedBy": "kueue.x-k8s.io/multikueue"} if "clusterSelector" in values[0] else {"suspend": True}
             return dict(values[0] | hold if values[1].note.ending else values[0])
@@ -154,6 +165,7 @@ class Restart:
         assert self._deployed
         main, workload = self._deployed.main, objects.workload
         EndedWork.of_program().announce([Step("replace", main, main)])
+        self._claim_name(objects)
         if workload.spec.kind != "service" or not (answering := self._answering_pods()):
             return Outcome(new)
         body = next(part.body for part in objects.parts if not part.role and part.body["kind"] in SERVER_KINDS)
@@ -169,6 +181,20 @@ class Restart:
             workload.code and workload.code.digest
         }
         return Outcome(replace(new, earlier_code=sorted(filter(None, hashes))), rollout=way)
+
+    def _claim_name(self, objects: Objects) -> Manifest | None:
+        """Tells the keeper that this update makes the job. Returns any that the keeper has made already."""
+        if lookups().deploying and objects.workload.ends:
+            from gpuyard.runs.from_up import claim_name  # loads the Kubernetes client
+
+            where = self._deployed.main.metadata["namespace"] if self._deployed else objects.cluster.namespace
+            with contextlib.suppress(GpuyardError):
+                return claim_name(self._kube, where, self._prefix, objects.workload.key)
+        return None
+
+    def _is_taken_back(self, body: Manifest) -> bool:
+        job = self._taken_back
+        return bool(job and (job["kind"], job["metadata"]["name"]) == (body["kind"], body["metadata"]["name"]))
 
     def _is_paused(self) -> bool:
         with contextlib.suppress(GpuyardError):
@@ -236,3 +262,8 @@ class Restart:
         provider = self._provider
         assert provider
         return once(("kube", provider.urn), lambda: kube_of(provider))
+
+
+def _as_written(spec: Manifest) -> Manifest:
+    """Returns a live job's spec without the fields that Kubernetes and Kueue own."""
+    return {key: value for key, value in spec.items() if key not in ("selector", "suspend")}

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from gpuyard.access.tries import whereabouts
 from gpuyard.agent.api import SERVER_KINDS, ending_of, first_uid, is_active
 from gpuyard.agent.crashes import verdict_on
 from gpuyard.agent.history import History, by_workload
@@ -103,6 +104,12 @@ class Namespace:
         return plural in ("pods", "jobs")
 
     def status(self, key: str, owner: Object, pods: list[Object]) -> WorkloadStatus:
+        current = self._status(key, owner, pods)
+        if not current.history or current.phase in (*ENDED, ENDING, RESTARTING):
+            return current
+        return replace(current, detail="; ".join(filter(None, (current.detail, whereabouts(current.history)))))
+
+    def _status(self, key: str, owner: Object, pods: list[Object]) -> WorkloadStatus:
         queued = pods[-1] if owner["kind"] == "Deployment" and pods else owner
         kueue_workload = self._kueue_workloads.get(queued["metadata"]["uid"])
         current = WorkloadStatus(key, owner["kind"].endswith("Job"), "starting", "", owner, pods, kueue_workload)

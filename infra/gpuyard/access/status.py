@@ -6,6 +6,7 @@ from typing import Any
 from gpuyard.access.fronts import fronts
 from gpuyard.access.phases import Namespace
 from gpuyard.access.snapshot import Snapshot
+from gpuyard.access.tries import describe
 from gpuyard.agent.api import is_active
 from gpuyard.clients.kube import Object, holds
 from gpuyard.plan.cost import estimate
@@ -59,6 +60,7 @@ def overview(snapshot: Snapshot) -> dict[str, Any]:
             "podsReady": sum(holds(pod, "Ready") for pod in (*each.pods, *each.earlier)),
             "gpus": sum(gpus_of(plan, pod) for pod in (*each.pods, *each.earlier)),
             "queuePosition": each.queue_position,
+            "tried": [describe(one) for one in each.history.tries] if each.history else [],
             "address": exposed[key].address if key in exposed else None,
             "open": exposed[key].is_open() if key in exposed else None,
             "dnsRecord": exposed[key].record if key in exposed else None,

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Optional
 
 from gpuyard.agent.api import WORKLOAD
+from gpuyard.agent.entries import Entry
 from gpuyard.agent.record import Garbled, read
 from gpuyard.agent.report import FAILED, Round, Stall
 
@@ -19,6 +20,11 @@ if TYPE_CHECKING:
 PREEMPTED, INTERRUPTED, BAD_NODE, NO_NODE = "preempted", "interrupted", "bad node", "no node"
 """The causes that use no retry, beside a stall."""
 OVER_BUDGET, TOO_MANY = "over budget", "too many restarts"
+MOVED = "moved"
+"""The cause of an attempt that had begun without its GPUs, as Ray can. It uses no retry, and is no interruption."""
+NO_STOCK, NO_QUOTA, REFUSED, NO_ROOM = "out of stock", "out of quota", "refused", "no room"
+IN_QUEUE, LOST, REMOVED, NOT_ALLOWED = "in a queue", "lost a node", "no longer listed", "not allowed"
+"""The causes of a `Try`."""
 MOST_FREE = 50
 """How many times a run is restarted without using a retry."""
 
@@ -54,6 +60,24 @@ class Attempt:
 
 
 @dataclass
+class Try:
+    """A run's stay on one entry of its `pool`."""
+
+    entry: Entry
+    at: int
+    waiting: Optional[int] = None
+    """Since when it has lacked nodes, while it does."""
+    placed: Optional[int] = None
+    """When it first had them all."""
+    ended: Optional[int] = None
+    cause: str = ""
+    """Why it lacks nodes, or why it left."""
+    detail: str = ""
+    leaves: Optional[int] = None
+    """While it waits: when it gives up."""
+
+
+@dataclass
 class Again:
     """A job that the keeper deletes and makes again."""
 
@@ -64,6 +88,8 @@ class Again:
     """The old one's."""
     body: str
     """The new one, packed."""
+    to: Optional[Entry] = None
+    """The entry that it is on, if this is a move."""
 
 
 @dataclass
@@ -83,6 +109,10 @@ class History:
     again: Optional[Again] = None
     made_again: int = 0
     """When that was last done."""
+    tries: list[Try] = field(default_factory=list)
+    """The last hundred, if its `pool` is a list."""
+    one_zone: bool = False
+    """The cluster has refused a request that queues in several zones."""
 
     # What the keeper must remember of the current attempt.
     pods: dict[str, str] = field(default_factory=dict)

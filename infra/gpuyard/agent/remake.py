@@ -10,15 +10,18 @@ import copy
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from gpuyard.agent.api import MADE_AGAIN, annotations_of
+from gpuyard.agent.api import MADE_AGAIN, annotations_of, epoch, is_active, path_of, unless
+from gpuyard.agent.pod_states import is_leaving
 from gpuyard.agent.report import RETRIES_LEFT
 
 if TYPE_CHECKING:
-    from gpuyard.agent.api import Object
+    from gpuyard.agent.api import Api, Object
 
 QUEUE = "kueue.x-k8s.io/queue-name"
 _ADDED = ("kueue.x-k8s.io/", "autoscaling.x-k8s.io/", "batch.kubernetes.io/", "controller-uid", "job-name")
 """How the keys begin that Kueue and Kubernetes write into a pod template."""
+_STUCK_SECONDS = 60
+"""How long past its grace a pod may stay before it is taken to be on a dead node."""
 
 
 def templates_of(job: Object) -> list[Object]:
@@ -54,6 +57,29 @@ def remade(job: Object, retries: int, avoided: Iterable[str], owners: list[Objec
         for node in avoided:
             _keep_off(template["spec"], node)
     return new
+
+
+def clear_away(api: Api, job: Object, pods: list[Object], now: int, if_unchanged: bool) -> None:
+    """Takes the next step in deleting a job, which stays until its pods have gone."""
+    old, is_stuck = job["metadata"], _are_stuck(pods, now)
+    if is_stuck or "deletionTimestamp" not in old:
+        known = {key: old[key] for key in ("uid", *["resourceVersion"] * if_unchanged)}
+        how = {"propagationPolicy": "Background" if is_stuck else "Foreground", "preconditions": known}
+        try:
+            unless(404, api, "DELETE", path_of(job["kind"], old["namespace"], old["name"]), how)
+        except OSError as error:
+            if getattr(error, "status", None) != 409:
+                raise
+
+
+def have_gone(pods: list[Object], now: int) -> bool:
+    active = list(filter(is_active, pods))
+    return not active or _are_stuck(active, now)
+
+
+def _are_stuck(pods: list[Object], now: int) -> bool:
+    ends = [epoch(pod["metadata"]["deletionTimestamp"]) for pod in pods if "deletionTimestamp" in pod["metadata"]]
+    return bool(ends) and all(map(is_leaving, pods)) and now > max(ends) + _STUCK_SECONDS
 
 
 def _keep_off(pod: Object, node: str) -> None:

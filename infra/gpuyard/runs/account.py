@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from gpuyard.access.tries import describe
 from gpuyard.agent.history import History, history_in, history_name
 from gpuyard.clients.kube import Kube
 from gpuyard.runs.listing import RunStatus, stamp
@@ -26,6 +27,7 @@ class Account:
         stall = self.history.stall
         return {
             "attempts": self.attempts,
+            "tried": [describe(each) for each in self.history.tries],
             "times": self.totals,
             "retriesUsed": self.history.failures,
             "freeRestarts": self.history.free,

@@ -19,6 +19,7 @@ from gpuyard.stack.resolve.provisions import used_by
 
 _LONGEST_KEY = 30
 """With what is added to it, a run's name then fits the shortest limit of any kind, which is 47 characters."""
+_LOGGING = ("main", "head", "submitter")
 _YEARS = 10**9
 _LETTERS = "bcdfghjkmnpqrstvwxz"
 
@@ -44,11 +45,11 @@ def describe(plan: Draft, workload: WorkloadPlan, per_hour: Money, after: Sequen
         after=list(after),
         gpus=sum(pod.gpus * pod.replicas for pod in workload.pods),
         whole_gpus=sum(whole_gpus(pod) * pod.replicas for pod in workload.pods),
-        logs=sum(pod.replicas for pod in workload.pods if pod.role in ("main", "head", "submitter")),
+        logs=max(sum(pod.replicas for pod in each.pods if pod.role in _LOGGING) for each in workload.entries),
         per_hour=charged.known,
         unpriced=sorted(charged.unknown),
         **budget_of(plan, per_hour),
-        uses=used_by(plan, workload),
+        uses=sorted({thing for each in workload.entries for thing in used_by(plan, each)}),
         mounts={mount.path: [mount.volume.key, mount.sub_path] for pod in workload.pods for mount in pod.mounts},
         **more,
     )

@@ -7,33 +7,51 @@ does not hold it. `stop` deletes the job and notes that in the record, which the
 import hashlib
 import time
 from dataclasses import replace
+from functools import partial
 
-from gpuyard.agent.api import STOPPED_REASON, created, ended_earlier, first_uid, owned_by, path_of, unless
+from gpuyard.agent.api import (
+    MADE_AGAIN,
+    STOPPED_REASON,
+    annotations_of,
+    created,
+    ended_earlier,
+    first_uid,
+    owned_by,
+    path_of,
+    unless,
+)
+from gpuyard.agent.entries import REPLACING, has_jobs
 from gpuyard.agent.record import JOB, Made, stored
 from gpuyard.agent.submission import Submission, latest_of_jobs
 from gpuyard.clients.kube import Kube, Object
+from gpuyard.kinds import objects_of
 from gpuyard.plan.cost import workload_per_hour
 from gpuyard.plan.publishing import awaited_by
 from gpuyard.runs.connections import user_of
 from gpuyard.runs.describing import budget_of, describe, record_of, run_name
+from gpuyard.runs.entries import Choices, use_current_claims
 from gpuyard.runs.keeper import accounts_in, wake_keeper
+from gpuyard.stack.model.money import dearest
 from gpuyard.stack.model.plan import Draft, WorkloadPlan
 
 
 def record_job(kube: Kube, plan: Draft, workload: WorkloadPlan, kind: str) -> None:
     """Gives a deployed job a record if it has none, and a keeper until that is closed."""
     cluster = plan.cluster
-    if not (job := unless(404, kube, "GET", path_of(kind, cluster.namespace, workload.name))):
-        return
+    job = unless(404, kube, "GET", path_of(kind, cluster.namespace, workload.name))
     latest = latest_of_jobs(kube, cluster.namespace, cluster.names.prefix).get(workload.key)
-    is_known = latest and (latest.is_its(job) or ended_earlier(job))
-    if latest and is_known and latest.closing:
+    is_known = latest and (not job or latest.is_its(job) or ended_earlier(job))  # it has no job while it moves
+    if (latest and is_known and latest.closing) or not (latest or job):
         return
-    accounts, per_hour = accounts_in(kube, cluster.namespace), workload_per_hour(plan, workload)
+    accounts = accounts_in(kube, cluster.namespace)
+    per_hour = dearest(workload_per_hour(plan, each) for each in workload.entries)
+    may_have_moved = bool(latest and is_known and has_jobs(latest, 0))
+    choices = Choices(plan, workload, partial(_released, kube, plan, kind), with_jobs=may_have_moved)
     keeper = wake_keeper(kube, cluster, workload, accounts)
     if latest and is_known:
         if (about := replace(latest.about, **budget_of(plan, per_hour))) != latest.about:
             latest.note({"about": about})
+        choices.bring_up_to_date(latest)
         return
     uid, began = first_uid(job), created(job)
     about = describe(
@@ -54,7 +72,26 @@ def record_job(kube: Kube, plan: Draft, workload: WorkloadPlan, kind: str) -> No
     record["metadata"]["labels"][JOB] = workload.key
     record["metadata"]["ownerReferences"] = owned_by(keeper)
     record["data"]["made.0"] = stored(Made(began))
+    choices.add_to(record)
     unless(409, kube, "POST", path_of("ConfigMap", cluster.namespace), record)
+
+
+def _released(kube: Kube, plan: Draft, kind: str, entry: WorkloadPlan) -> Object:
+    """Returns the job on an entry, as it is once nothing holds it back any more."""
+    parts = objects_of(plan.cluster, replace(entry, endings={})).parts
+    job = next(part.body for part in parts if part.body["kind"] == kind)
+    use_current_claims(kube, plan, entry, [job])
+    return dict(job)
+
+
+def claim_name(kube: Kube, namespace: str, prefix: str, key: str) -> Object | None:
+    """Keeps the keeper from making a job again that an update is about to make. Returns one that it has made."""
+    if not (run := latest_of_jobs(kube, namespace, prefix).get(key)):
+        return None
+    if run.unfinished():
+        run.note({REPLACING: Made(int(time.time()))})
+    job = run.job(0)
+    return job if job and run.is_its(job) and MADE_AGAIN in annotations_of(job) else None
 
 
 def stopped_status(run: Submission | None) -> Object | None:

@@ -4,10 +4,12 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from gpuyard.access.phases import ENDED, ENDING, RUNNING, STOPPED, Namespace, WorkloadStatus
-from gpuyard.agent.api import WORKLOAD, listed
+from gpuyard.agent.api import WORKLOAD, is_active, listed
+from gpuyard.agent.entries import Place, entries_of, place_of
 from gpuyard.agent.record import Clock
 from gpuyard.agent.submission import Submission, advanced, of_runs
 from gpuyard.clients.kube import Kube, Object, label, name_of
@@ -38,18 +40,56 @@ class RunStatus:
         return self.phase in ENDED
 
     @property
+    def pool(self) -> str | None:
+        """The pool that it runs on, waits for or ended on."""
+        return self._place.entry.pool
+
+    @property
+    def can_move(self) -> bool:
+        """Whether its `pool` is a list, or was."""
+        entries = entries_of(self.submission, self.index)
+        return bool(entries and (len(entries.each) > 1 or entries.each[0].pool != self.pool))
+
+    @property
+    def gpus(self) -> int:
+        return self._place.entry.gpus
+
+    @property
     def per_hour(self) -> Money:
-        return Money(self.submission.about.per_hour, frozenset(self.submission.about.unpriced))
+        """The price of an hour on its `pool`."""
+        return Money(self._place.entry.per_hour, frozenset(self._place.entry.unpriced))
+
+    @property
+    def per_hour_now(self) -> Money:
+        """The same while it holds a node, and otherwise nothing."""
+        holds = any(is_active(pod) and pod["spec"].get("nodeName") for pod in self.pods)
+        return self.per_hour if holds and not self.has_ended else Money()
 
     @property
     def cost(self) -> Money:
-        return self.per_hour.times(self.seconds / 3600)
+        """The time on each entry of its `pool`, at that entry's price."""
+        return Money(self._used.cost, frozenset(self._used.unpriced))
+
+    @property
+    def gpu_hours(self) -> float:
+        """The same for its GPUs, with a share of one counted as its fraction."""
+        return self._used.gpu_hours
+
+    @cached_property
+    def _place(self) -> Place:
+        return place_of(self.submission, self.index)
+
+    @cached_property
+    def _used(self) -> Place:
+        return self._place.then(self._place.entry, self.seconds)
 
     def to_json(self) -> dict[str, Any]:
         about, cost = self.submission.about, self.cost
         return {
             "name": self.name,
-            **{key: getattr(about, key) for key in ("workload", "team", "user", "gpus", "commit", "uncommitted")},
+            **{key: getattr(about, key) for key in ("workload", "team", "user", "commit", "uncommitted")},
+            "pool": self.pool,
+            "gpus": self.gpus,
             "codeHash": about.code_hash,
             "fromUp": self.submission.is_from_up,
             "phase": self.phase,
@@ -60,6 +100,7 @@ class RunStatus:
             "ended": stamp(self.ended),
             "seconds": self.seconds,
             "cost": cost.to_json(),
+            "costPerHour": self.per_hour_now.to_json(),
             "lowerBound": bool(cost.unknown),
             "overrides": self.submission.overrides(self.index),
             "sweep": self.submission.name if about.sweep else None,

@@ -156,7 +156,8 @@ class Sandbox:
         storage = self._exit.enter_context(
             contextlib.closing(StorageServer(self.google.buckets, scratch.folder("uploads")))
         )
-        self.copy.env |= {"STORAGE_EMULATOR_HOST": f"http://127.0.0.1:{storage.port}", SIMULATED_VARIABLE: "1"}
+        scratch.env |= (emulator := {"STORAGE_EMULATOR_HOST": f"http://127.0.0.1:{storage.port}"})
+        self.copy.env |= emulator | {SIMULATED_VARIABLE: "1"}
         credential = {
             "apiVersion": "client.authentication.k8s.io/v1beta1",
             "kind": "ExecCredential",

@@ -20,7 +20,7 @@ IN_REQUESTS = {
     QUOTA: ("QuotaExceeded", "Quota 'GPUS_PER_GPU_FAMILY' exceeded."),
 }
 """The reason and message with which a queued request goes on waiting."""
-_BACKOFF_SECONDS = 300
+_BACKOFF_SECONDS, _LOOP_SECONDS = 300, 3
 _CAPACITIES = (f"{GKE}gke-spot", f"{GKE}gke-flex-start")
 
 
@@ -47,6 +47,8 @@ class Supply:
         self._shortages: dict[str, Shortage] = {}
         self.searches_zones = True
         """Whether a queued request may ask for several zones at once, which GKE does not allow everywhere."""
+        self.skips_waits = False
+        """Whether a queued request for what is out of stock expires at once, as if its time had passed."""
 
     def limit(self, pool: PoolPlan, nodes: int = 0, cause: str = STOCK) -> None:
         """Lets a pool, with all of its fallbacks, grow only to `nodes`."""
@@ -69,31 +71,37 @@ class ScaleUpEvents:
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
         self._failed_at: dict[str, float] = {}
-        self._told: set[str] = set()
+        self._told: dict[str, tuple[float, Object]] = {}
+        """By the pod's uid: when it last heard that nothing is being tried, and that event."""
 
     def refuse(self, pods: list[Object], causes: dict[str, str], zones: list[str]) -> None:
         """`causes` has every group that could take these pods, with why it cannot."""
         tried = [name for name in causes if time.monotonic() >= self._failed_at.get(name, 0)]
         self._failed_at |= dict.fromkeys(tried, time.monotonic() + _BACKOFF_SECONDS)
-        for pod in (each for each in pods if tried or each["metadata"]["uid"] not in self._told):
+        for pod in pods:
             for name in tried:
                 self._write(pod, "TriggeredScaleUp", f"pod triggered scale-up: [{{{name}}}]")
                 if zones:
                     failure = f"Node scale up in zones {', '.join(zones)} associated with this pod failed"
                     risk = "Pod is at risk of not being scheduled."
                     self._write(pod, "FailedScaleUp", f"{failure}: {_IN_EVENTS[causes[name]]}. {risk}")
-            resting = f"{len(causes)} in backoff after failed scale-up"
-            self._write(pod, "NotTriggerScaleUp", f"pod didn't trigger scale-up: {resting}")
-            self._told.add(pod["metadata"]["uid"])
+            at, event = self._told.get(uid := pod["metadata"]["uid"], (0, {}))
+            if not event:
+                resting = f"pod didn't trigger scale-up: {len(causes)} in backoff after failed scale-up"
+                self._told[uid] = time.monotonic(), self._write(pod, "NotTriggerScaleUp", resting)
+            elif time.monotonic() - at > _LOOP_SECONDS:
+                again = {"count": event["count"] + 1, "lastTimestamp": now()}
+                self._told[uid] = time.monotonic(), event | again
+                self._kube.patch("events", event, again)
 
     def grant(self, pods: list[Object], group: NodeGroup) -> None:
         """Tells those of the pods that were refused that nodes are coming after all."""
         self._failed_at.pop(group.name, None)
         for pod in (each for each in pods if each["metadata"]["uid"] in self._told):
-            self._told.remove(pod["metadata"]["uid"])
+            del self._told[pod["metadata"]["uid"]]
             self._write(pod, "TriggeredScaleUp", f"pod triggered scale-up: [{{{group.name}}}]")
 
-    def _write(self, pod: Object, reason: str, message: str) -> None:
+    def _write(self, pod: Object, reason: str, message: str) -> Object:
         about = {key: pod["metadata"][key] for key in ("name", "namespace", "uid")}
         event = {
             "metadata": {"name": f"{name_of(pod)}.{secrets.token_hex(8)}", "namespace": about["namespace"]},
@@ -102,4 +110,4 @@ class ScaleUpEvents:
             "type": "Warning" if reason == "FailedScaleUp" else "Normal",
             **dict.fromkeys(("firstTimestamp", "lastTimestamp"), now()),
         }
-        self._kube.create("events", event | {"reason": reason, "message": message, "count": 1})
+        return self._kube.create("events", event | {"reason": reason, "message": message, "count": 1})

@@ -1,12 +1,15 @@
 """`gpuyard runs` and `stop`."""
 
 import sys
+import time
 from collections.abc import Mapping
 from typing import Annotated, Any
 
 import typer
 
 from gpuyard.access.phases import stack_lines
+from gpuyard.access.tries import outcome
+from gpuyard.agent.history import Try
 from gpuyard.agent.submission import Submission
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import printable
@@ -16,13 +19,14 @@ from gpuyard.cli.options import Json, Stack, Yes
 from gpuyard.cli.printing import print_json, print_table, progress
 from gpuyard.runs.account import STATES, Account, account_of
 from gpuyard.runs.connections import user_of
-from gpuyard.runs.listing import RunStatus, statuses
+from gpuyard.runs.listing import RunStatus, stamp, statuses
 from gpuyard.runs.stop import stop as stop_runs
 from gpuyard.runs.unkept import unkept
+from gpuyard.stack.model.money import Money
 
 app = typer.Typer()
 
-_MOST_ENDED = 50
+_MOST_ENDED, _MOST_TRIES = 50, 20
 
 
 @app.command()
@@ -54,7 +58,7 @@ def runs(
     if as_json:
         return print_json({"runs": [each.to_json() for each in found], **(account.to_json() if account else {})})
     hidden = set() if everything else set([each.name for each in found if each.has_ended][:-_MOST_ENDED])
-    header = ("run", "team", "user", "phase", "GPUs", "time", "cost", "detail", "values")
+    header = ("run", "team", "user", "phase", "pool", "GPUs", "time", "cost", "an hour", "detail", "values")
     rows = [header, *(_row(each) for each in found if each.name not in hidden)]
     used = [index for index in range(len(header)) if any(row[index] for row in rows[1:])]
     print_table(
@@ -118,15 +122,35 @@ def _print_account(account: Account) -> None:
     print()
     print_table([*rows, *([["all", "", *times(account.totals), ""]] if len(rows) > 2 else [])])
     history = account.history
+    if history.tries:
+        _print_tries(history.tries)
     if history.avoided:
         print(f"\nIt keeps off these nodes: {printable(', '.join(history.avoided), 1000)}.")
     if history.stall:
         print(f"\nIt is stalled: {printable(history.stall.summary, 500)}.", *stack_lines(history.stall), sep="\n")
 
 
+def _print_tries(tries: list[Try]) -> None:
+    rows = [["pool", "GPUs", "an hour", "asked", "waited", "what came of it"]]
+    for each in tries[-_MOST_TRIES:]:
+        price = Money(each.entry.per_hour, frozenset(each.entry.unpriced))
+        waited = duration(max((each.placed or each.ended or time.time()) - each.at, 1))
+        size = (printable(each.entry.pool or "", 80), str(each.entry.gpus), str(price))
+        rows.append([*size, stamp(each.at) or "", waited, printable(outcome(each), 400)])
+    print()
+    print_table(rows)
+    if leaves := tries[-1].leaves:
+        print(f"\nUnless its nodes come, it tries another entry in {duration(max(leaves - time.time(), 1))}.")
+
+
 def _row(run: RunStatus) -> tuple[str, ...]:
     about = run.submission.about
     values = " ".join(f"{name}={value}" for name, value in run.submission.values(run.index).items())
     used = (duration(run.seconds), str(run.cost)) if run.seconds else ("", "")
-    cells = (run.name, about.team or "", about.user, run.phase, str(about.gpus), *used, run.detail, values)
-    return tuple(printable(each, 80) for each in cells)
+    pool, hourly = (run.pool or "", run.per_hour_now) if run.can_move else ("", Money())
+    cells = (run.name, about.team or "", about.user, run.phase, pool, str(run.gpus), *used)
+    return (
+        *(printable(each, 80) for each in (*cells, str(hourly) if hourly.known else "")),
+        printable(run.detail, 160 if run.can_move else 80),
+        printable(values, 80),
+    )

@@ -1,0 +1,44 @@
+"""Says where a run with a list of pools is, and what it has tried."""
+
+import time
+from typing import Any
+
+from gpuyard.agent.history import History, Try
+from gpuyard.base.text import printable
+from gpuyard.stack.model.money import Money
+
+
+def whereabouts(history: History) -> str:
+    """Returns, for example: `on a100 (out of quota), after h100 (out of stock)`."""
+    if not history.tries:
+        return ""
+    *earlier, current = history.tries
+    latest = {each.entry.id: each for each in earlier if each.entry.id != current.entry.id}
+    others = ", ".join(map(_named, latest.values()))
+    return printable(f"on {_named(current)}{f', after {others}' if others else ''}", 400)
+
+
+def outcome(tried: Try) -> str:
+    said = ["it got its nodes" if tried.placed else "", ": ".join(filter(None, (tried.cause, tried.detail)))]
+    return ", and then ".join(filter(None, said))
+
+
+def describe(tried: Try) -> dict[str, Any]:
+    """Returns a try as JSON."""
+    times = {"began": tried.at, "placed": tried.placed, "ended": tried.ended, "movesAt": tried.leaves}
+    return {
+        "pool": tried.entry.pool,
+        "gpus": tried.entry.gpus,
+        "costPerHour": Money(tried.entry.per_hour, frozenset(tried.entry.unpriced)).to_json(),
+        **{key: _stamp(seconds) for key, seconds in times.items()},
+        "cause": tried.cause or None,
+        "detail": tried.detail,
+    }
+
+
+def _stamp(seconds: float | None) -> str | None:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds)) if seconds else None
+
+
+def _named(tried: Try) -> str:
+    return f"{tried.entry.pool} ({tried.cause})" if tried.cause else str(tried.entry.pool)
