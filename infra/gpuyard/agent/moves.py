@@ -112,7 +112,7 @@ class Moves:
             placed = sum(bool(node_of(pod)) for pod in self._working_pods())
             current.cause = LOST if current.placed else NO_ROOM
             current.detail = f"{placed} of its {_least_pods(job)} pods had a node"
-        following = _after(entries, current)
+        following, time_up = _after(entries, current), since + entries.move_after
         if refusal and "Obtainability" in refusal.detail:
             self._history.one_zone = True
             return following[-1], since
@@ -123,9 +123,7 @@ class Moves:
             return top, since if is_refused else since + soon
         this_round = takewhile(lambda each: not each.placed, reversed(self._history.tries))
         rested = next((each.at + soon for each in this_round if each.entry.id == following[0].id), since)
-        return following[0], min(
-            max(rested, since), since + entries.move_after
-        ) if is_refused else since + entries.move_after
+        return following[0], min(max(rested, since), time_up) if is_refused else time_up
 
     def _asked(self, submission: Submission, job: Object, now: int) -> refusals.Refusal | None:
         if now >= self._next_question:

@@ -43,13 +43,12 @@ def of_pod(api: Api, pod: Object, now: int) -> Refusal | None:
     last = skipped[-1] if skipped and "in backoff after failed scale-up" in skipped[-1]["message"] else None
     if failed and _count(failed) >= _count(triggered):  # counted, since a failure may be told after the next try
         at, said = _time_of(failed[-1]), failed[-1]["message"]
-        if (last and _time_of(last) >= at) or now - at >= _NEXT_OPTION_SECONDS:
-            return Refusal(_cause(said), said)
+        is_last_word = (last and _time_of(last) >= at) or now - at >= _NEXT_OPTION_SECONDS
+        return Refusal(_cause(said), said) if is_last_word else None
     # The event counts all of the cluster's pools. So a pod whose own pool is only full may hear of another's failure.
-    elif last and "max node group size reached" not in last["message"]:
-        if all(_time_of(each) < _time_of(last) for each in triggered):
-            return Refusal(REFUSED, last["message"])
-    return None
+    if not last or "max node group size reached" in last["message"]:
+        return None
+    return Refusal(REFUSED, last["message"]) if all(_time_of(each) < _time_of(last) for each in triggered) else None
 
 
 def of_request(api: Api, job: Object) -> Refusal | None:

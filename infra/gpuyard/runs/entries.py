@@ -18,7 +18,7 @@ from gpuyard.stack.spec.workloads import Run
 
 
 class Choices:
-    """A job's entries. `job_on` returns the Job or RayJob of one, and is asked only if `with_jobs` or it has several."""
+    """A job's entries. `job_on` returns the Job or RayJob of one. A lone entry's is kept only `with_jobs`."""
 
     def __init__(
         self, plan: Draft, workload: WorkloadPlan, job_on: Callable[[WorkloadPlan], Object], with_jobs: bool = False
