@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from gpuyard.stack.model.plan import ClusterPlan, Draft, PodPlan, PoolPlan, QueuePlan, TeamPlan
+from gpuyard.stack.model.plan import ClusterPlan, Draft, PodPlan, PoolPlan, QueuePlan, TeamPlan, WorkloadPlan
 from gpuyard.stack.spec.stack import StackSpec
 
 
@@ -14,6 +14,25 @@ def queue_key(queue: str | None, pool: str) -> str:
 def queue_of(plan: Draft, queue: str | None, pods: Iterable[PodPlan]) -> QueuePlan | None:
     """Returns a queue's or a team's quota on the pool that these pods take their GPUs from."""
     return plan.queues.get(queue_key(queue, next((pod.pool.key for pod in pods if pod.gpus), "")))
+
+
+def entries_for(plan: Draft, team: str, workload: WorkloadPlan) -> list[WorkloadPlan]:
+    """Returns the entries of a job that a team's runs use."""
+    return [each for each in workload.entries if not is_left_out(plan, team, each)]
+
+
+def is_left_out(plan: Draft, team: str, entry: WorkloadPlan) -> bool:
+    """Tells whether a team can have no GPU on an entry's pool, and has another entry of the job to use."""
+    if entry.entry is None or not any(pod.gpus for pod in entry.pods):
+        return False
+    spec = plan.teams[team].spec
+
+    def is_open(key: str) -> bool:
+        needs_none = key in plan.pools and not plan.pools[key].slots
+        return needs_none or bool(spec.gpus.get(key)) or (spec.borrow and key in spec.gpus)
+
+    listed = plan.spec.workloads[entry.key].pool_entries
+    return not is_open(str(entry.spec.pool)) and any(is_open(each.pool) for each in listed)
 
 
 def resolve_queues(
