@@ -4,7 +4,7 @@ import json
 import re
 
 import gpuyard.plan  # noqa: F401  # declares every rule
-from gpuyard.access.doctor.catalog import BY_TOPIC, filled
+from gpuyard.access.doctor.catalog import BY_TOPIC, FOR_MEMBERS, filled
 from gpuyard.base.findings import RULES
 from gpuyard.cli.scaffold.project import SCHEMA_FILE, TEMPLATES
 from gpuyard.cli.scaffold.schema import json_schema
@@ -77,7 +77,10 @@ _DOCTOR = """
 reads [any text](operations.md#diagnosing) instead. The fixes below are written for a job called `train`, in the
 namespace `training` of the project `my-project`. `doctor` prints your own names, and those of the quota or the
 zone. Causes that only GKE produces are tested on messages from upstream's source and public reports, not on a live
-cluster."""
+cluster.
+
+A [team's member](teams.md) cannot edit the stack, so `doctor` gives them the last column: what to pass to `submit`, or
+what to ask the administrator for."""
 _TOPICS = {
     "organisation": "Sign-in, permissions and organisation policies",
     "updates": "Creating and destroying",
@@ -97,9 +100,11 @@ _TOPICS = {
 def _diagnoses():
     for topic, entries in BY_TOPIC.items():
         if entries:
-            yield f"\n### {_TOPICS[topic]}\n\n| Diagnosis | State | Cause | Fix |\n|---|---|---|---|"
+            yield f"\n### {_TOPICS[topic]}\n\n| Diagnosis | State | Cause | Fix | For a team's member |\n|---|---|---|---|---|"
         for each in entries:
-            yield f"| `{each.name}` | {each.state} | {filled(each.cause, {})} | {filled(each.fix, _EXAMPLES)} |"
+            theirs = FOR_MEMBERS.get(each.name, "Pass the fix on to the administrator.")
+            fixes = filled(each.fix, _EXAMPLES), "The same." if theirs == "same" else filled(theirs, _EXAMPLES)
+            yield f"| `{each.name}` | {each.state} | {filled(each.cause, {})} | {' | '.join(fixes)} |"
 
 
 def generated():

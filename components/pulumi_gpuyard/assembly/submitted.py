@@ -3,15 +3,14 @@
 import json
 from collections.abc import Iterator
 
-from gpuyard.base.errors import GpuyardError
 from gpuyard.migrations.provisions import as_key
 from gpuyard.plan.guards.moves import moves
-from gpuyard.plan.guards.run_guard import has_changed, run_notices
 from gpuyard.stack.model.google_types import NODE_POOL
 from gpuyard.stack.model.notices import Notice
 from gpuyard.stack.model.plan import Plan
 from gpuyard.stack.model.state import StackState
 from gpuyard.stack.resolve.provisions import Provisions
+from pulumi_gpuyard.assembly.run_edits import RunEdits
 
 OUTPUT = "provisions"
 """The GpuStack's output that says what its last update had prepared for runs."""
@@ -43,14 +42,6 @@ def edited_pools(
 def submitted_notices(
     plan: Plan, state: StackState, before: dict[str, Provisions] | None, after: dict[str, Provisions]
 ) -> Iterator[Notice]:
-    """Asks the cluster for its unfinished runs, but only if the update takes something away or changes it."""
-    if not state.is_up or (before is not None and not has_changed(before, after)) or moves(plan, state):
-        return
-    from gpuyard.runs.unfinished import unfinished_in  # loads the Kubernetes client
-
-    try:
-        runs = unfinished_in(state)
-    except GpuyardError as error:
-        yield Notice(f"This update may end runs that were submitted, and the cluster cannot be asked for them. {error}")
-    else:
-        yield from run_notices(plan.config.address, runs, before or {}, after)
+    """Yields what there is to say about the runs and the teams. A move to another cluster is refused elsewhere."""
+    if state.is_up and not moves(plan, state):
+        yield from RunEdits(plan, state, before, after).notices()

@@ -1,4 +1,4 @@
-"""The resource that stops a plain `pulumi destroy` while a submitted run has not ended.
+"""The resource that stops a plain `pulumi destroy` while a submitted run or a team's job has not ended.
 
 Pulumi's state names `_Guard` by its module and class, so the old path must keep working if either moves.
 """
@@ -14,6 +14,7 @@ from gpuyard.base.text import listing
 from gpuyard.clients.running_cli import RunningCli
 from gpuyard.stack.model.names import END_RUNS_VARIABLE
 from pulumi_gpuyard.base.component import top_components
+from pulumi_gpuyard.base.diagnostics import for_pulumi
 from pulumi_gpuyard.base.lookups import LiveLookups, lookups
 from pulumi_gpuyard.base.program_end import at_the_end
 
@@ -31,22 +32,21 @@ class _Guard(dynamic.ResourceProvider):
         return dynamic.UpdateResult({"stack": _news["stack"]})
 
     def delete(self, _id: str, _props: dict[str, Any]) -> None:
-        """Fails if it sees an unfinished run. In any other case it goes on, since a stack bills until it is gone."""
-        if os.environ.get(END_RUNS_VARIABLE):
-            return
+        """Fails if it sees unfinished work. In any other case it goes on, since a stack bills until it is gone."""
         try:
-            from gpuyard.runs.unfinished import unfinished_in  # loads the Kubernetes client
+            from gpuyard.runs.unfinished import clear_teams, unfinished_in  # loads the Kubernetes client
 
-            runs = unfinished_in(RunningCli.of_plugin().state(_props["stack"]))
+            state = RunningCli.of_plugin().state(_props["stack"])
+            if os.environ.get(END_RUNS_VARIABLE) or not (work := unfinished_in(state)):
+                return clear_teams(state)
         except Exception:
-            return
-        if runs:
-            sys.tracebacklimit = 0  # Pulumi prints the exception, and only its message is of use
-            stack = _props["stack"].rpartition("/")[2]
-            raise pulumi.RunError(
-                f"Nothing was destroyed, since that would end {listing(runs, 'and')}. "
-                f"Wait for that (see gpuyard runs -s {stack}), or end it: gpuyard down -s {stack} --yes"
-            )
+            return None
+        sys.tracebacklimit = 0  # Pulumi prints the exception, and only its message is of use
+        stack = _props["stack"].rpartition("/")[2]
+        raise pulumi.RunError(
+            f"Nothing was destroyed, since that would end {for_pulumi(listing(work, 'and'))}. "
+            f"Wait for that (see gpuyard runs -s {stack}), or end it: gpuyard down -s {stack} --yes"
+        )
 
 
 class _GuardResource(dynamic.Resource, module="gpuyard", name="DestroyGuard"):

@@ -1,7 +1,7 @@
 """Destroys a stack as its destroy plan says, also after an interrupted update or with its cluster gone."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from gpuyard.access.connection import providers_in
@@ -19,6 +19,7 @@ from gpuyard.lifecycle.repair import open_for_update
 from gpuyard.lifecycle.running_work import ended_by_destroy, running_work
 from gpuyard.lifecycle.stack_file import StackFile
 from gpuyard.platforms.live import live_platform_in
+from gpuyard.runs.unfinished import clear_teams
 from gpuyard.stack.model.state import Resource, StackState
 from gpuyard.stack.spec.config import StackConfig
 
@@ -53,12 +54,16 @@ def destroy(file: StackFile, console: Console, options: DestroyOptions) -> Destr
         _obtain_consent(name, state, planned, console, options)
         losing = f" This DELETES {listing(planned.deleted, 'and')}." if planned.deleted else ""
         console.progress(f"Destroying {file.config.stack}.{losing}")
+        _clear_teams(state, console.progress)
         try:
             with diagnosing(name, file.draft, console):
                 through_outage(engine, console, lambda: engine.destroy(console.progress), options.outage_seconds)
         except PulumiFailed:
             fix = f"Run gpuyard down -s {name} again."
             raise DestroyUnfinished(f"The destroy did not finish, and what is left still bills. {fix}") from None
+        # A member may have made more before Pulumi took their rights away.
+        kept = (each for each in state.resources if each.retained or not each.is_real)
+        _clear_teams(StackState(tuple(kept)), console.progress)
     Ownership(file.config).release()
     return planned
 
@@ -81,6 +86,13 @@ def _obtain_consent(
     if answer is False or (answer is None and losses):
         fix = f"To go ahead all the same: gpuyard down -s {name} --yes" if answer is None else ""
         raise GpuyardError("Nothing was destroyed.", fix)
+
+
+def _clear_teams(state: StackState, say: Callable[[str], None]) -> None:
+    try:
+        clear_teams(state)
+    except GpuyardError as error:
+        say(f"What the teams' members have made may stay, or hold up the destroy. {error}")
 
 
 def _gone_elsewhere(state: StackState, console: Console, options: DestroyOptions) -> list[Resource]:

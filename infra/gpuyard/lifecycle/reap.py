@@ -113,7 +113,9 @@ def _activity(draft: Draft, provider: Resource, state: StackState) -> Activity:
     ended = (each.work for each in ended_by_destroy(state, running_work(state)))
     others = [each for each in ended if each.uid not in {job.uid for job in jobs}]
     busy += [
-        f"{'' if each.account else 'the job '}{each.name} has not ended" for each in others if not each.is_workspace
+        f"{'' if each.account or each.team else 'the job '}{each.name} has not ended"
+        for each in others
+        if not each.is_workspace
     ]
     submitted = not jobs and not busy and Records.of(draft, snapshot.live.kube).all()
     finished = bool(jobs or submitted) and all(each.phase in ENDED for each in jobs)

@@ -14,13 +14,13 @@ from gpuyard.base.text import printable
 from gpuyard.clients.kube import Kube, KubeError, Object, label, name_of
 from gpuyard.kinds.controllers import BY_TOKEN, CONTROLLERS, JOB_TOKENS
 from gpuyard.platforms.live import live_platform_in
-from gpuyard.runs.unfinished import ACCOUNT, unfinished_on
+from gpuyard.runs.unfinished import ACCOUNT, by_hand_in, spaces_on, unfinished_on
 from gpuyard.stack.model.names import ROLE_LABEL, WORKLOAD_LABEL
 from gpuyard.stack.model.state import Resource, StackState, Step
 
 LOSS = "Unsaved work is lost: running kernels and terminals, and every file that is not on a volume."
 _DEPLOYMENT = CONTROLLERS["Deployment"].token
-_NAMESPACE = "kubernetes:core/v1:Namespace"
+_NAMESPACE, _POD = "kubernetes:core/v1:Namespace", "kubernetes:core/v1:Pod"
 _SYSTEM_NAMESPACES = ("kube-", "gke-", "gmp-")
 
 
@@ -39,6 +39,8 @@ class Work:
     """The id of the standing cluster that it runs on."""
     account: str | None = None
     """For a submitted run: the id of its template's account, with which it is deleted."""
+    team: str | None = None
+    """Set for what a team's member made with kubectl. It is ended with the team, also if its namespace stays."""
 
     @property
     def is_workspace(self) -> bool:
@@ -64,7 +66,15 @@ def running_work(state: StackState) -> list[Work]:
     found: list[Work] = []
     for provider in providers_in(state):
         jobs = {(job.token, job.id): job for job in _work_on(provider, state)}
-        for run in unfinished_on(provider, state):
+        runs = unfinished_on(provider, state)
+        for space in spaces_on(provider, state):
+            for item in by_hand_in(space, runs):  # whatever its labels say that it is
+                token, id_ = JOB_TOKENS.get(f"{item['kind'].lower()}s", _POD), f"{space.namespace}/{name_of(item)}"
+                is_on = bool((status := item.get("status", {})).get("active") or status.get("phase") == "Running")
+                job = jobs.get((token, id_)) or Work("", item["metadata"]["uid"], token, id_, is_on)
+                name = f"the {item['kind']} {name_of(item)} of the team {space.team}"
+                jobs[token, id_] = replace(job, name=name, team=space.team)
+        for run in runs:
             about, namespace = run.submission.about, run.submission.namespace
             token, id_ = JOB_TOKENS[f"{about.kind.lower()}s"], f"{namespace}/{run.name}"
             job = jobs.get((token, id_)) or Work("", "", token, id_, run.phase in (RUNNING, STALLED))
@@ -114,6 +124,8 @@ def ended_by_destroy(state: StackState, jobs: Iterable[Work]) -> list[Loss]:
 def _effect(step: Step, job: Work) -> str | None:
     if how := live_platform_in(old := step.old).effect_on_nodes(step, job.pools):
         return how
+    if job.team and (step.op, old.token, old.id) == ("delete", _NAMESPACE, job.id.partition("/")[0]):
+        return "would be deleted"
     if step.op not in ("delete", "replace") or old.retained:
         return None
     if (old.token, old.id) == (job.token, job.id):

@@ -65,4 +65,5 @@ def examine_keepers(records: Records) -> list[Problem]:
     for pod in (pod for where in records.namespaces.values() for pod in keepers_in(records, where, "pods")):
         if pod["status"]["phase"] == "Pending" and age(pod) > _KEEPER_START_SECONDS:
             found.append(Evidence("status", None, "", why_waiting(pod), fact="keeper-not-ready"))
-    return [each for each in diagnose(records.stack, found) if each.name.startswith("keeper-")]
+    problems = diagnose(records.stack, found, member="" not in records.namespaces)
+    return [each for each in problems if each.name.startswith("keeper-")]

@@ -12,6 +12,8 @@ import yaml
 State = Literal["broken", "waiting", "warning", "unknown"]
 
 _HERE = Path(__file__).parent
+PASS_ON = "Only the stack's administrator can mend this. Ask them to do the following."
+FOR_MEMBERS: dict[str, str] = yaml.load((_HERE / "for_members.yaml").read_bytes(), yaml.CSafeLoader)
 _TOPICS = (
     *("organisation", "updates", "nodes", "queues", "pods", "services"),
     *("storage", "running", "attempts", "ray", "https"),
@@ -33,6 +35,12 @@ class Diagnosis:
     state: State = "broken"
     vagueness: int = 0
     hides: Sequence[str] = ()
+
+    @property
+    def member_fix(self) -> str:
+        """The fix for a team's member, who cannot edit the stack or run Pulumi."""
+        own = FOR_MEMBERS.get(self.name, f"{PASS_ON} {self.fix}")
+        return self.fix if own == "same" else own
 
 
 def _read(file: Path) -> list[Diagnosis]:

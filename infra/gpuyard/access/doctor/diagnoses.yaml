@@ -9,6 +9,7 @@
 # env        the entry applies only to a pod whose `env` sets this variable, which is then {value}
 # cause, fix and key can use named groups, a fact's values, {stack}, {workload} and {namespace}. Of `[[a|b]]`, the first
 #            part whose values are all known is printed, or none
+#            A team's member is told to pass the fix on to the administrator, unless for_members.yaml has one for them
 # key        the stack key to change. `pod.`, `pool.`, `workload.` and `volumes.NAME.` are completed where that is known
 # volumes    the kinds of volume that `volumes.NAME.` can be; the default is all
 # state      broken (the default), waiting, warning or unknown. `gpuyard run` gives up on a job that stays broken, so

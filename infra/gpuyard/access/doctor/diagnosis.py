@@ -58,16 +58,26 @@ def diagnose_output(
     return diagnose(stack, [Evidence("pasted", workload, "", output)], plan)
 
 
-def diagnose_unreachable(stack: str, error: ClusterError) -> list[Problem]:
-    return diagnose(stack, [Evidence("status", None, "", str(error), fact="unreachable")])
+def diagnose_unreachable(stack: str, error: ClusterError, member: bool = False) -> list[Problem]:
+    return diagnose(stack, [Evidence("status", None, "", str(error), fact="unreachable")], member=member)
 
 
-def diagnose(stack: str | None, evidence: Iterable[Evidence], plan: Draft | None = None) -> list[Problem]:
-    """Turns evidence into problems. Per workload, only the most specific ones are reported."""
+def is_a_member_s(plan: Draft | None) -> bool:
+    """Tells whether a plan is what a team was given through `connect`, so that its reader cannot edit the stack."""
+    return bool(plan and plan.reach and plan.cluster.team)
+
+
+def diagnose(
+    stack: str | None, evidence: Iterable[Evidence], plan: Draft | None = None, member: bool = False
+) -> list[Problem]:
+    """Turns evidence into problems. Per workload, only the most specific ones are reported.
+
+    `member` says that the reader is a team's member, where no plan tells that.
+    """
     found: dict[str | None, dict[str, tuple[Diagnosis, Problem]]] = {}
     for piece in evidence:
         for diagnosis, match in _matches(piece):
-            if problem := _problem(diagnosis, piece, match, stack, plan):
+            if problem := _problem(diagnosis, piece, match, stack, plan, member or is_a_member_s(plan)):
                 known = found.setdefault(piece.workload, {})
                 if problem.name not in known or known[problem.name][1].state == "warning" != problem.state:
                     known[problem.name] = (diagnosis, problem)
@@ -95,7 +105,7 @@ def _matches(piece: Evidence) -> Iterator[tuple[Diagnosis, Match]]:
 
 
 def _problem(
-    diagnosis: Diagnosis, piece: Evidence, found: Match, stack: str | None, plan: Draft | None
+    diagnosis: Diagnosis, piece: Evidence, found: Match, stack: str | None, plan: Draft | None, member: bool
 ) -> Problem | None:
     subject = Subject.of(plan, piece.workload, piece.role, f"{piece.origin} {found.context}")
     variable = subject.pod.spec.env.get(diagnosis.env) if subject.pod and diagnosis.env else None
@@ -109,7 +119,8 @@ def _problem(
         "value": variable,
     }
     values = {name: value for name, value in names.items() if value} | dict(found.values)
-    cause, fix, key = (filled(text, values) for text in (diagnosis.cause, diagnosis.fix, diagnosis.key or ""))
+    texts = diagnosis.cause, diagnosis.member_fix if member else diagnosis.fix, diagnosis.key or ""
+    cause, fix, key = (filled(text, values) for text in texts)
     evidence = f"{piece.origin}: {found.quote}" if piece.origin else found.quote
     whole_key = subject.completed(key, diagnosis.volumes) if key else None
     evidence = evidence if piece.fact in _WITH_STACKS else evidence[:MOST_QUOTED]

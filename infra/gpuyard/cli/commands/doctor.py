@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gpuyard.access.connection import connect
-from gpuyard.access.doctor.diagnosis import Problem, diagnose_output, diagnose_unreachable, examine
+from gpuyard.access.doctor.diagnosis import Problem, diagnose_output, diagnose_unreachable, examine, is_a_member_s
 from gpuyard.access.doctor.fronts import examine_fronts
 from gpuyard.access.phases import ABSENT
 from gpuyard.access.snapshot import Snapshot
@@ -57,10 +57,10 @@ def doctor(
             problems += examine_keepers(Records.of(plan, live.kube))
             if absent := [key for key, each in snapshot.workloads.items() if each.phase == ABSENT]:
                 # Without a refresh, Pulumi goes by its state, which may still hold what was deleted by hand.
-                fix = f"Run pulumi up --refresh -s {plan.config.address}."
+                fix = f"{'Ask the administrator for a' if is_a_member_s(plan) else 'Run'} pulumi up --refresh -s {plan.config.address}."
                 nothing = f"Not in the cluster: {', '.join(absent)}. {fix}"
         except ClusterError as error:
-            problems = diagnose_unreachable(plan.config.address, error)
+            problems = diagnose_unreachable(plan.config.address, error, is_a_member_s(plan))
     ok = not any(each.state in ("broken", "unknown") for each in problems)
     if as_json:
         print_json({"ok": ok, "findings": [asdict(each) for each in problems]})

@@ -87,7 +87,7 @@ def _charts(steps: list[Step]) -> Iterator[str]:
 def _teams(steps: list[Step]) -> Iterator[str]:
     for step in (each for each in steps if each.token == "kubernetes:core/v1:Namespace" and each.op == "delete"):
         if team := step.old.labels.get(TEAM_LABEL):
-            yield f"Removes the team `{team}`, with the records and logs of its runs."
+            yield f"Removes the team `{team}`, with the records and logs of its runs, and its members' own jobs."
 
 
 def _workloads(steps: list[Step], plan: Draft | None) -> Iterator[str]:

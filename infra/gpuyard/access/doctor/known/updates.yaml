@@ -258,5 +258,8 @@ finalizer:
   wordings: |
     finalizers might be preventing deletion
   cause: '[[{what}|An object]] cannot be deleted until its controller[[, which {state},]] releases it.'
-  fix: Bring the operator back with pulumi up -s {stack}, or remove what still uses the object.
+  fix: >-
+    If a destroy stopped at a team's namespace, run gpuyard down -s {stack} again, which releases all that is in it. If
+    the finalizer is an operator's, bring that back with pulumi up -s {stack}, or remove what still uses the object.
+    Remove any other with kubectl edit.
   key: operators
