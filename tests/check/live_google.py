@@ -58,6 +58,11 @@ def definitions(api):
     return {name: strict(each, schemas) for name, each in schemas.items()}
 
 
+def hold_to(api, schema, body):
+    whole = strict(schema, DOCUMENTS[api]["schemas"]) | {"$defs": definitions(api)}
+    jsonschema.Draft202012Validator(whole).validate(body)
+
+
 class Google(Handler):
     """Finds the method in the discovery documents, and holds its own answers to them. Lists come one item a page."""
 
@@ -90,10 +95,7 @@ class Google(Handler):
             return self.answer(404, {"error": {"code": 404, "message": "Not found."}})
         index = int(query.get("pageToken", [0])[0])
         body = pages[index] | ({"nextPageToken": str(index + 1)} if index + 1 < len(pages) else {})
-        schemas = DOCUMENTS[api]["schemas"]
-        jsonschema.Draft202012Validator(strict(method["response"], schemas) | {"$defs": definitions(api)}).validate(
-            body
-        )
+        hold_to(api, method["response"], body)
         return self.answer(200, body)
 
     def filestore_quota(self, path):

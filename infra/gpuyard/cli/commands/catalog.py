@@ -12,7 +12,8 @@ from gpuyard.cli.options import Json, Stack, stack_option
 from gpuyard.cli.printing import print_json, print_table
 from gpuyard.plan import check_file
 from gpuyard.platforms.gke.catalog import hardware
-from gpuyard.platforms.gke.catalog.browse import Offer, search
+from gpuyard.platforms.gke.catalog.browse import Offer, gpu_named, search
+from gpuyard.platforms.gke.catalog.wish import wish_for
 from gpuyard.platforms.gke.catalog.zones import availability
 from gpuyard.stack.spec.config import StackConfig
 from gpuyard.stack.spec.project import Project
@@ -29,20 +30,49 @@ def gpus(
     name: Annotated[str | None, typer.Argument(metavar="GPU", help="Show only this GPU, such as a100.")] = None,
     gpu: Annotated[str | None, typer.Option(help="The same as the GPU argument.")] = None,
     region: Annotated[
-        str | None, typer.Option(help="Show only this region or zone. A prefix such as europe works too.")
+        list[str] | None,
+        typer.Option(help="Show only this region or zone. A prefix such as europe works too. Can be repeated."),
     ] = None,
     max_price: Annotated[
         float | None,
         typer.Option(help="Show only nodes that cost at most this many US dollars an hour, on demand or Spot."),
     ] = None,
+    live: Annotated[
+        bool,
+        typer.Option(
+            "--live",
+            help="Ask Google for each zone's chance of Spot GPUs, their price and preemptions, and your quota.",
+        ),
+    ] = False,
+    count: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            max=100_000,
+            help="With --live: how many GPUs you need in one zone. Default: the stack's largest job, or one node.",
+        ),
+    ] = None,
+    google_project: Annotated[
+        str | None,
+        typer.Option("--project", help="With --live: the Google project. Default: the stack's, or your sign-in's."),
+    ] = None,
     stack: Annotated[str | None, stack_option("Show only this stack's region.")] = None,
     as_json: Json = False,
 ) -> None:
-    """List Google's GPUs with their machine types, zones and prices."""
+    """List Google's GPUs with their machine types, zones and prices, or with --live, where they can be had now."""
     project = Project.find(Path.cwd())
     known = availability(project.root if project else None)
-    if stack and (draft := check_file(Project.here().stack_file(stack), project).draft):
-        region = region or draft.cluster.region
+    draft = check_file(Project.here().stack_file(stack), project).draft if stack else None
+    region = region or ([draft.cluster.region] if draft and draft.cluster.region else [])
+    if live:
+        from gpuyard.cli.outlook import show_outlook  # Google's libraries are slow to load
+
+        if not (name := name or gpu):
+            raise typer.BadParameter("--live needs a GPU, as in: gpuyard gpus h100 --live")
+        wish = wish_for(gpu_named(name), count, draft)
+        return show_outlook(wish, wish.zones(known, region, max_price), stack, google_project, as_json)
+    if count or google_project:
+        raise typer.BadParameter("--count and --project need --live")
     found = search(known, name or gpu, region, max_price)
     if as_json:
         return print_json({"date": known.date, "offers": [_as_json(offer) for offer in found]})

@@ -1,7 +1,7 @@
 """Which GPU is where, in which shapes, at what price."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gpuyard.base.errors import GpuyardError
@@ -37,32 +37,39 @@ def offers(gpu: Gpu, known: Availability) -> Iterator[Offer]:
             yield Offer(gpu, count, machine, region, known.offered(item, region), on_demand, spot)
 
 
-def search(known: Availability, gpu: str | None, place: str | None, max_price: float | None) -> list[Offer]:
-    """Returns the offers that match, cheapest first. `place` is a region or zone, or the start of one."""
+def search(known: Availability, gpu: str | None, places: Sequence[str], max_price: float | None) -> list[Offer]:
+    """Returns the offers that match, cheapest first. Each place is a region or zone, or the start of one."""
     found = [offer for each in _chosen(gpu) for offer in offers(each, known)]
-    if place:
-        found = _within(found, place.strip().lower(), known)
+    if places:
+        wanted = zones_in(places, known)
+        found = [replace(each, zones=zones) for each in found if (zones := [z for z in each.zones if z in wanted])]
     return sorted((offer for offer in found if max_price is None or _cheapest(offer) <= max_price), key=_cheapest)
 
 
 def _chosen(name: str | None) -> list[Gpu]:
     if name is None:
         return list(gpus().values())
+    return [gpu_named(name)]
+
+
+def gpu_named(name: str) -> Gpu:
     if gpu := find_gpu(name):
-        return [gpu]
+        return gpu
     raise GpuyardError(
         f"The catalog has no GPU {name}. It has {listing((g.short_names[0] for g in _chosen(None)), 'and')}."
     )
 
 
-def _within(found: list[Offer], place: str, known: Availability) -> list[Offer]:
-    def inside(zone: str) -> bool:
-        return region_of(zone) == place if place in known.regions else zone.startswith(place)
-
-    if not any(inside(zone) for zones in known.regions.values() for zone in zones):
-        meant = nearest(place, known.regions)
-        raise GpuyardError(f"The catalog has no region {place}." + (f" Did you mean {meant}?" if meant else ""))
-    return [replace(offer, zones=zones) for offer in found if (zones := list(filter(inside, offer.zones)))]
+def zones_in(places: Sequence[str], known: Availability) -> set[str]:
+    every = {zone for table in (known.regions, known.offers, known.disputed) for own in table.values() for zone in own}
+    found: set[str] = set()
+    for place in (each.strip().lower() for each in places):
+        inside = {z for z in every if (region_of(z) == place if place in known.regions else z.startswith(place))}
+        if not inside:
+            meant = nearest(place, known.regions)
+            raise GpuyardError(f"The catalog has no region {place}." + (f" Did you mean {meant}?" if meant else ""))
+        found |= inside
+    return found
 
 
 def _cheapest(offer: Offer) -> float:

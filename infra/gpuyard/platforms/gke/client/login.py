@@ -34,6 +34,8 @@ class GoogleLogin:
         self.sign_in = sign_in or {}
         keys = _from_pulumi(self.sign_in["stack"]) if "stack" in self.sign_in else self.sign_in
         self._lock, self._transport, self.fix = threading.Lock(), Request(trusting_session()), LOG_IN
+        self.project: str | None = None
+        """The project that the credentials or gcloud's settings name."""
         with self._failing("No Google credentials can be used"):
             self._credentials = Credentials(token) if token else self._own_credentials(keys)
         account = keys.get("impersonateServiceAccount") or os.environ.get("GOOGLE_IMPERSONATE_SERVICE_ACCOUNT")
@@ -81,10 +83,12 @@ class GoogleLogin:
             return Credentials(_file_or_text(given[source]).strip())
         with warnings.catch_warnings(action="ignore"):  # of a missing quota project, which GoogleRest supplies
             if not given:
-                return google.auth.default(_SCOPES)[0]
+                credentials, self.project = google.auth.default(_SCOPES)
+                return credentials
             if not (text := _file_or_text(given[source])).lstrip().startswith("{"):
                 raise ValueError(f"{source} is neither JSON nor the path of a JSON file")
-            return google.auth.load_credentials_from_dict(json.loads(text), _SCOPES)[0]
+            credentials, self.project = google.auth.load_credentials_from_dict(json.loads(text), _SCOPES)
+            return credentials
 
     @contextlib.contextmanager
     def _failing(self, what: str) -> Iterator[None]:

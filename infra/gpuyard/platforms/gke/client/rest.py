@@ -35,6 +35,8 @@ _SWITCHED_OFF = {"SERVICE_DISABLED", "accessNotConfigured"}
 _HOLDS_NOTHING = {*_SWITCHED_OFF, "LOCATION_POLICY_VIOLATED"}
 _PASSING = (408, 429, 500, 502, 503, 504)
 _RETRY = Retry(total=4, backoff_factor=0.5, status_forcelist=_PASSING, allowed_methods=None, raise_on_status=False)
+_TOO_FAST = {"rateLimitExceeded", "RATE_LIMIT_EXCEEDED"}
+"""Compute Engine says these with a 403, where other APIs answer 429."""
 
 
 class GoogleError(GpuyardError):
@@ -68,7 +70,12 @@ class GoogleRest:
         project = self.project or (named[1] if named else query.get("project", ""))
 
         def send(headers: dict[str, str]) -> requests.Response:
-            return self.session.request(method, url, params=query, json=body, headers=headers, timeout=(10, 60))
+            for pause in (0, 1, 2):
+                time.sleep(pause)
+                answer = self.session.request(method, url, params=query, json=body, headers=headers, timeout=(10, 60))
+                if not _is_too_fast(answer):
+                    break
+            return answer
 
         try:
             response = send({})
@@ -154,9 +161,15 @@ class GoogleRest:
             404: "Check the project's id: gcloud projects list",
         }
         cause = f"{api}.googleapis.com answered {status} to {method} {path}: {message}"
+        if status == 429 or _is_too_fast(response):
+            return GoogleError(cause, "Google limits requests by the minute. Try again later.", 429)
         # A cluster that a stack names is never taken to be missing only because GKE's API seems off.
         holds_nothing = status == 403 and api != "container" and bool(reasons & _HOLDS_NOTHING)
         return GoogleError(cause, fixes.get(status, "Try again later." if status >= 429 else ""), status, holds_nothing)
+
+
+def _is_too_fast(response: requests.Response) -> bool:
+    return response.status_code == 403 and bool(complaint(response)[1] & _TOO_FAST)
 
 
 def complaint(response: requests.Response) -> tuple[str, set[str]]:

@@ -51,6 +51,10 @@ class Quotas:
         }
         self._services: dict[str, list[dict[str, Any]]] = {}
 
+    def share_lists(self, other: "Quotas") -> None:
+        """Reads Service Usage's long lists, which hold every region, only once for both."""
+        self._services = other._services
+
     def get(self, metric: str) -> Quota | None:
         """Returns a quota, or None if Google does not tell it. One per family or zone is `METRIC:WHICH`."""
         kind, _, family = metric.partition(":")
@@ -72,6 +76,11 @@ class Quotas:
             return self._newer("gpus_per_gpu_family", region=self.region, gpu_family=family)
         where = {"region": self.region, "gpu_family": metric.removeprefix("PREEMPTIBLE_").removesuffix("_GPUS")}
         return self._newer(metric.lower(), **where) or self._newer("preemptible_gpus_per_gpu_family", **where)
+
+    def drawn_on(self, preemptible: str | None, standard: str | None, capacity: str) -> str | None:
+        """Returns which of two quotas a capacity uses. With no preemptible quota, Spot uses the standard one too."""
+        quota = self.get(preemptible) if preemptible and capacity != "on-demand" else None
+        return preemptible if (quota and quota.limit) or not standard else standard
 
     def holders(self, metric: str) -> set[str] | None:
         """Returns the names of all that count against a quota, or None if they cannot be listed."""

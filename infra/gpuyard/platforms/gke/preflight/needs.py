@@ -123,9 +123,7 @@ def _per_node(plan: Draft, pool: PoolPlan, capacity: str, quotas: Quotas) -> dic
         return {}
 
     def first_granted(preemptible: str | None, standard: str | None) -> str | None:
-        """A project that has no preemptible quota uses its standard quota for Spot and flex-start too."""
-        quota = quotas.get(preemptible) if preemptible and capacity != "on-demand" else None
-        return preemptible if (quota and quota.limit) or not standard else standard
+        return quotas.drawn_on(preemptible, standard, capacity)
 
     draws: dict[str | None, int] = {}
     series = machine.series.partition("-")[0]
