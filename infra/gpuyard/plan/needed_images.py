@@ -51,4 +51,9 @@ def needs_helper(plan: Plan) -> bool:
     """Tells whether a stack needs `cluster.helperImage`: for its jobs' keeper, its volumes, or code in a registry."""
     in_registry = any(store.registry for store in plan.code_stores())
     has_jobs = any(each.ends for each in plan.workloads.values())
-    return in_registry or has_jobs or not all(each.traits.object_store for each in plan.volumes.values())
+    return (
+        in_registry
+        or has_jobs
+        or bool(plan.teams)
+        or not all(each.traits.object_store for each in plan.volumes.values())
+    )

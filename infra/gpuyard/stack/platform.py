@@ -54,6 +54,8 @@ class Platform:
     # Pricing
     pods_per_hour: Callable[[ClusterPlan, PoolPlan, Copies, int], Money]
     """Returns the cost of the nodes that hold these pods, or of a least number of nodes if that is more."""
+    pod_rates: Callable[[ClusterPlan], tuple[Money, Money] | None] = lambda cluster: None
+    """Returns the hourly cost of a core and of a GiB, where a pod without GPUs is billed by itself."""
     volume_per_month: Callable[[Draft, VolumePlan], Money]
     own_costs: Callable[[Draft], Iterable[CostLine]]
     """Returns what bills by the hour beside pools, volumes and charts."""

@@ -96,6 +96,7 @@ PLATFORM = Platform(
     check=rules.check,
     grants=_grants,
     pods_per_hour=rates.pods_per_hour,
+    pod_rates=rates.pod_rates,
     volume_per_month=lambda plan, volume: rates.volume_per_month(plan.cluster, volume, claims.disk_of(plan, volume)),
     own_costs=charges.own_costs,
     by_use=charges.usage_charges,

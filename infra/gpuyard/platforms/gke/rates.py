@@ -69,6 +69,13 @@ def pods_per_hour(cluster: ClusterPlan, pool: PoolPlan, pods: Copies, min_nodes:
     return on_nodes(node_per_hour(cluster, pool), pool, pods, min_nodes)
 
 
+def pod_rates(cluster: ClusterPlan) -> tuple[Money, Money] | None:
+    if cluster.kind != "autopilot":
+        return None
+    per_core, per_gib = (quoted_price(cluster.region, each, "Autopilot pods") for each in prices.AUTOPILOT_POD)
+    return per_core.without("the disks of Autopilot's pods and nodes"), per_gib
+
+
 def _disk(item: str, gib: int, region: str) -> Money:
     """Returns a disk's monthly cost."""
     parts = [_stored(item, region).times(gib)]
