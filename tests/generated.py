@@ -100,7 +100,8 @@ _TOPICS = {
 def _diagnoses():
     for topic, entries in BY_TOPIC.items():
         if entries:
-            yield f"\n### {_TOPICS[topic]}\n\n| Diagnosis | State | Cause | Fix | For a team's member |\n|---|---|---|---|---|"
+            yield f"\n### {_TOPICS[topic]}\n"
+            yield "| Diagnosis | State | Cause | Fix | For a team's member |\n|---|---|---|---|---|"
         for each in entries:
             theirs = FOR_MEMBERS.get(each.name, "Pass the fix on to the administrator.")
             fixes = filled(each.fix, _EXAMPLES), "The same." if theirs == "same" else filled(theirs, _EXAMPLES)

@@ -57,7 +57,8 @@ def doctor(
             problems += examine_keepers(Records.of(plan, live.kube))
             if absent := [key for key, each in snapshot.workloads.items() if each.phase == ABSENT]:
                 # Without a refresh, Pulumi goes by its state, which may still hold what was deleted by hand.
-                fix = f"{'Ask the administrator for a' if is_a_member_s(plan) else 'Run'} pulumi up --refresh -s {plan.config.address}."
+                run = "Ask the administrator for a" if is_a_member_s(plan) else "Run"
+                fix = f"{run} pulumi up --refresh -s {plan.config.address}."
                 nothing = f"Not in the cluster: {', '.join(absent)}. {fix}"
         except ClusterError as error:
             problems = diagnose_unreachable(plan.config.address, error, is_a_member_s(plan))
