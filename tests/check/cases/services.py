@@ -15,6 +15,9 @@ PUBLIC = API | {S + "expose": "public"}
 NAMED = {"expose": "public", "domain": "llm.example.com"}
 ROOT_PEM = "-----BEGIN CERTIFICATE-----\nMIIB\nyTCC\n-----END CERTIFICATE-----\n"
 ISSUER = {"directory": "https://ca.example.com/acme"}
+OWN_API, OWN_LAB = API | {S + "start": "manual"}, LAB | {L + "start": "manual"}
+RUN_BUDGET = {"budget.maxPerRun": 500, W + "timeLimit": "1h"}
+TEAM = {"teams.a": {"members": ["user:a@example.com"], "gpus": {"a100": 4}, "volumes": ["data"]}}
 
 REFUSED = [
     (API | {S + "port": None}, "missing-key", "workloads.api.port"),
@@ -56,6 +59,15 @@ REFUSED = [
     (LAB | {L + "queue": "qq"}, "reference", "workloads.lab.queue"),
     (LAB | QUEUE | {L + "gpus": 0}, "queue", "workloads.lab.queue"),
     (API | {S + "gpus": 2, P + "capacity": "queued", P + "maxNodes": 3}, "queue", "workloads.api.pool"),
+    (LAB | {L + "timeLimit": "8h"}, "server-template", "workloads.lab.timeLimit"),
+    (OWN_API | {S + "replicas": 2}, "server-template", "workloads.api.replicas"),
+    (OWN_API | {S + "expose": "public"}, "exposed", "workloads.api.expose"),
+    (OWN_API | {W + "needs": "api"}, "needs", "workloads.train.needs"),
+    (OWN_LAB | {W + "after": "lab"}, "template", "workloads.train.after"),
+    (OWN_LAB | {"workloads.ray": CLUSTER, L + "rayCluster": "ray"}, "server-template", "workloads.lab.rayCluster"),
+    (OWN_LAB | {L + "passwordSecret": "pw", "secrets.pw": Secure()}, "server-template", "workloads.lab.passwordSecret"),
+    (OWN_LAB | RUN_BUDGET, "budget", "workloads.lab.timeLimit"),
+    (OWN_LAB | RUN_BUDGET | {L + "timeLimit": "100d", L + "gpus": 1}, "budget", "budget.maxPerRun"),
 ]
 WARNED = [
     (API | {S + "command": "tensorboard --logdir /logs"}, "localhost-only"),
@@ -71,6 +83,12 @@ ACCEPTED = [
     API | {S + "command": None, S + "args": ["--model", "m"]},
     {"workloads.m": MLFLOW | {"expose": "public"}, W + "needs": ["m"]},
     {"workloads.ray": CLUSTER | {"expose": "public"}},
+    OWN_LAB | RUN_BUDGET | {L + "timeLimit": "8h", L + "gpus": 1},
+    OWN_LAB | {"workloads.ray": CLUSTER},
+    OWN_API
+    | OWN_LAB
+    | TEAM
+    | {"teams.a.workloads": ["api", "lab"], S + "gpus": 2, S + "nodes": 2, "workloads.train": None},
     # Neither keeps its GPUs from the job for good.
     LAB | QUEUE,
     LAB | {L + "gpus": 2, L + "idleStop": "1h"},

@@ -18,6 +18,7 @@ from gpuyard.cli.live_stack import load_draft, load_sign_in
 from gpuyard.cli.options import Cluster, Json, Stack
 from gpuyard.cli.printing import print_json, progress
 from gpuyard.cli.targets import file_place
+from gpuyard.cli.screen import meant
 
 app = typer.Typer()
 
@@ -93,8 +94,9 @@ def _showing(counts: CopyProgress) -> Iterator[None]:
                 f"{counts.copied + counts.skipped:,} of {_files(counts.files)}, {amount(done)} of {amount(counts.size)}"
             )
             line = f"{done / (counts.size or 1):4.0%}  {line}" if counts.files else "Connecting, and listing the files"
-            print(f"\r{line}\x1b[K" if terminal else line, end="" if terminal else "\n", file=sys.stderr, flush=True)
-        print("\r\x1b[K" if terminal else "", end="", file=sys.stderr, flush=True)
+            line = meant(f"\r{line}\x1b[K") if terminal else f"{line}\n"
+            print(line, end="", file=sys.stderr, flush=True)
+        print(meant("\r\x1b[K") if terminal else "", end="", file=sys.stderr, flush=True)
 
     (thread := threading.Thread(target=show, daemon=True)).start()
     try:
