@@ -220,6 +220,10 @@ VALUES = {
         "startTimeout": ["5m"],
         "gracePeriod": ["5m"],
         "stallTimeout": ["5m"],
+        "pool": ["p", [{"pool": "p", "gpus": 1, "env": {"A": "b"}}, {"pool": "p", "gpus": 0}]],
+        "moveAfter": [
+            With(pool=[{"pool": "p", "gpus": 1, "env": {"A": "b"}}, {"pool": "p", "gpus": 0}], moveAfter="5m")
+        ],
         "retries": [1],
         "runId": ["2"],
         "queue": [None, With(queue="q", gpus=1)],

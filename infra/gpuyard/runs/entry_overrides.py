@@ -19,7 +19,7 @@ def with_entries(template: dict[str, Any], keys: dict[str, Any], overrides: Over
     given = _variables(overrides)
     known = [_without(_as_mapping(each), overrides.keys, given) for each in template["pool"]]
     entries, pool = known, keys.get("pool")
-    if "pool" in overrides.keys or not isinstance(pool, list):
+    if any(key.partition(".")[0] == "pool" for key in overrides.keys):
         if not pool or not isinstance(pool, list | str):
             return keys | ({} if "moveAfter" in overrides.keys else {"moveAfter": None})
         entries = []

@@ -168,7 +168,13 @@ def _entries(value: Any) -> Any:
     return value[0] if isinstance(value, list) and len(value) == 1 and isinstance(value[0], str) else value
 
 
-_Entry = Annotated[PoolEntry, BeforeValidator(lambda value: {"pool": value} if isinstance(value, str) else value)]
+def _entry(value: Any) -> Any:
+    if not isinstance(value, str | dict):
+        raise Invalid("this is not an entry of a list of pools", "write a pool's name, or {pool: NAME, nodes: 2}")
+    return {"pool": value} if isinstance(value, str) else value
+
+
+_Entry = Annotated[PoolEntry, BeforeValidator(_entry)]
 _Pools = Annotated[
     Annotated[Word, Tag("(text)")] | Annotated[list[_Entry], Tag("(list)")],
     Discriminator(lambda value: "(list)" if isinstance(value, list) else "(text)"),
