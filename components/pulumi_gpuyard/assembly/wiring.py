@@ -137,6 +137,11 @@ class Wiring:
         needs += self._kueue() if workload.ends or workload.kind.operator or self._queues_pods() else []
         return [*needs, *(self.add_queues(plan) if workload.may_queue else [])]
 
+    def for_small_pods(self) -> list[After]:
+        """Returns what a small pod of gpuyard's own waits for."""
+        kueue = self._kueue() if self._queues_pods() else []
+        return [*self._image_access, self._secrets, *self._pools.get(self._small_pods, []), *kueue]
+
     def _queues_pods(self) -> bool:
         return "kueue" in self.operators and self.operators["kueue"].sees_pods
 
