@@ -157,8 +157,8 @@ def test_the_rules_run_once_for_a_stack_with_no_list(monkeypatch):
 
 
 def test_a_team_gets_the_entries_on_whose_pools_it_has_a_quota():
-    both = {"gpus": {"a100": 4, "l4": 0}, "borrow": True, "volumes": ["data"], "workloads": ["train"]}
-    plan = plan_of(TWO | TEAM | {"teams.cv": both})
+    both = {"gpus": {"a100": 4, "l4": 2}, "volumes": ["data"], "workloads": ["train"]}
+    plan = plan_of(TWO | TEAM | {"teams.cv": both, "pools.l4.maxNodes": 6})
     queues = {key: [each.queue.key for each in team_view(plan, key).workloads["train"].entries] for key in plan.teams}
     assert queues == {"nlp": ["nlp.l4"], "cv": ["cv.a100", "cv.l4"]}
 
@@ -176,7 +176,7 @@ def test_an_image_that_only_a_later_entry_runs_is_needed():
 
     def images(pool):
         needed = needed_images(plan_of(L4 | fast | {W + "pool": pool}))
-        return {each.image for each in needed if "workloads.train" in each.users}
+        return {each.image for each in needed if "workloads.train" in each.used_by}
 
     assert images(["l4", "a100"]) == images("a100") > images("l4")
 

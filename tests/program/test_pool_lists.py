@@ -4,7 +4,7 @@ import json
 
 from gpuyard.stack.model.names import RUN_LABEL
 from pulumi_gpuyard import workloads
-from pulumi_gpuyard.program import GpuStack
+from pulumi_gpuyard.program.stack import GpuStack
 from tests.check.cases import EXISTING, V, W
 from tests.check.cases.pool_lists import TWO
 from tests.program.test_typed import inputs_of, later, pool

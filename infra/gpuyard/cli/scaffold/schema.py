@@ -55,7 +55,12 @@ class Generator(GenerateJsonSchema):
 
     def list_schema(self, schema: Any) -> JsonSchemaValue:
         result = super().list_schema(schema)
-        return {"anyOf": [result, result["items"]]}
+        is_pools = "PoolEntry" in result["items"].get("$ref", "")  # there one name is a form of its own
+        return (
+            result | {"minItems": 1, "maxItems": workloads.MOST_ENTRIES}
+            if is_pools
+            else {"anyOf": [result, result["items"]]}
+        )
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False

@@ -25,14 +25,9 @@ def is_left_out(plan: Draft, team: str, entry: WorkloadPlan) -> bool:
     """Tells whether a team can have no GPU on an entry's pool, and has another entry of the job to use."""
     if entry.entry is None or not any(pod.gpus for pod in entry.pods):
         return False
-    spec = plan.teams[team].spec
-
-    def is_open(key: str) -> bool:
-        needs_none = key in plan.pools and not plan.pools[key].slots
-        return needs_none or bool(spec.gpus.get(key)) or (spec.borrow and key in spec.gpus)
-
+    usable = {*plan.teams[team].spec.gpus, *(key for key, pool in plan.pools.items() if not pool.slots)}
     listed = plan.spec.workloads[entry.key].pool_entries
-    return not is_open(str(entry.spec.pool)) and any(is_open(each.pool) for each in listed)
+    return entry.spec.pool not in usable and any(each.pool in usable for each in listed)
 
 
 def resolve_queues(
