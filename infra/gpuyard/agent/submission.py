@@ -195,26 +195,19 @@ class Submission:
     def _has_begun(self) -> bool:
         return bool(self.clocks) if self.is_from_up else any(index not in self.resumed for index in self.made)
 
-    def awaited(self) -> dict[str, Object]:
-        """Returns what `after` and `needs` still wait for, by name. Nothing is held back once a run has started."""
-        if self.clocks if self.is_from_up else self.made or self.resumed:
-            return {}
-        jobs = {place[-1]: unless(404, self.api, "GET", path_of(*place)) for place in self.about.after}
-        return {name: job for name, job in jobs.items() if not job or not kube.is_done_or_ready(job)}
-
     def due(self, leaving: int = 0) -> list[int]:
         """Returns the runs for which the sweep has room. `leaving` runs have ended, and still have pods."""
         unfinished = self.unfinished()
         waiting = [index for index in unfinished if index not in self.made]
         return waiting[: max(self.about.parallel - leaving - len(unfinished) + len(waiting), 0)]
 
-    def objects(self, index: int) -> list[Object]:
-        """Returns a run's objects, its Job or RayJob first. Raises Garbled."""
+    def objects(self, index: int, part: str = "objects") -> list[Object]:
+        """Returns a run's objects, its Job or RayJob first, or another packed `part`. Raises Garbled."""
         # Kubernetes turns $$ into $, and would expand $(NAME).
         values = [self.runs[index], *(each.replace("$", "$$") for each in self.values(index).values())]
         marks = placeholders(self.name, len(values) - 1)
         given = {mark: json.dumps(value)[1:-1] for mark, value in zip(marks, values)}  # noqa: B905, for Python 3.9
-        key = f"objects.{index}" if index in self.resumed else "objects"
+        key = f"{part}.{index}" if index in self.resumed else part
         text = unpacked((self.record.get("binaryData") or {}).get(key, ""), _MOST_OBJECT_BYTES)
         if sum(text.count(mark.encode()) * len(value) for mark, value in given.items()) > _MOST_OBJECT_BYTES:
             raise Garbled("its objects are too large")

@@ -51,8 +51,13 @@ def _grant(kube: Kube, cluster: ClusterPlan, workload: WorkloadPlan, accounts: d
         workload.kind.ending.resource.partition(".")[2],
         *(group for each in rules for group in each["apiGroups"]),
     }
+    # A user can grant only the rights that they have, so it gets none that no job has needed.
+    queues = [each.queue for each in workload.entries if each.queue]
+    reads = {resource for each in rules for resource in each["resources"]}
+    if workload.alternatives:
+        reads |= {"events", *("provisioningrequests" for each in queues if each.pool.spec.capacity == "queued")}
     made: list[Object] = []
-    for body in keeper_access(cluster, ray="ray.io" in groups, queues=bool(workload.queue) or KUEUE in groups):
+    for body in keeper_access(cluster, ray="ray.io" in groups, queues=bool(queues) or KUEUE in groups, reads=reads):
         plural = f"{body['kind'].lower()}s"
         body["metadata"]["ownerReferences"] = owned_by(made[0]) if made else owned_by(*theirs)
         made.append(unless(409, kube, "POST", url(plural, cluster.namespace), body) or kube.patch(plural, body, body))

@@ -9,6 +9,7 @@ from typing import Any
 
 from gpuyard.access.phases import ENDED, ENDING, RUNNING, STOPPED, Namespace, WorkloadStatus
 from gpuyard.agent.api import WORKLOAD, is_active, listed
+from gpuyard.agent.awaiting import Awaiting
 from gpuyard.agent.entries import Place, entries_of, place_of
 from gpuyard.agent.record import Clock
 from gpuyard.agent.submission import Submission, advanced, of_runs
@@ -146,8 +147,9 @@ def _live(kube: Kube, namespace: str, submissions: list[Submission]) -> dict[str
 def _of(submission: Submission, live: dict[str, WorkloadStatus]) -> Iterable[RunStatus]:
     now, unfinished = int(time.time()), submission.unfinished()
     places = {index: place + 1 - submission.about.parallel for place, index in enumerate(unfinished)}
-    awaited = submission.awaited() if unfinished else {}
+    awaiting = Awaiting()
     for index, name in enumerate(submission.runs):
+        awaited = awaiting.of(submission, index) if index in places else {}
         current = live.get(name) or WorkloadStatus(name, True, STOPPED, "it was deleted")
         if end := submission.ends.get(index):
             yield RunStatus(submission, index, end.phase, end.detail, end.started, end.at, end.seconds)

@@ -1,15 +1,15 @@
 """Finds the records of runs."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from gpuyard.agent.api import created
+from gpuyard.agent.api import created, unless
 from gpuyard.agent.record import PART, RUN_NAME, STATE, SUBMISSION
 from gpuyard.agent.submission import Submission, latest_of_jobs, readable, record_name
 from gpuyard.base.errors import GpuyardError
-from gpuyard.clients.kube import Kube, KubeError, Object, label
-from gpuyard.stack.model.names import STACK_LABEL
+from gpuyard.clients.kube import Kube, KubeError, Object, label, name_of, url
+from gpuyard.stack.model.names import STACK_LABEL, TEAM_LABEL
 
 if TYPE_CHECKING:
     from gpuyard.stack.model.plan import Draft
@@ -62,9 +62,19 @@ class Records:
             raise GpuyardError(
                 f"The record of {name} cannot be read: {why}.", _BY_HAND.format(SUBMISSION, parts and parts[1])
             )
+        if parts and (former := self._former_teams()):
+            return replace(self, namespaces=former).find(name)
         raise GpuyardError(
             f"{self.stack} has no run {name} that you can see.", f"List them: gpuyard runs -s {self.stack}"
         )
+
+    def _former_teams(self) -> dict[str, str]:
+        """Returns the teams that the stack's file has lost, and the cluster still has. `up` waits for their runs."""
+        if "" not in self.namespaces:
+            return {}
+        found = unless(403, self.kube, "GET", url("namespaces"), labelSelector=TEAM_LABEL)
+        teams = {label(each, TEAM_LABEL) or "": name_of(each) for each in found.get("items") or ()}
+        return {key: teams[key] for key in teams.keys() - self.namespaces if teams[key] == f"{self.prefix}-{key}"}
 
     def _read(self, stored: Iterable[Object]) -> list[Submission]:
         """Of two records with one name, the first counts. A member can copy another team's, but not its date."""

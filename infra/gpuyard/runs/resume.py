@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from gpuyard.agent.api import path_of, unless
 from gpuyard.agent.record import STATE, Clock, Resumed
@@ -19,6 +20,7 @@ from gpuyard.runs.overrides import Overrides
 from gpuyard.runs.proposal import Proposal, propose
 from gpuyard.runs.stop import save_logs
 from gpuyard.runs.submit import Prepared, as_run, require_room, submit
+from gpuyard.runs.withdrawal import confirm, require_offered
 from gpuyard.stack.model.names import RUN_ID_VARIABLE, RUN_VARIABLE
 from gpuyard.stack.resolve.provisions import used_by
 
@@ -86,14 +88,18 @@ def resume(kube: Kube, resumption: Resumption, after: Sequence[str] = ()) -> tup
         return submit(kube, proposal, after), 0
     workload = as_run(proposal, submission.name, run.name, user_of(kube))
     again = f"{run.name}-{now}"
-    prepared = Prepared(kube, proposal, replace(workload, code_map=code_name(again)), secret_name(again))
+    prepared = Prepared(
+        kube, proposal, workload.with_entries(partial(replace, code_map=code_name(again))), secret_name(again)
+    )
     objects = {f"objects.{index}": packed(json.dumps(prepared.objects).encode())}
+    objects |= prepared.choices.binary(f".{index}")
     require_room(submission.record | {"binaryData": submission.record.get("binaryData", {}) | objects})
     prepared.try_out(prepared.objects[0])
     if index not in submission.ends:
         submission.end({index: run.pods}, run.phase, run.detail)
     _clear_away(kube, submission, index)
     prepared.send(submission.name)
+    require_offered(kube, proposal)
     before = submission.resumed.get(index)
     while True:
         submission = Submission(
@@ -101,20 +107,28 @@ def resume(kube: Kube, resumption: Resumption, after: Sequence[str] = ()) -> tup
         )
         if not (end := submission.ends.get(index)) or submission.resumed.get(index) != before:
             raise GpuyardError(f"Someone else has just resumed {run.name}.")
-        uses = sorted({*submission.about.uses, *used_by(proposal.plan, proposal.workload)})
+        uses = sorted(
+            {
+                *submission.about.uses,
+                *(thing for each in proposal.workload.entries for thing in used_by(proposal.plan, each)),
+            }
+        )
         parts = {
             "about": replace(submission.about, uses=uses, **budget_of(proposal.plan, proposal.per_hour)),
             f"resumed.{index}": Resumed(now, end.seconds, proposal.overrides.to_json(), list(after)),
             f"clock.{index}": Clock(end.started, until=end.at, seconds=end.seconds),
+            **prepared.choices.for_resuming(submission, index),
             **dict.fromkeys((f"made.{index}", f"end.{index}", "closed.0")),
         }
         try:
             metadata = {"labels": {STATE: "open"}, "resourceVersion": submission.version}
             submission.note(parts, metadata=metadata, binaryData=objects)
-            return submission, index
         except KubeError as error:
             if error.status != 409:  # the keeper has written meanwhile
                 raise
+        else:
+            confirm(kube, proposal, submission, [index])
+            return submission, index
 
 
 def _clear_away(kube: Kube, submission: Submission, index: int) -> None:

@@ -20,14 +20,15 @@ from gpuyard.agent.record import SUBMISSION, Garbled
 from gpuyard.agent.remake import QUEUE
 from gpuyard.agent.submission import Submission, code_name, packed, placeholders, secret_name
 from gpuyard.base.errors import GpuyardError
-from gpuyard.base.keys import walk
 from gpuyard.clients.kube import ClusterError, Kube, KubeError, Object
 from gpuyard.kinds import objects_of
 from gpuyard.runs import own_secrets
 from gpuyard.runs.connections import user_of
 from gpuyard.runs.describing import describe, metadata_of, record_of, run_name
+from gpuyard.runs.entries import Choices, use_current_claims
 from gpuyard.runs.keeper import accounts_in, wake_keeper
 from gpuyard.runs.proposal import Proposal
+from gpuyard.runs.withdrawal import confirm, require_offered
 from gpuyard.stack.manifests import manifest
 from gpuyard.stack.manifests.code import code_map
 from gpuyard.stack.manifests.pod import workload_labels
@@ -46,7 +47,8 @@ def submit(kube: Kube, proposal: Proposal, after: Sequence[str] = ()) -> Submiss
     own = placeholders(name, 0)[0] if proposal.overrides.sweep else name
     run = Prepared(kube, proposal, as_run(proposal, name, own, user), secret_name(name))
     try:
-        require_room(record := _record(proposal, name, user, run.objects, after))
+        run.choices.add_to(record := _record(proposal, name, user, run.objects, after))
+        require_room(record)
         first = (draft := Submission(kube, record)).objects(0)[0]
     except Garbled as error:
         raise GpuyardError(f"This run cannot be recorded: {error}.", _SHORTEN) from None
@@ -54,7 +56,9 @@ def submit(kube: Kube, proposal: Proposal, after: Sequence[str] = ()) -> Submiss
         raise GpuyardError(f"This run would never start: {lost}.", "Nothing was submitted.")
     run.try_out(first)
     record["metadata"]["ownerReferences"] = run.send(name)
+    require_offered(kube, proposal)
     submission = Submission(kube, kube.create("configmaps", record))
+    confirm(kube, proposal, submission, submission.unfinished())
     with contextlib.suppress(ClusterError):  # the keeper takes these steps too, only later
         # In a queue, the keeper adds the others one at a time.
         for index in () if awaited else submission.due()[: 1 if QUEUE in first["metadata"]["labels"] else None]:
@@ -68,14 +72,19 @@ class Prepared:
     def __init__(self, kube: Kube, proposal: Proposal, workload: WorkloadPlan, secret: str) -> None:
         """`secret` is the name of the Secret for the user's own values."""
         self._secret, self._secret_names = secret, proposal.overrides.secrets
-        workload = own_secrets.with_secrets(workload, self._secret_names)
+        workload = workload.with_entries(lambda entry: own_secrets.with_secrets(entry, self._secret_names))
         self._kube, self._plan, self._template, self._workload = kube, proposal.plan, proposal.workload, workload
         self._accounts = accounts_in(kube, self._plan.cluster.namespace)
         if workload.account not in self._accounts:
             fix = f"Run pulumi up -s {self._plan.config.address} first."
             raise GpuyardError(f"The cluster does not have {self._template.key} yet.", fix)
-        self.objects = _objects(kube, self._plan, workload, self._accounts[workload.account])
-        own_secrets.point_at(secret, self.objects)
+
+        def built(entry: WorkloadPlan) -> list[Object]:
+            own_secrets.point_at(secret, objects := _objects(kube, self._plan, entry, self._accounts[entry.account]))
+            return objects
+
+        self.objects, self.choices = built(workload), Choices(self._plan, workload, lambda entry: built(entry)[0])
+        self.objects[0] = (self.choices.jobs or self.objects)[0]
 
     def try_out(self, job: Object) -> None:
         """Raises GpuyardError if the cluster would refuse the job."""
@@ -122,15 +131,17 @@ def as_run(proposal: Proposal, name: str, own: str, user: str) -> WorkloadPlan:
     swept = dict(zip(sweep, placeholders(name, len(sweep))[1:], strict=True))
     store = template.code_store and replace(template.code_store, prefix=_month(days_ago=0))
     labels = {TEMPLATE_LABEL: template.key, SUBMISSION: name, USER_LABEL: user_label(user)}
-    return replace(
-        template,
-        key=own,
-        name=own,
-        run_id=own,
-        pods=tuple(replace(pod, env=pod.env | swept) for pod in template.pods),
-        code_store=store,
-        code_map=code_name(name),
-        labels=labels | ({TEAM_LABEL: team} if team else {}),
+    return template.with_entries(
+        lambda entry: replace(
+            entry,
+            key=own,
+            name=own,
+            run_id=own,
+            pods=tuple(replace(pod, env=pod.env | swept) for pod in entry.pods),
+            code_store=store,
+            code_map=code_name(name),
+            labels=labels | ({TEAM_LABEL: team} if team else {}),
+        )
     )
 
 
@@ -148,12 +159,7 @@ def _objects(kube: Kube, plan: Draft, workload: WorkloadPlan, account: Object) -
         body["metadata"]["annotations"] = {
             key: value for key, value in given.items() if not key.startswith("pulumi.com/")
         }
-    if any(not mount.volume.traits.in_cluster for pod in workload.pods for mount in pod.mounts):
-        from gpuyard.access.transfer.helper import replacement_claims  # slow to load
-
-        in_use = replacement_claims(kube, plan.cluster.namespace)
-        for source in (value for path, value in walk(bodies) if path[-1:] == ("persistentVolumeClaim",)):
-            source["claimName"] = in_use.get(source["claimName"], source["claimName"])
+    use_current_claims(kube, plan, workload, bodies)
     return bodies
 
 

@@ -16,6 +16,7 @@ from gpuyard.cli.live_stack import load_deployed
 from gpuyard.cli.options import Json, Stack, Yes, workload_names
 from gpuyard.cli.printing import print_json, progress
 from gpuyard.cli.ranks import print_line
+from gpuyard.plan.cost import estimate
 from gpuyard.runs.after import runs_before
 from gpuyard.runs.deployed_stack import DeployedStack
 from gpuyard.runs.drill import Drill
@@ -173,6 +174,9 @@ def _describe(proposal: Proposal) -> None:
     for each in proposal.warnings:
         progress(str(each))
     progress(f"{what} with {size}{f', for the team {team}' if team else ''}.")
+    if workload.alternatives and (run := workload.spec.as_run):
+        places = ", then ".join(estimate(proposal.plan).entries[workload.key])
+        progress(f"Tries {places}, each for {duration(run.move_after)}. The cost is that of the dearest.")
     if code := workload.code:
         progress(f"Code: {code.folder} ({len(code.sizes):,} files, {amount(code.total)}, hash {code.digest[:12]})")
     if proposal.per_hour.unknown and not proposal.per_hour.known:

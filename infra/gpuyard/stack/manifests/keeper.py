@@ -1,6 +1,6 @@
 """The small Job that looks after a namespace's runs while there are any, and its rights."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from gpuyard.stack.manifests import Manifest, manifest
 from gpuyard.stack.manifests.access import account, granted, rule
@@ -10,6 +10,8 @@ from gpuyard.stack.manifests.queues import KUEUE
 from gpuyard.stack.model.names import KEEPER, KEEPER_ROLE, ROLE_LABEL, STACK_LABEL
 from gpuyard.stack.model.plan import ClusterPlan, WorkloadPlan
 from gpuyard.stack.resolve.shared_nodes import system_placement
+
+_REFUSALS = {"events": "", "provisioningrequests": "autoscaling.x-k8s.io"}
 
 
 def run_rules(ray: bool) -> list[Manifest]:
@@ -23,12 +25,15 @@ def run_rules(ray: bool) -> list[Manifest]:
     ]
 
 
-def keeper_access(cluster: ClusterPlan, ray: bool, queues: bool = True) -> list[Manifest]:
-    """Returns the keeper's account, role and binding."""
+def keeper_access(
+    cluster: ClusterPlan, ray: bool, queues: bool = True, reads: Collection[str] = _REFUSALS
+) -> list[Manifest]:
+    """Returns the keeper's account, role and binding. `reads` has where it may look for why a run gets no nodes."""
     name, namespace = cluster.object_name(KEEPER), cluster.namespace
     identity = manifest("v1", "ServiceAccount", name, {"namespace": namespace})
     rules = [*run_rules(ray), rule("apps", "deployments statefulsets", "get")]  # the services in `needs`
     rules += [rule(KUEUE, "workloads", "list")] if queues else []
+    rules += [rule(group, resource, "list") for resource, group in _REFUSALS.items() if resource in reads]
     if not cluster.team:  # it ends a job from `up` by making that fail
         rules += [rule("batch", "jobs", "patch"), *([rule("ray.io", "rayjobs", "patch")] if ray else [])]
     return [identity, *granted(name, namespace, rules, [account(name, namespace)])]
