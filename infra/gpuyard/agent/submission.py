@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 REFUSALS = (400, 403, 404, 405, 413, 422)
 """The answers after which making an object is not worth trying again."""
-_MOST_OBJECTS, _MOST_OBJECT_BYTES, _MOST_LOG_BYTES = 20, 8_000_000, 32_000_000
+_MOST_OBJECTS, _MOST_OBJECT_BYTES, _MOST_LOG_BYTES = 100, 8_000_000, 32_000_000
 
 
 def of_runs(keys: Iterable[str]) -> str:
