@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from gpuyard.agent.api import JOB_KINDS, STACK, ending_of, epoch, is_done_or_ready, path_of, unless
-from gpuyard.agent.record import RUN_NAME, Garbled
+from gpuyard.agent.record import BLOCKED, RUN_NAME, Garbled
 from gpuyard.agent.submission import Submission, latest_of_jobs, record_name
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _VERDICT_SECONDS = 20
 """For this long after a job has failed, its keeper may still make it again."""
-_ENDED = {"failed": "failed", "stopped": "was stopped", "blocked": "never started"}
+_ENDED = {"failed": "failed", "stopped": "was stopped", BLOCKED: "never started"}
 
 
 class Awaiting:
@@ -61,7 +61,8 @@ class Awaiting:
             return f"there is no run {name}"
         for index in indexes:
             if (end := other.ends.get(index)) and end.phase != "succeeded":
-                return f"{other.runs[index]} {_ENDED[end.phase]}" + f", since {end.detail}" * (end.phase == "blocked")
+                first_cause = f", since {end.detail.rpartition(', since ')[2]}" if end.phase == BLOCKED else ""
+                return f"{other.runs[index]} {_ENDED[end.phase]}{first_cause}"
         if all(index in other.ends for index in indexes):
             return None
         # A job from `up` has no end on record while it waits for one that failed.

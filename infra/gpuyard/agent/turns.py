@@ -6,6 +6,7 @@ waits, since a large one would never fit if each freed GPU went to the sweep's n
 
 from __future__ import annotations
 
+import contextlib
 import re
 import time
 from collections.abc import Iterable
@@ -46,18 +47,21 @@ class Turns:
         self._api, self._namespace = api, namespace
         self._places: list[_Place] = []
         self._unhelped: dict[str, tuple[float, set[str]]] = {}
-        """By the uid of a job that waits though no sweep is in its way: since when, and the jobs that then were."""
+        """By the uid of a job that does not fit even with no sweep in its way: since when that is known, and the jobs
+        that held quota then. The sweeps go on past it until one of those ends."""
 
     def see(self, jobs: Iterable[tuple[Submission, Object]]) -> None:
         """Takes in the jobs of all unfinished runs."""
+        waited = {each.uid for each in self._places if each.waits}
         self._places = self._asked([_place(*each) for each in jobs if _queue(each[1]) and not ending_of(each[1])])
         earlier, self._unhelped = self._unhelped, {}
         for place in (each for each in self._places if each.waits):
             holders = [each for each in self._places if each.queue == place.queue and not each.waits]
             uids, known = {each.uid for each in holders}, earlier.get(place.uid)
-            if known and known[1] <= uids:
+            in_way = [e for e in holders if e.is_swept and e.record != place.record and e.priority <= place.priority]
+            if known and known[1] <= uids and all(each.uid in known[1] or each.since > known[0] for each in in_way):
                 self._unhelped[place.uid] = known
-            elif not any(e.is_swept and e.record != place.record and e.priority <= place.priority for e in holders):
+            elif not in_way or (place.uid not in waited and all(each.since > place.since for each in in_way)):
                 self._unhelped[place.uid] = time.time(), uids
 
     def allows(self, submission: Submission, index: int, job: Object) -> bool:
@@ -92,14 +96,11 @@ class Turns:
         """Asks Kueue about the suspended jobs. One that has its quota may still wait for its nodes to be granted."""
         uids, reserved = [each.uid for each in places if each.waits], set[str]()
         path = f"/apis/kueue.x-k8s.io/v1beta2/namespaces/{self._namespace}/workloads"
-        try:
+        with contextlib.suppress(Exception):  # with no answer each counts as waiting, and the keeper goes on
             for start in range(0, len(uids), 100):
                 found = self._api.call("GET", path, labelSelector=f"{_JOB_UID} in ({','.join(uids[start:][:100])})")
                 taken = (each for each in found["items"] if true_condition(each, "QuotaReserved"))
                 reserved |= {each["metadata"]["labels"][_JOB_UID] for each in taken}
-        except Exception as error:
-            if getattr(error, "status", None) not in (403, 404):
-                raise
         return [replace(each, waits=False) if each.uid in reserved else each for each in places]
 
 

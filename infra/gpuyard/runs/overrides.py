@@ -3,12 +3,13 @@
 import copy
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from gpuyard.agent.record import MOST_RUNS, MOST_VARIABLES
 from gpuyard.base.errors import GpuyardError
+from gpuyard.base.keys import walk
 from gpuyard.runs.own_secrets import check_names
 from gpuyard.runs.values import ALWAYS_TEXT, set_value, sweep_values
 
@@ -57,7 +58,7 @@ class Overrides:
             raise GpuyardError(
                 f"{twice} is in a --sweep and is also set a second time.", "Give all of its values in one --sweep."
             )
-        check_names(secrets, [each.rpartition("env.")[2] for each in given], ())
+        check_names(secrets, [*found.env, *found.sweep, *found._set_variables()] if secrets else (), ())
         if len(found.sweep) > MOST_VARIABLES:
             raise GpuyardError(f"A sweep has at most {MOST_VARIABLES} variables.", "Set the fixed ones with --env.")
         if found.count > MOST_RUNS:
@@ -101,6 +102,12 @@ class Overrides:
         if isinstance(args := keys.get("args") or [], list):
             keys["args"] = [*args, *self.args]
         return keys
+
+    def _set_variables(self) -> Iterator[str]:
+        """Yields the variables that `--set` gives a value."""
+        for key, text in self.keys.items():
+            found = walk(set_value(_path(key), text), tuple(_path(key)))
+            yield from (str(path[-1]) for path, value in found if path[-2:-1] == ("env",) and value is not None)
 
     def to_json(self) -> dict[str, Any]:
         return {"set": self.keys, "env": self.env, "args": self.args} | (
