@@ -117,6 +117,7 @@ def _template(plan: Draft, workload: WorkloadPlan) -> dict[str, Any]:
         "code": workload.spec.written("code").get("code"),
         "codeBucket": store and store.bucket,
         "after": awaited_by(plan, workload),
+        "afterTemplates": [key for key in workload.after if key not in workload.endings],
     }
 
 

@@ -11,8 +11,9 @@ from gpuyard.base.text import listing, nearest
 from gpuyard.clients.kube import KubeError
 from gpuyard.migrations.provisions import as_key
 from gpuyard.plan.publishing import checked_from, publish
-from gpuyard.runs.connections import Connection, published_in
 from gpuyard.runs.own_servers import is_server
+from gpuyard.runs.connections import Connection
+from gpuyard.runs.published import published_in
 from gpuyard.runs.records import Records
 from gpuyard.stack.model.plan import Draft
 from gpuyard.stack.model.publication import Publication
@@ -129,13 +130,14 @@ class DeployedStack:
     def _deployed(self, team: str) -> Publication | None:
         if team not in self._read:
             try:
-                found = published_in(self.records.kube, self.records.namespaces[team])
+                found = published_in(
+                    self.records.kube, self.records.namespaces[team], self.records.prefix, team or None
+                )
             except KubeError as error:
                 if error.status != 403:
                     raise
                 raise GpuyardError(
                     str(error), "If you have left or changed teams, run gpuyard connect again."
                 ) from None
-            ours = (each for each in found if each.prefix == self.records.prefix)
-            self._read[team] = next((replace(each, provides=list(map(as_key, each.provides))) for each in ours), None)
+            self._read[team] = found and replace(found, provides=list(map(as_key, found.provides)))
         return self._read[team]

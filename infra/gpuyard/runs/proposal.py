@@ -14,9 +14,11 @@ from gpuyard.plan.cost import estimate, workload_per_hour
 from gpuyard.plan.publishing import checked_from
 from gpuyard.platforms.gke.rules.sizes import MAX_NODES
 from gpuyard.runs.deployed_stack import DeployedStack
+from gpuyard.runs.entry_overrides import require_named_entries, with_entries
 from gpuyard.runs.local_code import code_folder
 from gpuyard.runs.overrides import Overrides
 from gpuyard.runs.own_servers import require_free_home
+from gpuyard.runs.own_secrets import with_advice
 from gpuyard.runs.swept import require_sound_values
 from gpuyard.stack.model.money import Money
 from gpuyard.stack.model.names import RUN_ID_VARIABLE, RUN_VARIABLE
@@ -60,7 +62,9 @@ def propose(stack: DeployedStack, key: str, team: str | None, overrides: Overrid
     plan, warnings = _checked(published, key, _keys(published, key, overrides), stack.root)
     workload = plan.workloads[key]
     if workload.code_store and (bucket := published.templates[key]["codeBucket"]):
-        workload = replace(workload, code_store=replace(workload.code_store, place=bucket))
+        store = replace(workload.code_store, place=bucket)
+        workload = workload.with_entries(lambda each: replace(each, code_store=store))
+    require_named_entries(plan, workload, overrides)
     _require_prepared(published, plan, workload)
     _require_plain_values(plan, workload, overrides)
     require_sound_values(plan, workload, overrides.sweep)
@@ -71,7 +75,7 @@ def propose(stack: DeployedStack, key: str, team: str | None, overrides: Overrid
     proposal = Proposal(
         published, stack.reachable(plan), workload, overrides, limit, cost.per_run_hour[key], at_most, warnings
     )
-    _require_budget(proposal, min(limit, room))
+    _require_budget(proposal, min(limit, sum(map(_room_for, workload.entries))))
     return proposal
 
 
@@ -80,7 +84,7 @@ def _keys(published: Publication, key: str, overrides: Overrides) -> dict[str, A
     written = published.templates[key]["code"]
     template = published.sections["workloads"][key] | {"code": written, "after": None, "start": "manual"}
     template = {name: value for name, value in template.items() if name not in EXPOSURE_KEYS}
-    keys = overrides.applied_to(template)
+    keys = with_entries(template, overrides.applied_to(template), overrides)
     keys["args"] = keys.get("args") or None  # a workspace has no such key
     if isinstance(written, dict) and isinstance(keys["code"], str):
         keys["code"] = written | {"path": keys["code"]}
@@ -111,7 +115,7 @@ def _checked(published: Publication, key: str, keys: dict[str, Any], root: Path)
             for name, each in sections.get("teams", {}).items()
         }
         checked = checked_from(published, root, workloads=standing | run, teams=teams)
-        return checked.draft, [for_a_run(each) for each in checked.findings]
+        return checked.draft, [with_advice(for_a_run(each)) for each in checked.findings]
 
     plan, findings = findings_with({key: keys})
     if any(each.path[:2] != ("workloads", key) for each in findings):
@@ -158,7 +162,7 @@ def _require_plain_values(plan: Draft, workload: WorkloadPlan, overrides: Overri
         found = any(any(credential_paths({name: value}, ("workloads", "env"))) for value in values)
         if found and CREDENTIAL.name not in plan.spec.ignored:
             raise GpuyardError(
-                f"A value of {name} looks like a credential in plain text.", f"{_REFUSED} Use secretEnv."
+                f"A value of {name} looks like a credential in plain text.", f"{_REFUSED} Pass it with --secret {name}."
             )
 
 

@@ -38,7 +38,7 @@ def templates_of(plan: Draft) -> dict[str, WorkloadPlan]:
 
 
 def used_by(plan: Draft, workload: WorkloadPlan) -> list[str]:
-    return sorted({*_used(plan, workload)})
+    return sorted({each for entry in workload.entries for each in _used(plan, entry)})
 
 
 def provided_by(plan: Draft) -> Provisions:
@@ -51,7 +51,7 @@ def provided_by(plan: Draft) -> Provisions:
         if each.namespace_in(plan.cluster) == plan.cluster.namespace
     ]
     for each in templates_of(plan).values():
-        found += [*_used(plan, each), *(_access(each, name, False) for name in each.grants)]
+        found += [*used_by(plan, each), *(_access(each, name, False) for name in each.grants)]
         found += [_code_bucket(each)] if each.run_store and each.run_store.bucket else []
     standing = {f"server {key}": each.run for key, each in plan.workloads.items() if each.spec.takes_guests}
     standing |= {f"service {key}": plan.workloads[key].run for key in _needed_services(plan)}
