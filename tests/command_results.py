@@ -8,7 +8,7 @@ import json
 FINDING = "rule severity path message fix edit file line"
 RUN = (
     "name workload team user gpus commit uncommitted codeHash fromUp phase detail queuePosition submitted started "
-    "ended seconds cost lowerBound overrides sweep values"
+    "ended seconds cost costPerHour lowerBound overrides sweep values pool"
 )
 _RANKS = {"": "ok ranks", "ranks": "rank address exitCode output"}
 _PROBE = {"": "ok facts problems odd all_reduce"}
@@ -42,6 +42,7 @@ JSON = {
         "": "runs",
         "runs": RUN,
         "attempts": "number began ended cause detail waiting starting running stalled",
+        "tried": "pool gpus costPerHour began placed ended movesAt cause detail",
     },
     "stop": {"": "stopped"},
     "status": {"": "pools workloads costPerHour lowerBound"},
@@ -50,6 +51,7 @@ JSON = {
     "exec": _RANKS,
     "probe": _PROBE,
     "cp": {"": "ok copied skipped bytes problems"},
+    "ls": {"": "files", "files": "name kind bytes modified target"},
     "doctor": {"": "ok findings", "findings": "name state workload cause evidence key fix"},
     **{f"hosts {name}": _RANKS for name in ("exec", "launch", "stop", "start", "remove")},
     "hosts probe": _PROBE,
@@ -57,7 +59,7 @@ JSON = {
 OTHER_JSON = {
     "show": {"for a stack with errors": "ok findings", "with `--manifests`": "apiVersion kind items"},
     "rehearse": {"for a stack with errors": "ok findings"},
-    "runs": {"for one run": "runs attempts times retriesUsed freeRestarts avoidedNodes stall"},
+    "runs": {"for one run": "runs attempts tried times retriesUsed freeRestarts avoidedNodes stall"},
     "submit": {"with `--drill`": "ok runs drill"},
     "kept": {"with `--delete`": "ok deleted"},
     "cost": {"with `--by`": "since until total groups notes"},
