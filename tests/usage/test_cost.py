@@ -66,6 +66,7 @@ class Cluster:
         about |= {"sweep": [["N", list(range(len(runs)))]] * (len(runs) > 1), "after": [], "unpriced": [], "uses": []}
         data = {f"{key}.{index}": json.dumps(note) for index, run in enumerate(runs) for key, note in run.items()}
         metadata = {"name": record_name(name), "namespace": self.records.namespaces[team or ""]}
+        metadata["creationTimestamp"] = stamp(2000)
         self.server.objects["configmaps"].append(
             {"metadata": metadata, "data": data | {"format": "1", "about": json.dumps(about | more)}}
         )

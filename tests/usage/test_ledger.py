@@ -143,8 +143,8 @@ H100 = {"pools.a100": {"gpu": "h100", "gpusPerNode": 8}, "cluster.location": "us
             0.25,
             0.25,
         ),
-        ({"workloads.train": JOB}, 0, None),
-        ({"cluster": {"kind": "autopilot", "location": "us-central1"}, "workloads.train": JOB}, 0, 1),
+        ({"workloads.train": JOB | {"gpus": 0}}, 0, None),
+        ({"cluster": {"kind": "autopilot", "location": "us-central1"}, "workloads.train": JOB | {"gpus": 0}}, 0, 1),
     ],
 )
 def test_the_ledger_and_a_record_charge_a_run_the_same_part_of_its_node(edits, gpus, part):

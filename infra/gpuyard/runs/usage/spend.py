@@ -125,9 +125,9 @@ def _of_run(run: RunStatus, now: int) -> Holding:
     about, start = run.submission.about, run.started or 0
     waited = (run.ended or now) - start - run.seconds
     waited = waited if waited > _SLACK else 0
-    gpus = about.gpus if about.whole_gpus is None else about.whole_gpus
-    whose = about.team, about.user, about.workload, run.name
-    return Holding(*whose, start, start + run.seconds + waited, gpus, run.per_hour, waited)
+    whose, hourly = (about.team, about.user, about.workload, run.name), 3600 / run.seconds
+    # A run that has moved had several sizes and prices, and this is their mean.
+    return Holding(*whose, start, start + run.seconds + waited, run.gpu_hours * hourly, run.cost.times(hourly), waited)
 
 
 def _is_guest(run: RunStatus, plan: Draft | None) -> bool:
