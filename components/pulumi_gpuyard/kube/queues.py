@@ -5,8 +5,7 @@ from functools import cached_property
 import pulumi
 
 from gpuyard.plan import Plan
-from gpuyard.stack.manifests import Manifest, queues
-from gpuyard.stack.resolve.teams import team_view
+from gpuyard.stack.manifests import Manifest, queues, team_queues
 from gpuyard.stack.spec.workloads import Queued
 from pulumi_gpuyard.base.component import After, Component
 from pulumi_gpuyard.kube.target import KubeTarget
@@ -29,22 +28,36 @@ class Queues(Component):
 
     def add(self, plan: Plan) -> list[pulumi.Resource]:
         """Registers those of a plan's queues and priorities that are not there yet. Returns all of the plan's."""
+        whole = self._target.root.stack_plan  # a team's share depends on the other teams
         for key, queue in plan.queues.items():
             if key not in self._made:
-                home = team_view(plan, queue.team.key if queue.team else None)
-                members = [entry for entry in home.entries() if entry.queue is queue]
+                if queue.team:
+                    body = team_queues.gpu_queue(whole, queue.team, queue)
+                else:
+                    members = [entry for entry in plan.entries() if entry.queue is queue]
+                    body = queues.cluster_queue(self._prefix, queue, members)
                 after: list[After] = [
                     self._flavor,
                     self._admission_check if queue.pool.spec.capacity == "queued" else None,
                 ]
-                quota = self._add(key, queues.cluster_queue(self._prefix, queue, members), after)
+                quota = self._add(key, body, after)
                 self._made[key] = self._add(key, queues.local_queue(self._prefix, queue), [quota])
+        others = [each for team in plan.teams for each in self._others(team)]
         written = (each.spec.priority for each in plan.workloads.values() if isinstance(each.spec, Queued))
         priorities = sorted(set(filter(None, written)))
         for value in priorities:
             if value not in self._made:
                 self._made[value] = self._add(value, queues.priority(plan.cluster, value), [])
-        return [*(self._made[key] for key in plan.queues), *(self._made[value] for value in priorities)]
+        return [*(self._made[key] for key in plan.queues), *others, *(self._made[value] for value in priorities)]
+
+    def _others(self, team: str) -> list[pulumi.Resource]:
+        """Registers a team's queues for work without GPUs, once, and returns them."""
+        whole = self._target.root.stack_plan
+        bodies = team_queues.other_queues(whole, whole.teams[team])
+        for key, (quota, local) in bodies.items():
+            if key not in self._made:
+                self._made[key] = self._add(key, local, [self._add(key, quota, [self._flavor])])
+        return [self._made[key] for key in bodies]
 
     @cached_property
     def _admission_check(self) -> pulumi.Resource:

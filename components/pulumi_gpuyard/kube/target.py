@@ -28,6 +28,7 @@ _CLUSTER_SCOPED = {
     *("Namespace", "PersistentVolume", "StorageClass", "ClusterRole", "ComputeClass", "Network", "GKENetworkParamSet"),
     *("ClusterQueue", "ResourceFlavor", "AdmissionCheck", "ProvisioningRequestConfig", "WorkloadPriorityClass"),
     *("ClusterRoleBinding", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "CapacityQuota"),
+    "NamespacePatch",
 }
 
 
@@ -44,7 +45,8 @@ class KubeObject(pulumi.CustomResource):
     """As the cluster last reported it, if the manifest has one."""
 
     def __init__(self, name: str, body: Manifest, opts: pulumi.ResourceOptions) -> None:
-        super().__init__(token_of(body), name, body, opts)
+        """A kind such as `NamespacePatch` sets some fields of an object that is there."""
+        super().__init__(token_of(body), name, body | {"kind": body["kind"].removesuffix("Patch")}, opts)
 
 
 class KubeTarget(Component):
@@ -140,6 +142,8 @@ class KubeTarget(Component):
         if body["kind"] not in _CLUSTER_SCOPED:
             body = {**body, "metadata": {"namespace": self.plan.namespace, **body["metadata"]}}
             namespace = self._namespaces.get(body["metadata"]["namespace"])
+        elif body["kind"] == "NamespacePatch":
+            namespace = self._namespaces.get(body["metadata"]["name"])
         if self._leftovers:
             self._leftovers.refuse(body)
         return KubeObject(

@@ -7,6 +7,7 @@ from gpuyard.stack.manifests import Manifest, code
 from gpuyard.stack.manifests.driver import LIBRARIES
 from gpuyard.stack.manifests.images import images_in
 from gpuyard.stack.model.plan import NetworkNeeds, PodPlan, PodSettings, PoolPlan
+from gpuyard.stack.resolve.team_pods import network_containers
 
 _SETUP = {
     "tcpxo": [f"NCCL_LIB_DIR={LIBRARIES} source {LIBRARIES}/nccl-env-profile.sh"],
@@ -65,13 +66,13 @@ def needs(pool: PoolPlan) -> NetworkNeeds:
     return NetworkNeeds(tuple(_SETUP.get(kind, ())), nics, tuple(images_in(installer(pool))))
 
 
-def settings(pod: PodPlan) -> PodSettings:
+def settings(pod: PodPlan, in_team: bool) -> PodSettings:
     if not (pod.on_fast_network and (kind := pod.pool.fast_network)):
         return PodSettings()
-    return PodSettings(_ENV.get(kind, {}), ("IPC_LOCK",), patch=_patch(pod, kind))
+    return PodSettings(_ENV.get(kind, {}), ("IPC_LOCK",), patch=_patch(pod, kind, in_team))
 
 
-def _patch(pod: PodPlan, kind: str) -> Manifest:
+def _patch(pod: PodPlan, kind: str, in_team: bool) -> Manifest:
     """Returns the patch that attaches a pod to its pool's fast network."""
     networks = enumerate(["default", *network_names(pod.pool)])
     annotations = {
@@ -81,21 +82,24 @@ def _patch(pod: PodPlan, kind: str) -> Manifest:
         ),
     }
     on_host, in_pod = _SHARED[kind]
-    main = {"name": "main", "volumeMounts": mounts(gpudirect=in_pod)}
+    waiter, daemon = network_containers(pod.pool)
+    # RDMA's folder holds programs that the node's next pod runs too, and that may be another team's.
+    access = {"readOnly": True} if in_team and kind == "rdma" else {}
+    main = {"name": "main", "volumeMounts": [each | access for each in mounts(gpudirect=in_pod)]}
     spec = {"containers": [main], "volumes": host_volumes(gpudirect=on_host)}
     # A new node takes this pod and the installer's at the same time.
     wait = ["sh", "-c", WAIT.replace("$", "$$"), "sh", f"/host-bin/{_INSTALLED[kind]}"]
     on_node = [{"name": "host-bin", "mountPath": "/host-bin", "readOnly": True}]
     spec["volumes"] += host_volumes(**{"host-bin": HOST_BIN})
-    spec["initContainers"] = [code.step("await-installer", TRANSPORTS[kind].installer, wait, on_node)]
+    spec["initContainers"] = [code.step(waiter, TRANSPORTS[kind].installer, wait, on_node)]
     if image := TRANSPORTS[kind].sidecar:
         devices = [*(f"nvidia{n}" for n in range(pod.gpus)), "nvidiactl", "nvidia-uvm"]
         devices += ["dmabuf_import_helper"] if kind == "tcpxo" else []
-        annotations[f"devices.gke.io/container.{kind}-daemon"] = "".join(f"- path: /dev/{name}\n" for name in devices)
+        annotations[f"devices.gke.io/container.{daemon}"] = "".join(f"- path: /dev/{name}\n" for name in devices)
         spec["volumes"] += host_volumes(nvidia=f"{HOST_BIN}/nvidia/lib64", sys="/sys", procsys="/proc/sys")
         spec["initContainers"] += [
             {
-                "name": f"{kind}-daemon",
+                "name": daemon,
                 "image": image,
                 "command": _DAEMONS[kind],
                 "restartPolicy": "Always",  # a sidecar, which does not keep a finished job alive

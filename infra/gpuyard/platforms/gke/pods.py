@@ -39,7 +39,8 @@ def settings(cluster: ClusterPlan, pod: PodPlan, reads_bucket: bool) -> PodSetti
         )
 
     zones = pod.pool.zones if autopilot and pod.pool.spec.zones else ()
-    return replace(fast_network.settings(pod), annotations=annotations, zones=zones, may_evict=may_evict)
+    network = fast_network.settings(pod, in_team=bool(cluster.team))
+    return replace(network, annotations=annotations, zones=zones, may_evict=may_evict)
 
 
 def _disk_on_autopilot(spec: Pod, gpus: int, code_size: int) -> int:

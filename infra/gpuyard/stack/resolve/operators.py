@@ -33,9 +33,8 @@ def resolve_operators(plan: Draft, kinds: Kinds) -> dict[str, OperatorPlan]:
     installs = dict.fromkeys(kinds[workload.kind.name].install for workload in plan.workloads.values())
     operators = [install(plan) for install in installs if install]
     workspaces = any(workload.queue and not workload.ends for workload in plan.workloads.values())
-    operators += (
-        [kueue_operator(plan, any(each.key == "kuberay" for each in operators), workspaces)] if plan.queues else []
-    )
+    if plan.queues or plan.teams:
+        operators.append(kueue_operator(plan, any(each.key == "kuberay" for each in operators), workspaces))
     return {operator.key: operator for operator in operators}
 
 

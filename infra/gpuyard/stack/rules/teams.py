@@ -3,28 +3,17 @@
 from collections.abc import Iterator
 
 from gpuyard.base.findings import Finding, Rule
-from gpuyard.base.keys import KeyPath, walk
+from gpuyard.base.keys import KeyPath
 from gpuyard.base.text import listing
-from gpuyard.stack.model.plan import Draft, PodPlan, TeamPlan, WorkloadPlan
-from gpuyard.stack.resolve.pod_patch import entries, part, typed_patch
+from gpuyard.stack.model.plan import Draft, TeamPlan, WorkloadPlan
 from gpuyard.stack.resolve.queues import is_left_out
-from gpuyard.stack.resolve.teams import OWN_VOLUMES, servers_of
+from gpuyard.stack.resolve.teams import servers_of
+from gpuyard.stack.rules.team_pods import OUTSIDE, TEAM, check_pod
 
-TEAM = Rule(
-    "team", "A team's template must be a job that stays within the team's GPUs, volumes and pod limits.", fatal=True
-)
 TEMPLATE = Rule(
     "template", "`after` cannot name a job with `start: manual`, because `pulumi up` never starts it.", fatal=True
 )
 UNTRACKED = Rule("team-mlflow", "A team's runs reach an MLflow server only if the team's `workloads` lists it.")
-
-# Kubernetes' Pod Security Standards, at the level `baseline`.
-_CAPABILITIES = {
-    *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE", "SETFCAP"),
-    *("SETGID", "SETPCAP", "SETUID", "SYS_CHROOT"),
-}
-_SWITCHES = ("privileged", "hostNetwork", "hostPID", "hostIPC", "hostPort", "priorityClassName")
-_OUTSIDE = "or run this job outside the team"
 
 
 def check(plan: Draft) -> Iterator[Finding]:
@@ -55,7 +44,7 @@ def _team(plan: Draft, team: TeamPlan) -> Iterator[Finding]:
     for pool in (plan.pools[key] for key in team.spec.gpus if key in plan.pools):
         if pool.valid and not pool.slots:
             at: KeyPath = (*path, "gpus", pool.key)
-            yield TEAM.error(at, f"the pool {pool.key} has no GPUs, and only GPUs have a quota", edit={at: None})
+            yield TEAM.error(at, f"the pool {pool.key} has no GPUs", "and set the team's cpus", {at: None})
     for volume in (plan.volumes[key] for key in team.spec.volumes if key in plan.volumes):
         if volume.team_namespace not in (None, team.namespace):
             message = f"{volume.key} is a claim, which only one namespace can mount, and another team has it"
@@ -93,7 +82,7 @@ def _template(plan: Draft, team: TeamPlan, workload: WorkloadPlan) -> Iterator[F
         yield TEAM.error(
             at,
             f"a team's job cannot run on a ray-cluster, which is outside the quota of {team.key}",
-            _OUTSIDE,
+            OUTSIDE,
             {at: None},
         )
     if spec.queue and spec.is_manual:
@@ -105,15 +94,20 @@ def _template(plan: Draft, team: TeamPlan, workload: WorkloadPlan) -> Iterator[F
         message = f"{key} mounts {listing(foreign, 'and')}, which {team.key} does not have"
         yield TEAM.error((*workload.path, "volumes"), message, edit={at: [*team.spec.volumes, *foreign]})
     if all(pod.pool.valid for pod in workload.pods):
-        yield from _gpus(plan, team, workload)
+        yield from _quota(plan, team, workload)
     for pod in workload.working_pods:
-        yield from _pod(pod)
+        yield from check_pod(plan, team, pod)
 
 
-def _gpus(plan: Draft, team: TeamPlan, workload: WorkloadPlan) -> Iterator[Finding]:
+def _quota(plan: Draft, team: TeamPlan, workload: WorkloadPlan) -> Iterator[Finding]:
     pools = sorted({pod.pool.key for pod in workload.pods if pod.gpus})
     needed = sum(pod.gpus * pod.replicas for pod in workload.pods)
-    if len(pools) > 1:
+    if not pools and team.spec.cpus is not None:
+        cores = -(-sum(pod.requests.cpu * pod.replicas for pod in workload.pods) // 1000)
+        if (cores := max(cores, 1)) > team.spec.cpus:
+            message = f"this job needs {cores} CPUs, and the runs of {team.key} without GPUs share {team.spec.cpus}"
+            yield TEAM.error((*workload.path, "cpu"), message, "or ask for fewer", {("teams", team.key, "cpus"): cores})
+    elif len(pools) > 1:
         message = f"a team's job takes GPUs from one pool, and this takes them from {listing(pools, 'and')}"
         yield TEAM.error(workload.path, message, "use one GPU pool")
     elif pools:
@@ -123,33 +117,6 @@ def _gpus(plan: Draft, team: TeamPlan, workload: WorkloadPlan) -> Iterator[Findi
             message = f"this job needs {needed} GPUs of {pools[0]}, and {team.key} {how} {most}"
             edit: dict[KeyPath, int] = {("teams", team.key, "gpus", pools[0]): needed}
             yield TEAM.error((*workload.path, "gpus"), message, "or use fewer nodes or GPUs", edit)
-
-
-def _pod(pod: PodPlan) -> Iterator[Finding]:
-    if pod.min_replicas < pod.replicas:
-        at = (*pod.path, "minNodes")
-        yield TEAM.error(at, "a team's job must have a fixed size, so it cannot autoscale", edit={at: None})
-    if pod.gpus and pod.pool.fast_network:
-        message = f"the fast network of {pod.pool.key} needs the node's own files, which a team's pods may not mount"
-        yield TEAM.error(pod.at("pool"), message, f"use a pool without fastNetwork, {_OUTSIDE}")
-    if added := sorted(set(pod.spec.capabilities) - _CAPABILITIES):
-        yield TEAM.error(
-            pod.at("capabilities"), f"a team's pods may not have {listing(added)}", f"remove that, {_OUTSIDE}"
-        )
-    patch = typed_patch(pod.spec)
-    barred = [str(path[-1]) for path, value in walk(patch) if path[:1] == ("spec",) and path[-1] in _SWITCHES and value]
-    barred += [
-        str(value)
-        for path, value in walk(patch)
-        if path[-3:-1] == ("capabilities", "add") and value not in _CAPABILITIES
-    ]
-    volumes = entries(part(patch, "spec"), "volumes")
-    kinds = {key for each in volumes for key, value in each.items() if value is not None} - {"name", "$patch"}
-    barred += [f"a volume of the kind {kind}" for kind in sorted(kinds - set(OWN_VOLUMES))]
-    if barred:
-        yield TEAM.error(
-            pod.at("podPatch"), f"a team's pods may not have {listing(barred)}", f"remove that, {_OUTSIDE}"
-        )
 
 
 def _outside_teams(plan: Draft, workload: WorkloadPlan) -> Iterator[Finding]:

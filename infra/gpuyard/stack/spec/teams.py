@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from gpuyard.stack.spec.base import Count, Invalid, Model, OneOrMore, Word
+from gpuyard.stack.spec.base import Count, Invalid, Model, Number, OneOrMore, Word
 
 _KINDS = {"user": "user", "group": "group", "serviceaccount": "serviceAccount"}
 
@@ -33,8 +33,15 @@ class Team(Model):
     """The quota per pool, such as `a100: 8`. A run that does not fit waits in the team's queue."""
     borrow: bool = False
     """Use other teams' idle GPUs too. A run on borrowed GPUs goes back into the queue when their owner needs them."""
+    cpus: Number | None = None
+    """The cores that its runs without GPUs may hold together, with memory in proportion. A run that does not fit waits.
+    Default: the CPU pool divided by one more than the number of teams; 64 on Autopilot and on an existing cluster; and
+    at least what its largest template needs."""
+    fast_network: bool = False
+    """Let its templates use a pool's `fastNetwork`, whose sidecar can change the node's network, and the capabilities
+    `IPC_LOCK`, `SYS_NICE`, `SYS_PTRACE` and `SYS_RESOURCE`. The cluster then allows only what those templates have."""
     volumes: Annotated[list[Word], OneOrMore] = []
     """The volumes that the team's runs may mount, and that its members may copy to and from."""
     workloads: Annotated[list[Word], OneOrMore] = []
-    """The jobs that its members may submit, and the services, MLflow servers and Ray clusters that its runs may reach.
-    What those jobs have in `needs` is included."""
+    """The templates that its members may submit, and the services, MLflow servers and Ray clusters that they may reach.
+    What those templates have in `needs` is included."""
