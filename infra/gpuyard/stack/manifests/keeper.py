@@ -1,30 +1,39 @@
 """The small Job that looks after a namespace's runs while there are any, and its rights."""
 
+from collections.abc import Collection, Sequence
+
 from gpuyard.stack.manifests import Manifest, manifest
 from gpuyard.stack.manifests.access import account, granted, rule
 from gpuyard.stack.manifests.agent import FOLDER, with_program
 from gpuyard.stack.manifests.merge import merge, pruned
+from gpuyard.stack.manifests.queues import KUEUE
 from gpuyard.stack.model.names import KEEPER, KEEPER_ROLE, ROLE_LABEL, STACK_LABEL
 from gpuyard.stack.model.plan import ClusterPlan, WorkloadPlan
 from gpuyard.stack.resolve.shared_nodes import system_placement
+
+_REFUSALS = {"events": "", "provisioningrequests": "autoscaling.x-k8s.io"}
 
 
 def run_rules(ray: bool) -> list[Manifest]:
     """Returns what it takes to start, record and stop runs. No job can be edited, so none can slip past its queue."""
     return [
         rule("batch", "jobs", "get list watch create delete"),
-        *([rule("ray.io", "rayjobs", "get list watch create delete"), rule("", "secrets", "create")] if ray else []),
+        *([rule("ray.io", "rayjobs", "get list watch create delete")] if ray else []),
         rule("", "configmaps", "get list watch create patch delete deletecollection"),
-        rule("", "services", "create"),
+        rule("", "secrets services", "create"),
         rule("", "pods pods/log", "get list watch"),
     ]
 
 
-def keeper_access(cluster: ClusterPlan, ray: bool) -> list[Manifest]:
-    """Returns the keeper's account, role and binding."""
+def keeper_access(
+    cluster: ClusterPlan, ray: bool, queues: bool = True, reads: Collection[str] = _REFUSALS
+) -> list[Manifest]:
+    """Returns the keeper's account, role and binding. `reads` has where it may look for why a run gets no nodes."""
     name, namespace = cluster.object_name(KEEPER), cluster.namespace
     identity = manifest("v1", "ServiceAccount", name, {"namespace": namespace})
     rules = [*run_rules(ray), rule("apps", "deployments statefulsets", "get")]  # the services in `needs`
+    rules += [rule(KUEUE, "workloads", "list")] if queues else []
+    rules += [rule(group, resource, "list") for resource, group in _REFUSALS.items() if resource in reads]
     if not cluster.team:  # it ends a job from `up` by making that fail
         rules += [rule("batch", "jobs", "patch"), *([rule("ray.io", "rayjobs", "patch")] if ray else [])]
     return [identity, *granted(name, namespace, rules, [account(name, namespace)])]
@@ -39,19 +48,30 @@ def node_access(cluster: ClusterPlan) -> list[Manifest]:
 def keeper_job(cluster: ClusterPlan, workload: WorkloadPlan) -> Manifest:
     name, labels = cluster.object_name(KEEPER), {STACK_LABEL: cluster.names.prefix, ROLE_LABEL: KEEPER_ROLE}
     argv, image = ["keeper", cluster.namespace, name, cluster.names.prefix], cluster.pulled(cluster.spec.helper_image)
-    template = helper_template(cluster, workload, name, labels, argv, image)
+    template = helper_template(cluster, name, labels, argv, image, *way_in(workload))
     spec = {"backoffLimit": 1_000_000, "template": merge(template, {"spec": {"restartPolicy": "OnFailure"}})}
     return dict(
         pruned(manifest("batch/v1", "Job", name, {"namespace": cluster.namespace, "labels": labels}, spec=spec))
     )
 
 
+def way_in(workload: WorkloadPlan) -> tuple[Sequence[str], Sequence[Manifest]]:
+    """Returns the pull secrets and the tolerations of a helper of this workload."""
+    return workload.pull_secrets, workload.pods[0].pool.tolerations
+
+
 def helper_template(
-    cluster: ClusterPlan, workload: WorkloadPlan, account_name: str, labels: dict[str, str], argv: list[str], image: str
+    cluster: ClusterPlan,
+    account_name: str,
+    labels: dict[str, str],
+    argv: list[str],
+    image: str,
+    pull_secrets: Sequence[str],
+    tolerations: Sequence[Manifest],
 ) -> Manifest:
     """Returns a small pod that runs one of gpuyard's programs.
 
-    Off GKE it tolerates what the workload does, since every node there may have a taint.
+    It has the tolerations only off GKE, where every node may have a taint.
     """
     container = {
         "name": "main",
@@ -64,8 +84,8 @@ def helper_template(
         "serviceAccountName": account_name,
         "terminationGracePeriodSeconds": 1,
         "securityContext": {"runAsNonRoot": True, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
-        "imagePullSecrets": [{"name": each} for each in workload.pull_secrets],
-        "tolerations": [] if cluster.makes_nodes else list(workload.pods[0].pool.tolerations),
+        "imagePullSecrets": [{"name": each} for each in pull_secrets],
+        "tolerations": [] if cluster.makes_nodes else list(tolerations),
         **system_placement(cluster),
         "containers": [container],
     }
