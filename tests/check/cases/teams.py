@@ -45,6 +45,8 @@ REFUSED = [
     (TEAM | CLAIM | {"workloads.mine": JOB | {"volumes": ["data"]}}, "team", "workloads.mine.volumes"),
     (TEAM | CLAIM | {W + "start": "auto"}, "team", "workloads.train.volumes"),
     (MANUAL | {"workloads.later": JOB | {"after": ["train"]}}, "template", "workloads.later.after"),
+    (TEAM | {"workloads.later": JOB | {"start": "manual", "after": ["train"]}}, "template", "workloads.later.after"),
+    (TEAM | {"workloads.first": JOB | {"start": "manual"}, W + "after": ["first"]}, "template", W + "after"),
 ]
 WARNED = [
     (TEAM | {"workloads.mlflow": MLFLOW}, "team-mlflow"),

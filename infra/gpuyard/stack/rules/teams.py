@@ -11,7 +11,9 @@ from gpuyard.stack.resolve.teams import servers_of
 from gpuyard.stack.rules.team_pods import OUTSIDE, TEAM, check_pod
 
 TEMPLATE = Rule(
-    "template", "`after` cannot name a job with `start: manual`, because `pulumi up` never starts it.", fatal=True
+    "template",
+    "Only a template can be `after` a template, and whoever submits the one must have the other.",
+    fatal=True,
 )
 UNTRACKED = Rule("team-mlflow", "A team's runs reach an MLflow server only if the team's `workloads` lists it.")
 
@@ -25,11 +27,25 @@ def check(plan: Draft) -> Iterator[Finding]:
                 yield from _template(plan, team, workload)
     for workload in plan.workloads.values():
         for key in (key for key in workload.after if key in plan.workloads and plan.workloads[key].spec.is_manual):
-            at = (*workload.path, "after")
-            rest = [each for each in getattr(workload.spec, "after", ()) if each != key]
-            yield TEMPLATE.error(at, f"{key} is only a template, so it never ends", edit={at: rest or None})
+            yield from _after_template(plan, workload, plan.workloads[key])
         if not workload.is_only_in_teams:
             yield from _outside_teams(plan, workload)
+
+
+def _after_template(plan: Draft, workload: WorkloadPlan, earlier: WorkloadPlan) -> Iterator[Finding]:
+    """A run waits for a run of the earlier template, which must be in the same namespace."""
+    at, rest = (*workload.path, "after"), [each for each in getattr(workload.spec, "after", ()) if each != earlier.key]
+    if not workload.spec.is_manual:
+        message = f"{earlier.key} is only a template, so pulumi up never runs it"
+        yield TEMPLATE.error(at, message, f"or make {workload.key} a template too", {at: rest or None})
+    elif earlier.teams and not workload.teams:
+        message = f"only the team {listing(earlier.teams)} can submit {earlier.key}, and no team has {workload.key}"
+        yield TEMPLATE.error(at, message, f"or give {workload.key} to the same team", {at: rest or None})
+    else:
+        for team in (plan.teams[key] for key in workload.teams if key not in earlier.teams):
+            listed: KeyPath = ("teams", team.key, "workloads")
+            message = f"the team {team.key} has {workload.key}, and cannot submit {earlier.key}"
+            yield TEMPLATE.error(at, message, edit={listed: [*team.spec.workloads, earlier.key]})
 
 
 def _team(plan: Draft, team: TeamPlan) -> Iterator[Finding]:
