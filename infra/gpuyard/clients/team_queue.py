@@ -6,7 +6,7 @@ from gpuyard.stack.manifests.queues import QUEUE_LABEL
 
 
 def in_queue(kube: Kube, job: Object, queue: str) -> Object:
-    """Returns the Job, labelled for this queue if its namespace has that. In one that is not there, it would never start."""
+    """Returns the Job, for this queue if its namespace has that. In one that is not there, it would never start."""
     try:
         found = kube.get("localqueues", queue, job["metadata"]["namespace"])
     except KubeError as error:

@@ -12,10 +12,15 @@ BASELINE_CAPABILITIES = frozenset(
 GRANTED_CAPABILITIES = frozenset({"IPC_LOCK", "SYS_NICE", "SYS_PTRACE", "SYS_RESOURCE"})
 """What the templates of a team with `fastNetwork` may add. None of them leads out of the pod."""
 HOSTNAME = "kubernetes.io/hostname"
-ANY_NODE_KEYS = ("kubernetes.io/arch", "kubernetes.io/os", "topology.kubernetes.io/region", "topology.kubernetes.io/zone")
+ANY_NODE_KEYS = (
+    "kubernetes.io/arch",
+    "kubernetes.io/os",
+    "topology.kubernetes.io/region",
+    "topology.kubernetes.io/zone",
+)
 """The labels that tell no pool from another."""
 
 
 def network_containers(pool: PoolPlan) -> tuple[str, ...]:
-    """Returns the names of the containers that a pool's fast network can add: one that waits for it, and its sidecar."""
+    """Returns the containers that a pool's fast network can add, by name: one that waits for it, and its sidecar."""
     return ("await-installer", f"{pool.fast_network}-daemon") if pool.fast_network else ()

@@ -24,6 +24,7 @@ def checks(capabilities: Iterable[str], pinned: list[str]) -> Checks:
     """Returns all of `baseline` but its ban on hostPath. `capabilities` are allowed too, and any to a `pinned` name."""
     added = sorted(capabilities)
     allowed = literal(sorted({*BASELINE_CAPABILITIES, *added}))
+    named = ", ".join(["those of Pod Security's baseline", *added])
     hosts = (f"each.?{name}.?{how}.?host.orValue('') == ''" for name in _HANDLERS for how in ("httpGet", "tcpSocket"))
     return {
         "A team's pod does not share its node's network, processes or IPC.": all_of(
@@ -33,7 +34,7 @@ def checks(capabilities: Iterable[str], pinned: list[str]) -> Checks:
             f"{_CONTEXTS}.all(each, !each.?privileged.orValue(false)"
             " && !each.?windowsOptions.?hostProcess.orValue(false) && each.?procMount.orValue('Default') == 'Default')"
         ),
-        f"A team's pod adds only the capabilities of Pod Security's baseline{''.join(f', {each}' for each in added)}.": (
+        f"A team's pod adds only these capabilities: {named}.": (
             f"pod.containers.all(each, each.name in {literal(pinned)}"
             f" || each.?securityContext.?capabilities.?add.orValue([]).all(name, name in {allowed}))"
         ),

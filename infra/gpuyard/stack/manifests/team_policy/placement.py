@@ -73,7 +73,9 @@ def _cpu_homes(plan: Draft, team: TeamPlan) -> list[str]:
 
 def _as_reviewed(plan: Draft, pod: ReviewedPod) -> str:
     tolerated = [each.get("key", "") for each in pod.spec.get("tolerations", ())]
-    near = [value for path, value in walk(pod.spec.get("affinity", {}).get("nodeAffinity", {})) if path[-1:] == ("key",)]
+    near = [
+        value for path, value in walk(pod.spec.get("affinity", {}).get("nodeAffinity", {})) if path[-1:] == ("key",)
+    ]
     return _home(plan, pod.spec.get("nodeSelector", {}), tolerated, near)
 
 
@@ -93,6 +95,7 @@ def _small_homes(plan: Draft, team: TeamPlan) -> list[str]:
     if claims := [each.claim for each in plan.volumes.values() if each.team_namespace == team.namespace]:
         mounted = "pod.spec.?volumes.orValue([]).map(each, each.?persistentVolumeClaim.?claimName.orValue(''))"
         mounts = f"{mounted}.exists(name, name in {literal(claims)})"
+        taints = [""] if own else taints  # it takes those of the pod that has the disk
         places = any_of(*(_home(plan, selector, taints) for selector in ({}, *(pool.node_selector for pool in own))))
         homes.append(f"variables.queue == '{HELPER_QUEUE}' && {mounts} && {places}")
     return homes

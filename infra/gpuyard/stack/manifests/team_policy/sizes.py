@@ -28,7 +28,7 @@ def checks(plan: Draft, team: TeamPlan) -> Checks:
             f"!(variables.queue in ['{KEEPER_QUEUE}', '{HELPER_QUEUE}']) || (request.kind.kind == 'Job'"
             f" && {_total('1.0')} <= 1.0 && {_within(_totals(), small, '1.0')})"
         ),
-        "The sidecar that mounts buckets has at most 1 CPU, 4Gi of memory and 10Gi of disk, unless a template has more.": (
+        "The sidecar that mounts buckets has at most 1 CPU, 4Gi of memory and 10Gi of disk, or what a template has.": (
             f"variables.pods.all(pod, {_fuse(plan, team)})"
         ),
     }
@@ -77,5 +77,9 @@ def _fuse(plan: Draft, team: TeamPlan) -> str:
 
 def _words(most: Resources) -> str:
     parts = [f"{cores(most.cpu - most.cpu % (1000 if most.cpu >= 4000 else 10))} CPUs"] * bool(most.cpu)
-    parts += [f"{size(round_down(amount))} of {name}" for name, amount in (("memory", most.memory), ("disk", most.disk)) if amount]
+    parts += [
+        f"{size(round_down(amount))} of {name}"
+        for name, amount in (("memory", most.memory), ("disk", most.disk))
+        if amount
+    ]
     return ", ".join(parts) or "no CPUs"
