@@ -253,6 +253,8 @@ ray-worker-died: >-
 ray-spec: >-
   If you set the field that the message names, submit it without. Otherwise ask the administrator to correct the template,
   or to install another version of KubeRay.
+redis-cleanup: >-
+  Ask the administrator to remove the finalizer of [[the RayCluster {cluster}|the Ray cluster]] in the namespace {namespace}.
 wget: Submit it with --set image=IMAGE for an image that has wget, or Ray 2.53 or later.
 
 # HTTPS and the login
