@@ -14,6 +14,7 @@ from gpuyard.platforms.gke import notice
 from gpuyard.sandbox.google.store import Record
 from gpuyard.sandbox.placement import Placement, place_all, place_templates
 from gpuyard.sandbox.session import Sandbox
+from gpuyard.sandbox.stockout import Outcome, Stockout
 from gpuyard.stack.model.assets import Asset
 from gpuyard.stack.model.google_types import DISK, NODE_POOL
 from gpuyard.stack.model.names import STACK_LABEL
@@ -30,6 +31,10 @@ class Rehearsal:
     skipped: list[str] = field(default_factory=list)
     """What a real update sends to Google, and the sandbox's provider is too old for."""
     placements: list[Placement] = field(default_factory=list)
+    stockout: list[str] = field(default_factory=list)
+    """The pools that got no node."""
+    outcomes: list[Outcome] = field(default_factory=list)
+    """What became of the workloads that would have used them."""
     changes: list[str] | None = None
     """What the second preview found; None if it did not get that far."""
     kept: list[str] | None = None
@@ -42,12 +47,18 @@ class Rehearsal:
         return self.error is None
 
 
-def rehearse(plan: Plan, sandbox: Sandbox, progress: Callable[[str], None]) -> Rehearsal:
-    report, started = Rehearsal(plan.config.stack, events=sandbox.events), time.monotonic()
+def rehearse(
+    plan: Plan, sandbox: Sandbox, progress: Callable[[str], None], stockout: Stockout | None = None
+) -> Rehearsal:
+    stockout, started = stockout or Stockout(plan), time.monotonic()
+    report = Rehearsal(plan.config.stack, events=sandbox.events, stockout=stockout.pools, outcomes=stockout.outcomes)
+    sandbox.supply.skips_waits = True
+    for key in stockout.pools:
+        sandbox.supply.limit(plan.pools[key])
     # Pulumi's Automation API keeps its event logs in temporary files, which must go with the sandbox even after a kill.
     usual, tempfile.tempdir = tempfile.tempdir, sandbox.scratch.env["TMPDIR"]
     try:
-        _rehearse(plan, sandbox, report, progress)
+        _rehearse(plan, sandbox, report, progress, stockout)
     except GpuyardError as error:
         report.error = str(error)
     finally:
@@ -56,7 +67,9 @@ def rehearse(plan: Plan, sandbox: Sandbox, progress: Callable[[str], None]) -> R
     return report
 
 
-def _rehearse(plan: Plan, sandbox: Sandbox, report: Rehearsal, progress: Callable[[str], None]) -> None:
+def _rehearse(
+    plan: Plan, sandbox: Sandbox, report: Rehearsal, progress: Callable[[str], None], stockout: Stockout
+) -> None:
     engine = Engine(sandbox.copy.root, report.stack, sandbox.copy.env)
     before = _as_given(sandbox)
     progress("pulumi preview")
@@ -71,8 +84,8 @@ def _rehearse(plan: Plan, sandbox: Sandbox, report: Rehearsal, progress: Callabl
         if notice.settings_in(each.inputs)
     )
     progress("waiting for every pod to be placed")
-    place_all(plan, sandbox, report.placements)
-    place_templates(plan, sandbox, report.placements)
+    place_all(plan, sandbox, report.placements, stockout)
+    place_templates(plan, sandbox, report.placements, stockout)
     progress("pulumi preview, again")
     report.changes = [f"{step.op} {step.token} {step.name}" for step in engine.preview()]
     if report.changes:

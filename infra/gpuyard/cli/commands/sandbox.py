@@ -12,9 +12,11 @@ from gpuyard.base.text import listing
 from gpuyard.cli.options import AnyStack, Json, Stack
 from gpuyard.cli.printing import paint, print_findings, print_json, print_table, print_verdict, progress
 from gpuyard.plan import check_file
+from gpuyard.runs.advice.wording import hourly
 from gpuyard.sandbox import rehearsal
 from gpuyard.sandbox.rehearsal import Rehearsal
 from gpuyard.sandbox.session import Sandbox
+from gpuyard.sandbox.stockout import Outcome, Stockout
 from gpuyard.stack.spec.project import Project, stack_name
 
 app = typer.Typer()
@@ -51,7 +53,16 @@ def sandbox(
 
 
 @app.command()
-def rehearse(stack: Stack = None, as_json: Json = False) -> None:
+def rehearse(
+    stack: Stack = None,
+    pools: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--stockout", metavar="POOL", help="Give this pool no node, and show where its runs go. Can be repeated."
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """Try a stack in a local sandbox, with no cloud account: preview it, create it, place every pod, and destroy it."""
     project = Project.here()
     file = project.stack_file(stack)
@@ -63,10 +74,13 @@ def rehearse(stack: Stack = None, as_json: Json = False) -> None:
             print_findings(checked.findings)
         raise typer.Exit(1)
 
+    plan = checked.plan()
+    stockout = Stockout(plan, pools or [])
     with Sandbox(project, {stack_name(file): file}) as box:
-        report = rehearsal.rehearse(checked.plan(), box, lambda step: progress(f"... {step}"))
+        report = rehearsal.rehearse(plan, box, lambda step: progress(f"... {step}"), stockout)
     if as_json:
-        print_json({"ok": report.ok, **dataclasses.asdict(report), "containersRan": False})
+        outcomes = [each.to_json() for each in report.outcomes]
+        print_json({"ok": report.ok, **dataclasses.asdict(report), "outcomes": outcomes, "containersRan": False})
     else:
         _print_report(report)
     raise typer.Exit(0 if report.ok else 1)
@@ -98,3 +112,19 @@ def _print_report(report: Rehearsal) -> None:
     if report.error:
         print(report.error)
     print(f"  {_SCOPE}")
+    if report.outcomes or (report.stockout and report.ok):
+        print(f"\nWith no node in {listing(report.stockout)}:")
+        lines = [line for each in report.outcomes for line in _outcome_lines(each)]
+        print("\n".join(f"  {line}" for line in lines or ["Nothing changes, since no workload needs a node there."]))
+
+
+def _outcome_lines(outcome: Outcome) -> list[str]:
+    name = outcome.workload + (f" (team {outcome.team})" if outcome.team else "")
+    tried = f"gets no node on {', then '.join(outcome.tried)}"
+    if outcome.waits_for:
+        return [f"{name} waits for {listing(outcome.waits_for, 'and')}."]
+    if not outcome.pool or not outcome.per_hour:
+        fix = ["One of these edits would give it somewhere to go:", *outcome.advice] if outcome.advice else []
+        return [f"{name} {tried}, and waits.", *(f"  {line}" for line in fix)]
+    went = f"{tried}, and moves to" if outcome.tried else "stays on"
+    return [f"{name} {went} {outcome.pool}: {outcome.nodes} x {outcome.gpus} GPUs, {hourly(outcome.per_hour)}."]

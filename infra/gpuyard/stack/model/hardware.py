@@ -22,6 +22,7 @@ class Gpu:
     quota: dict[str, str | None]
     end_of_support: str | None
     local_ssd_zones: list[str] | None
+    memory_gb: int | None = None
 
     def counts(self, autopilot: bool) -> list[int]:
         """Returns how many of it a node can have."""

@@ -32,6 +32,7 @@ def gpus() -> dict[str, Gpu]:
             facts.get("quota", {}),
             facts.get("endOfSupport"),
             facts.get("localSsdZones"),
+            facts.get("memoryGb"),
         )
         for name, facts in json.loads((DATA / "gpus.json").read_bytes()).items()
     }

@@ -15,6 +15,7 @@ from gpuyard.platforms.gke.preflight.limits import ACCOUNTS, LUSTRE, RESIZE_REQU
 from gpuyard.stack.model.accounts import has_own_nodes
 from gpuyard.stack.model.plan import Draft, PoolPlan
 from gpuyard.stack.resolve.packing import nodes_needed
+from gpuyard.stack.resolve.pool_demand import all_pods_on
 from gpuyard.stack.spec.workloads import Service
 
 _Draw = tuple[str, KeyPath, str | int]
@@ -39,8 +40,8 @@ class Need:
     """Whether that key is a pool that has a fallback."""
     standing: int = 0
     peak: int = 0
-    jobs: Counter[str] = field(default_factory=Counter)
-    """What each job adds to `standing` while it runs."""
+    jobs: Counter[tuple[str, int | None]] = field(default_factory=Counter)
+    """What each job, on each entry of its `pool`, adds to `standing` while it runs."""
     names: set[str] = field(default_factory=set)
     """Of the networks or accounts that it counts."""
     shares: dict[str, int] = field(default_factory=dict)
@@ -94,10 +95,11 @@ def _add_pool(needs: dict[str, Need], plan: Draft, pool: PoolPlan, quotas: Quota
     pods = [(workload, pod) for workload, pod in plan.pods() if pod.pool.key == pool.key]
     always = [(pod, pod.min_replicas) for workload, pod in pods if not workload.ends]
     idle = max(nodes_needed(pool, always), pool.spec.min_nodes)
-    most = max(nodes_needed(pool, [(pod, pod.replicas) for _, pod in pods]), idle) if pool.built_in else pool.max_nodes
+    at_once = [(pod, pod.replicas) for _, pod in all_pods_on(plan, pool)]
+    most = max(nodes_needed(pool, at_once), idle) if pool.built_in else pool.max_nodes
     jobs = {}
-    for key in {workload.key for workload, _ in pods if workload.ends}:
-        own = [(pod, pod.min_replicas) for workload, pod in pods if workload.key == key]
+    for key in {(workload.key, workload.entry) for workload, _ in pods if workload.ends}:
+        own = [(pod, pod.min_replicas) for workload, pod in pods if (workload.key, workload.entry) == key]
         jobs[key] = max(nodes_needed(pool, [*always, *own]) - idle, 0)
     for capacity in pool.capacities:
         for metric, each in _per_node(plan, pool, capacity, quotas).items():
@@ -112,7 +114,7 @@ def _add_pool(needs: dict[str, Need], plan: Draft, pool: PoolPlan, quotas: Quota
                 need.jobs.update({key: nodes * each for key, nodes in jobs.items()})
     if pool.spec.capacity == "queued" and jobs:
         need = needs[RESIZE_REQUESTS]
-        need.path, need.peak = pool.path, need.peak + len(jobs)
+        need.path, need.peak = pool.path, need.peak + len({key for key, _ in jobs})
         need.jobs.update(dict.fromkeys(jobs, 1))
 
 

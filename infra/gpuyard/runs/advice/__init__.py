@@ -1,0 +1,1 @@
+"""What to add to a job that keeps waiting for its GPUs."""
