@@ -68,6 +68,7 @@ class World(Deployment):
 
     def restore(self):
         self.write(STACK)
+        self.box.cluster.kubelet.waiting.clear()
         if self.is_changed:
             self.is_changed = False
             self.up()
@@ -160,11 +161,12 @@ def marked_run(world):
     kube, a = world.kube, world.a
     (name,) = world.ann.submit("train", "--env", f"X={CODES}")
     pod = until(lambda: world.running_pod(a, name))
-    # No keeper puts these right. It is the administrator who holds it, since a member could only race it.
     until(lambda: kube.get("configmaps", history_name(name), a))
-    (keeper,) = kube.list("jobs", a, labelSelector="gpuyard.io/role=keeper")
-    kube.patch("jobs", keeper, {"spec": {"suspend": True}})
-    until(lambda: not kube.list("pods", a, labelSelector="gpuyard.io/role=keeper"))
+    # The keeper would put some of this right, so its next pod does not start.
+    world.box.cluster.kubelet.waiting[""] = {"reason": "ContainerCreating"}
+    (keeper,) = kube.list("pods", a, labelSelector="gpuyard.io/role=keeper")
+    kube.delete("pods", keeper)
+    until(lambda: not kube.get("pods", name_of(keeper), a))
     now = int(time.time())
     attempts = [Attempt(now - 9, now - 8, now - 7, now - 6, "preempted", CODES), Attempt(now - 5, now - 4, now - 3)]
     stall = Stall(since=now - 3, summary=CODES, stacks={CODES: CODES})
@@ -372,6 +374,10 @@ def test_a_quota_is_not_lowered_below_what_a_run_needs(world):
         True,
     )
     assert world.preview(edited(STACK, {"teams.a.gpus.gpu": 1}))[0]
+    (cores,) = world.bob.submit("tune", "--set", "gpus=0", "--set", "pool=null", "--set", "cpu=3")
+    goes, said = world.preview(edited(STACK, {"teams.b.cpus": 2}))
+    assert not goes
+    assert f"the run {cores} of {world.bob.user} could never start, or start again: it needs 3 cores at once" in said
 
 
 @pytest.mark.long

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.migrations.provisions import as_key
-from gpuyard.plan.guards.run_guard import Cut, cuts, has_changed, run_notices
+from gpuyard.plan.guards.cuts import Cut, pool_cuts, queue_cuts
+from gpuyard.plan.guards.run_guard import has_changed, run_notices
 from gpuyard.plan.guards.team_guard import departed_members, history_notices, member_notices
 from gpuyard.plan.publishing import checked_from
 from gpuyard.stack.model.names import END_RUNS_VARIABLE, PUBLISHED_LABEL, TEAM_LABEL
@@ -26,7 +27,7 @@ from pulumi_gpuyard.base.program_end import at_the_end
 if TYPE_CHECKING:
     from gpuyard.clients.kube import Kube
 
-_LIMITS = ("teams", "queues", "pools")
+_LIMITS = ("teams", "pools")
 
 
 class RunEdits:
@@ -53,8 +54,10 @@ class RunEdits:
         own = next((each for each in self._published.values() if not each.team), None)
         written = self._plan.config.sections
         is_edited = own and any((own.sections.get(key) or None) != (written.get(key) or None) for key in _LIMITS)
-        old = self._deployed(own) if own and (is_changed or is_edited) else None
-        lowered, departed = (cuts(old, self._plan), departed_members(old, self._plan)) if old else ([], {})
+        lowered = list(queue_cuts(self._state, self._plan))
+        old = self._deployed(own) if own and (is_changed or is_edited or lowered) else None
+        lowered += pool_cuts(old, self._plan) if old else ()
+        departed = departed_members(old, self._plan) if old else {}
         if lookups().deploying and self._published:
             at_the_end(f"withdrawn {self._plan.cluster.names.prefix}", self._finish)
             self._withdraw(lowered)

@@ -8,7 +8,7 @@ from kubernetes.utils import parse_quantity
 
 from gpuyard.base.keys import walk
 from gpuyard.clients.kube import Object, label
-from gpuyard.plan.guards.run_guard import Demand
+from gpuyard.plan.guards.cuts import Demand
 from gpuyard.stack.manifests.queues import KUEUE, QUEUE_LABEL, priority_class
 from gpuyard.stack.model.plan import Draft
 from gpuyard.stack.resolve.provisions import used_by
@@ -18,6 +18,7 @@ def demand_of(job: Object) -> Demand:
     """Returns what must be free at once for a Job or a RayJob to start."""
     amounts = Counter[str]()
     for count, pod in _pod_sets(job):
+        amounts["pods"] += count * 1000
         for container in pod["containers"]:
             resources = container.get("resources") or {}
             for name, amount in ((resources.get("limits") or {}) | (resources.get("requests") or {})).items():

@@ -7,7 +7,8 @@ from gpuyard.agent.api import listed
 from gpuyard.agent.submission import Submission, of_runs
 from gpuyard.clients.kube import Kube, Object, name_of
 from gpuyard.migrations.provisions import as_key
-from gpuyard.plan.guards.run_guard import Demand, Unfinished
+from gpuyard.plan.guards.cuts import Demand
+from gpuyard.plan.guards.run_guard import Unfinished
 from gpuyard.runs.job_needs import borne_out, demand_of
 from gpuyard.runs.listing import RunStatus, statuses
 from gpuyard.runs.records import open_in

@@ -1,25 +1,12 @@
 """Finds the submitted runs, and the teams' other work, that an update would end, strand or interrupt."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from gpuyard.base.text import listing, printable
+from gpuyard.plan.guards.cuts import Cut, Demand
 from gpuyard.stack.model.notices import Notice, refusal
-from gpuyard.stack.model.plan import Draft, PoolPlan, QueuePlan
 from gpuyard.stack.resolve.provisions import Provisions, in_words
-
-
-@dataclass(frozen=True)
-class Demand:
-    """What must be free at once for a job to start."""
-
-    queue: str | None
-    """The name of its LocalQueue."""
-    amounts: Mapping[str, float]
-    selectors: Sequence[Mapping[str, str]]
-
-    def is_on(self, pool: PoolPlan) -> bool:
-        return any(pool.node_selector.items() <= each.items() for each in self.selectors)
 
 
 @dataclass(frozen=True)
@@ -49,41 +36,8 @@ class Unfinished:
         return f"gpuyard stop -s {stack} {self.name}"
 
 
-@dataclass(frozen=True)
-class Cut:
-    """An update lowers the most that one job can get of a resource."""
-
-    thing: str
-    """The queue or the pool, as a key of `Provisions`."""
-    place: QueuePlan | PoolPlan
-    resource: str
-    before: float
-    after: float
-
-    def strands(self, namespace: str, demand: Demand) -> bool:
-        """Tells whether a job could start before, and never would afterwards."""
-        if isinstance(place := self.place, QueuePlan):
-            is_there = demand.queue == place.name and (not place.team or place.team.namespace == namespace)
-        else:
-            is_there = demand.is_on(place)
-        return is_there and self.after < demand.amounts.get(self.resource, 0) <= self.before
-
-
 def has_changed(before: dict[str, Provisions], after: dict[str, Provisions]) -> bool:
     return any(not had.items() <= after.get(namespace, {}).items() for namespace, had in before.items())
-
-
-def cuts(old: Draft, new: Draft) -> list[Cut]:
-    """Returns what an update lowers: a quota, what a team can borrow, or the size of a pool."""
-    found = [
-        Cut(f"queue {key}", each, each.pool.spec.gpu_resource, _most_gpus(old, key), _most_gpus(new, key))
-        for key, each in old.queues.items()
-    ]
-    for key, pool in old.pools.items() if old.cluster.makes_pools else ():
-        if now := new.pools.get(key):
-            sizes = pool.max_nodes * pool.slots, now.max_nodes * now.slots
-            found.append(Cut(f"pool {key}", pool, pool.spec.gpu_resource, *sizes))
-    return [each for each in found if each.after < each.before]
 
 
 def run_notices(
@@ -106,17 +60,8 @@ def run_notices(
             yield refusal(f"This update would end {each}: it takes away {listing(in_words(gone), 'and')}. {fix}")
         elif stranded := next(short, None):
             cut, demand = stranded
-            needs = f"it needs {demand.amounts[cut.resource]:g} GPUs at once"
-            left = f"{in_words([cut.thing])[0]} would give it at most {cut.after:g}"
+            needs = f"it needs {cut.in_words(demand.amounts[cut.resource])} at once"
+            left = f"{in_words([cut.thing])[0]} would give it at most {cut.in_words(cut.after)}"
             yield refusal(f"After this update {each} could never start, or start again: {needs}, and {left}. {fix}")
         elif changed := [thing for thing in uses if had and had[thing] != has[thing]]:
             yield Notice(f"This update changes {listing(in_words(changed), 'and')}, which can interrupt {each}.")
-
-
-def _most_gpus(plan: Draft, key: str) -> int:
-    """Returns the most GPUs that a queue can give one job. A team that borrows can have those of all teams."""
-    if not (queue := plan.queues.get(key)):
-        return 0
-    if not (queue.team and queue.team.spec.borrow):
-        return queue.gpus
-    return sum(each.gpus for each in plan.queues.values() if each.team and each.pool.key == queue.pool.key)
