@@ -1,8 +1,8 @@
 """What Google offers in place of a pool that gets no node: other zones, GPUs, capacities and regions."""
 
 import math
-import os
 import re
+import string
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -104,10 +104,10 @@ def other_regions(plan: Draft, pool: PoolPlan) -> list[str]:
         return []
     home, zones = plan.cluster.region, plan.availability.offers.get(item_of(pool.machine, pool.gpu.name), [])
 
-    def distance(region: str) -> tuple[bool, int, int, str]:
+    def distance(region: str) -> tuple[bool, bool, int, str]:
         here, there = (_NEXT_TO.get(area := each.partition("-")[0], area) for each in (home, region))
-        shared = len(os.path.commonprefix([home, region])) if here == there else 0
-        return here != there, -shared, -sum(region_of(zone) == region for zone in zones), region
+        is_elsewhere = region.rstrip(string.digits) != home.rstrip(string.digits)
+        return here != there, is_elsewhere, -sum(region_of(zone) == region for zone in zones), region
 
     return sorted({region_of(zone) for zone in zones} - {home}, key=distance)
 

@@ -83,7 +83,8 @@ class Options:
         return list(itertools.islice(filter(None, map(self._on_new, candidates)), 1))
 
     def _on_new(self, new: stand_ins.StandIn) -> Option | None:
-        assert (plan := self._trial.plan)
+        plan = self._trial.plan
+        assert plan
         names = itertools.chain([new.name], (f"{new.name}-{number}" for number in itertools.count(2)))
         name = next(each for each in names if each not in plan.spec.declared("pools"))
         # A pod that names no pool gets the stack's only GPU pool, and there would now be two.
@@ -138,7 +139,8 @@ class Options:
         )
 
     def _restarts(self, after: Draft) -> Iterator[str]:
-        assert (before := self._trial.plan)
+        before = self._trial.plan
+        assert before
         others = (each for each in before.workloads.values() if each.key != self._key and not each.spec.is_manual)
         if keys := [each.key for each in others if after.workloads[each.key].run != each.run]:
             yield f"This edit also starts {listing(keys, 'and')} again."
