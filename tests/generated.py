@@ -40,8 +40,8 @@ Every command takes `--help`, and `--verbose`, which logs each request and each 
 unknown figure is `null`, and a later release may add keys. Colour is only for a terminal, and `NO_COLOR` turns it
 off. `gpuyard --install-completion` makes your shell complete commands, stacks and workloads.
 
-A control code in text from the cluster is spelt out, as in `\\x1b`. A log keeps its colours and its progress bars, and loses
-other codes; `logs --save` keeps them all.
+A control code in text from the cluster is spelt out, as in `\\x1b`. A log keeps its colours and its progress bars, and
+loses other codes; `logs --save` keeps them all.
 """
 _API = """\
 # The Python API

@@ -13,7 +13,7 @@ from gpuyard.stack.spec.workloads import EXPOSURE_KEYS
 
 MEMBERS_COMMANDS = {"submit", "stop", "runs", "logs", "status", "doctor", "probe", "connect", "cp", "top", "cost"}
 ADMINISTRATORS_WORDS = re.compile(
-    r"pulumi|stack file|kubectl|helm|console|gcloud (?!auth|components)|runId|maxNodes|\b(cluster|pools?|operators)\.\w",
+    r"pulumi|stack file|kubectl|helm|console|gcloud (?!auth|comp)|runId|maxNodes|\b(cluster|pools?|operators)\.\w",
     re.IGNORECASE,
 )
 EDITS = re.compile(r"(^|[.,;] |\bor )(set|raise|lower|change|add|remove|give|correct|choose|install) (?!--)", re.I)

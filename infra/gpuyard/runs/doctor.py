@@ -4,7 +4,7 @@ from gpuyard.access.connection import LiveStack
 from gpuyard.access.doctor.diagnosis import Problem, diagnose, examine
 from gpuyard.access.doctor.evidence import Evidence, ended_for
 from gpuyard.access.fanout.logs import merged
-from gpuyard.access.phases import FAILED, RESTARTING, age
+from gpuyard.access.phases import BLOCKED, FAILED, RESTARTING, age
 from gpuyard.access.snapshot import Snapshot
 from gpuyard.agent.pod_states import why_waiting
 from gpuyard.agent.submission import Submission
@@ -49,6 +49,10 @@ def examine_runs(stack: DeployedStack, submission: Submission, indexes: list[int
                 "status", run.name, "", "", fact=RESTARTING, values={"detail": printable(run.detail, 500)}
             )
             problems += diagnose(stack.records.stack, [between], plan)
+    for run in [each for each in runs.values() if each.phase == BLOCKED][:1]:
+        fix = f"Resume that run, and then this one: gpuyard submit -s {stack.records.stack} --resume RUN"
+        cause = "The run never started, because what it waited for did not succeed."
+        problems.append(Problem("blocked", "broken", run.name, cause, run.detail, None, fix))
     waiting: list[RunStatus] = [each for each in runs.values() if each.phase == WAITING]
     if waiting:
         problems.append(

@@ -13,7 +13,8 @@ from gpuyard.runs.connections import user_of
 from gpuyard.runs.listing import RunStatus
 from gpuyard.runs.stop import stop
 from gpuyard.stack.manifests.queues import QUEUE_LABEL
-from gpuyard.stack.model.names import KEEPER, KEEPER_ROLE, ROLE_LABEL, TEAM_LABEL
+from gpuyard.stack.manifests.team_queues import HELPER_QUEUE, KEEPER_QUEUE
+from gpuyard.stack.model.names import KEEPER, TEAM_LABEL
 from gpuyard.stack.model.state import Resource, StackState
 
 NAMESPACE = "kubernetes:core/v1:Namespace"
@@ -60,13 +61,13 @@ class TeamSpace:
                 self._send("PATCH", plural, each, {"metadata": {"finalizers": None}})
 
     def _jobs(self) -> list[Object]:
-        """Returns the jobs that are someone's work, unlike the keeper and a RayJob's own."""
+        """Returns the jobs that are someone's work, unlike gpuyard's helpers and a RayJob's own."""
         found = [each for kind in JOB_KINDS for each in self._list(kind)]
         makers = {each["metadata"]["uid"] for each in found if CONTROLLERS[each["kind"]].makes_jobs}
         return [
             each
             for each in found
-            if not _is_keeper(each) and not makers & {it["uid"] for it in each["metadata"].get("ownerReferences", ())}
+            if not _is_helper(each) and not makers & {it["uid"] for it in each["metadata"].get("ownerReferences", ())}
         ]
 
     def _list(self, kind: str) -> list[Object]:
@@ -91,8 +92,10 @@ def team_namespaces(state: StackState, provider: Resource | None = None) -> dict
     return {each.labels[TEAM_LABEL]: each.physical_name for each in found if TEAM_LABEL in each.labels}
 
 
-def _is_keeper(job: Object) -> bool:
-    return label(job, ROLE_LABEL) == KEEPER_ROLE and name_of(job).startswith(KEEPER) and not label(job, QUEUE_LABEL)
+def _is_helper(job: Object) -> bool:
+    """Tells whether a job is the keeper, or one of `cp` or `open`. Only small ones get into their queues."""
+    queue = label(job, QUEUE_LABEL)
+    return queue in (KEEPER_QUEUE, HELPER_QUEUE) if queue else name_of(job).startswith(KEEPER)
 
 
 def _is_held(plural: str, item: Object) -> bool:
