@@ -185,9 +185,9 @@ def forbidden_acts(world):
     their_claim = [{"name": "v", "persistentVolumeClaim": {"claimName": "a-data"}}]
     idle = [
         job("more", 1, "b.gpu"),
-        job("identity", 0, serviceAccountName=world.plan.workloads["train"].account),
-        job("volume", 0, volumes=their_claim),
-        job("network", 0, hostNetwork=True),
+        job("identity", 0, nodeSelector={}, serviceAccountName=world.plan.workloads["train"].account),
+        job("volume", 0, nodeSelector={}, volumes=their_claim),
+        job("network", 0, nodeSelector={}, hostNetwork=True),
     ]
     for body in idle:
         assert (done := bob.kubectl("create", "-n", b, body=body)).returncode == 0, done.stderr

@@ -11,6 +11,12 @@ CLAIM = {"volumes.data": {"kind": "claim", "size": "1Gi", "accessMode": "many", 
 CLAIM |= {"cluster": EXISTING["cluster"], "pools.a100": {"gpusPerNode": 2, "maxNodes": 2}}
 JOB = {"kind": "job", "image": "x", "gpus": 0}
 SECURITY = {"spec": {"containers": [{"name": "main", "securityContext": {"privileged": True}}]}}
+GRANT = {T + "fastNetwork": True}
+FAST = TEAM | H100 | {P + "fastNetwork": True, T + "gpus.a100": 16}
+ON_CPUS = TEAM | {"workloads.prepare": JOB | {"start": "manual", "cpu": 4}, T + "workloads": ["train", "prepare"]}
+PREPARE, REQUIRED = "workloads.prepare.", "requiredDuringSchedulingIgnoredDuringExecution"
+APART = {W + "podPatch.spec.affinity.podAntiAffinity": {REQUIRED: [{"topologyKey": "kubernetes.io/hostname"}]}}
+SIDECAR = W + "podPatch.spec.initContainers"
 
 REFUSED = [
     (TEAM | {T + "members": ["domain:example.com"]}, "bad-value", "teams.ml.members[0]"),
@@ -39,7 +45,15 @@ REFUSED = [
         "team",
         "workloads.train.podPatch",
     ),
-    (TEAM | H100 | {P + "fastNetwork": True, T + "gpus.a100": 16}, "team", "workloads.train.pool"),
+    (FAST, "team", "workloads.train.pool"),
+    (FAST | GRANT | {W + "capabilities": ["NET_ADMIN"]}, "team", "workloads.train.capabilities"),
+    (FAST | GRANT | {W + "podPatch.spec.shareProcessNamespace": True}, "team", "workloads.train.podPatch"),
+    (FAST | GRANT | {SIDECAR: [{"name": "await-installer", "workingDir": "/"}]}, "team", "workloads.train.podPatch"),
+    (ON_CPUS | {PREPARE + "pool": "a100"}, "team", PREPARE + "pool"),
+    (ON_CPUS | {PREPARE + "podPatch.spec.tolerations": [{"operator": "Exists"}]}, "team", PREPARE + "podPatch"),
+    (ON_CPUS | {PREPARE + "podPatch.spec.nodeSelector": {"gpuyard.io/pool": "a100"}}, "team", PREPARE + "podPatch"),
+    (ON_CPUS | {T + "cpus": 3}, "team", PREPARE + "cpu"),
+    (TEAM | APART | {W + "gpus": 1}, "team", "workloads.train.podPatch"),
     (TEAM | RAY | {W + "minNodes": 1}, "team", "workloads.train.minNodes"),
     (TEAM | CLAIM | {"teams.other.volumes": ["data"]}, "team", "teams.other.volumes"),
     (TEAM | CLAIM | {"workloads.mine": JOB | {"volumes": ["data"]}}, "team", "workloads.mine.volumes"),
@@ -55,6 +69,10 @@ WARNED = [
     (TEAM | {W + "start": "auto"}, "past-queues"),
 ]
 ACCEPTED = [
+    FAST | GRANT,
+    TEAM | GRANT | {W + "capabilities": ["IPC_LOCK"]},
+    TEAM | APART,
+    ON_CPUS | {T + "cpus": 4},
     TEAM | {"workloads.mlflow": MLFLOW, T + "workloads": ["train", "mlflow"]},
     TEAM,
     TEAM | CLAIM | {T + "members": ["user:ada", "group:system:authenticated"]},
