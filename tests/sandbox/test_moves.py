@@ -33,10 +33,12 @@ OWN = {
     },
     "queues": {"line": {"gpus": {"first": 4, "second": 6, "third": 2}}},
     "workloads": {"torch": TORCH | {"queue": "line"}, "plain": TORCH},
+    "checks": {"ignore": ["past-queues"]},
 }
 GKE = {
     "gcp:project": "my-project",
     "cluster": {"location": "us-central1"},
+    "checks": {"ignore": ["max-nodes"]},
     "pools": {
         "first": {"gpu": "a100-80gb", "gpusPerNode": 2, "maxNodes": 2, "capacity": "spot", "fallback": ["on-demand"]},
         "second": {"gpu": "a100-40gb", "gpusPerNode": 2, "maxNodes": 3, "capacity": "queued"},
@@ -56,6 +58,7 @@ def stacks(tmp_path_factory):
     def close():
         if now:
             now.pop("context").__exit__(None, None, None)
+            now.clear()
 
     def get(sections):
         if now.get("sections") is not sections:

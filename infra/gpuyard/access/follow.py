@@ -12,6 +12,7 @@ from gpuyard.access.phases import ABSENT, ENDED, ENDING, STALLED, WorkloadStatus
 from gpuyard.access.pods import PodMember, members_of
 from gpuyard.access.snapshot import Snapshot
 from gpuyard.access.status import cost_now
+from gpuyard.access.tries import has_hope_elsewhere
 from gpuyard.agent.api import ended_earlier
 from gpuyard.stack.model.money import Money, total
 
@@ -127,7 +128,8 @@ class JobWatch:
         self._examined = time.monotonic()
         problems = [problem for problem in examine(snapshot) if problem.workload in (*unhealthy, None)]
         stalled = {key for key, job in self.jobs.items() if job.phase == STALLED}  # these restart by themselves
-        broken = {problem.workload or "" for problem in problems if problem.state == "broken"} - stalled
+        moving = {key for key, job in self.jobs.items() if job.history and has_hope_elsewhere(job.history)}
+        broken = {problem.workload or "" for problem in problems if problem.state == "broken"} - stalled - moving
         self._broken_since = {key: self._broken_since.get(key, self._examined) for key in broken}
         for problem in problems:
             if (problem.workload, problem.name) not in self._reported:

@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from gpuyard.agent.history import History, Try
+from gpuyard.agent.history import NO_QUOTA, History, Try
 from gpuyard.base.text import printable
 from gpuyard.stack.model.money import Money
 
@@ -16,6 +16,14 @@ def whereabouts(history: History) -> str:
     latest = {each.entry.id: each for each in earlier if each.entry.id != current.entry.id}
     others = ", ".join(map(_named, latest.values()))
     return printable(f"on {_named(current)}{f', after {others}' if others else ''}", 400)
+
+
+def has_hope_elsewhere(history: History) -> bool:
+    """Tells whether a run that lacks nodes may yet get them on another entry. Quota does not come by itself."""
+    if not history.tries or not history.tries[-1].leaves:
+        return False
+    latest = {each.entry.id: each.cause for each in history.tries}
+    return len(latest) == len(history.tries) or set(latest.values()) != {NO_QUOTA}
 
 
 def outcome(tried: Try) -> str:
