@@ -146,6 +146,7 @@ def test_submitted_servers_restart_and_stop_by_themselves(deploy, cluster, tmp_p
     for key in ("api", "wide"):
         done = eva.gpuyard("submit", key)
         address, name = re.search(r"http://\S+", done.stderr)[0], done.stdout.strip()
+        eva.wait([name], ["running"], 300)
         with opened(eva, name) as (get, _):
             assert "crashed" in get("/")
         assert re.search(r"\b200\n", eva.ok("submit", "call", "--follow", "--", address))
