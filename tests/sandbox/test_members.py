@@ -282,7 +282,8 @@ def forged(world, real, number, about=(), data=(), binary=(), **top):
     objects = {"objects": packed(json.dumps(real.objects(0)).replace(real.name, name).encode())} | dict(binary)
     texts = {"format": "2", "about": json.dumps(json.loads(stored["data"]["about"]) | dict(about))} | dict(data)
     metadata = {key: stored["metadata"][key] for key in ("name", "namespace", "labels")}
-    world.ann.kube.create("configmaps", {"metadata": metadata, "data": texts, "binaryData": objects, **top})
+    writer = world.kube if top else world.ann.kube  # a team's policy refuses an immutable one
+    writer.create("configmaps", {"metadata": metadata, "data": texts, "binaryData": objects, **top})
     return name
 
 

@@ -65,10 +65,10 @@ class Turns:
                 self._unhelped[place.uid] = time.time(), uids
 
     def allows(self, submission: Submission, index: int, job: Object) -> bool:
-        """Tells whether a run may now join the queue that its job names."""
-        if not _queue(job) or not submission.made or index in submission.resumed:
+        """Tells whether a run may now join its job's queue. Kueue gives a job that names none the queue `default`."""
+        if not submission.made or index in submission.resumed:
             return True
-        line = [each for each in self._places if each.waits and each.queue == _queue(job)]
+        line = [each for each in self._places if each.waits and each.queue == (_queue(job) or "default")]
         others = [each for each in line if each.record != submission.name]
         peers = [each for each in others if each.priority >= _priority(job)]
         last_turn = max(each.at for each in submission.made.values())

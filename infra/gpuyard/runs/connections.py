@@ -10,8 +10,6 @@ import platformdirs
 
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing
-from gpuyard.stack.model.names import PUBLISHED_LABEL
-from gpuyard.stack.model.publication import KEY, Publication
 
 if TYPE_CHECKING:
     from gpuyard.clients.kube import Kube
@@ -65,12 +63,6 @@ def forget(address: str | None) -> str:
         raise GpuyardError(f"There is no such connection. The connections are: {names}.")
     _write([each for each in saved() if each != gone])
     return address or gone.stack
-
-
-def published_in(kube: "Kube", namespace: str | None) -> list[Publication]:
-    """Returns what is published in a namespace, or in all. Raises KubeError if the user may not look."""
-    found = kube.list("configmaps", namespace, labelSelector=PUBLISHED_LABEL)
-    return [Publication.from_text(each.get("data", {}).get(KEY, "")) for each in found]
 
 
 def user_of(kube: "Kube") -> str:

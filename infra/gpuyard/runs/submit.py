@@ -20,7 +20,7 @@ from gpuyard.agent.record import SUBMISSION, Garbled
 from gpuyard.agent.remake import QUEUE
 from gpuyard.agent.submission import Submission, code_name, packed, placeholders, secret_name
 from gpuyard.base.errors import GpuyardError
-from gpuyard.clients.kube import ClusterError, Kube, KubeError, Object
+from gpuyard.clients.kube import ClusterError, Kube, KubeError, Object, label
 from gpuyard.kinds import objects_of
 from gpuyard.runs import own_secrets
 from gpuyard.runs.connections import user_of
@@ -60,9 +60,9 @@ def submit(kube: Kube, proposal: Proposal, after: Sequence[str] = ()) -> Submiss
     submission = Submission(kube, kube.create("configmaps", record))
     confirm(kube, proposal, submission, submission.unfinished())
     with contextlib.suppress(ClusterError):  # the keeper takes these steps too, only later
-        # In a queue, the keeper adds the others one at a time.
-        for index in () if awaited else submission.due()[: 1 if QUEUE in first["metadata"]["labels"] else None]:
-            submission.start(index)
+        for index in () if awaited else submission.due():
+            if (job := submission.start(index)) and label(job, QUEUE):
+                break  # the keeper adds the others to the queue, one at a time
     return submission
 
 
