@@ -5,6 +5,7 @@ import email.parser
 import json
 import os
 import secrets
+import time
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -58,6 +59,7 @@ class _Requests(Handler):
             return {"name": f"{name}/"}
         (checksum,) = LocalStore().checksums({str(file): FOLDER}, "crc32c")
         about = {"name": name, "size": str(file.stat().st_size), "metadata": self.server.metadata.get(file)}
+        about["updated"] = time.strftime("%Y-%m-%dT%H:%M:%S.000Z", time.gmtime(file.stat().st_mtime))
         return about | {"crc32c": base64.b64encode(bytes.fromhex(checksum or "")).decode()}
 
     def _list(self, prefix: str) -> None:
@@ -86,6 +88,9 @@ class _Requests(Handler):
     def _upload(self) -> None:
         session = self._query.get("upload_id") or secrets.token_hex(8)
         part = self.server.uploads / Path(session).name
+        if self._query["uploadType"] == "media":
+            part.write_bytes(self._body)
+            return self._finish({"name": self._query["name"]}, part)
         if self._query["uploadType"] == "multipart":
             head = f"Content-Type: {self.headers['Content-Type']}\r\n\r\n".encode()
             boundary = f"\r\n--{email.parser.BytesHeaderParser().parsebytes(head).get_boundary()}".encode()
