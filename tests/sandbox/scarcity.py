@@ -11,8 +11,12 @@ from unittest import mock
 from gpuyard.agent.api import RANK, ROLE, STACK, WORKLOAD, InCluster, epoch, is_active
 from gpuyard.agent.keeper import Keeper
 from gpuyard.agent.pod_states import has_gpus, node_of
+from gpuyard.agent.record import SUBMISSION
 from gpuyard.clients.kube import ClusterError, label, name_of, url
 from gpuyard.plan import check_file
+from gpuyard.runs.account import account_of
+from gpuyard.runs.listing import statuses
+from gpuyard.runs.records import Records
 from gpuyard.sandbox.nodes import ZONE
 from gpuyard.sandbox.session import Sandbox
 from tests.support import Deployment, make_project, until
@@ -171,8 +175,18 @@ class Scarcity(Deployment):
         except AssertionError:
             raise AssertionError(f"{key} is not on {pool}:\n{self.gpuyard('runs', key).stdout}") from None
 
+    def runs(self, key=None):
+        """Returns what `runs --json` prints, without the time that a command takes to start."""
+        known = Records.of(self.plan, self.kube).all()
+        chosen = [each for each in known if key in (None, each.name, each.about.workload, *each.runs)]
+        found = [each for each in statuses(self.kube, chosen) if key not in each.submission.runs or key == each.name]
+        return {
+            "runs": [each.to_json() for each in found],
+            **(account_of(self.kube, found[-1]).to_json() if found else {}),
+        }
+
     def tried(self, key):
-        return [(each["pool"], each["cause"]) for each in self.json("runs", key)["tried"]]
+        return [(each["pool"], each["cause"]) for each in self.runs(key)["tried"]]
 
     def job(self, key):
         found = (self.kube.list(each, labelSelector=f"{WORKLOAD}={key}") for each in ("rayjobs", "jobs"))
@@ -182,19 +196,22 @@ class Scarcity(Deployment):
         """Ends a run as if its command had, and returns its account."""
         self.box.cluster.kubelet.endings[key] = 0
         self.box.gateway.finished_ray_jobs.add(self.job(key).get("status", {}).get("jobId"))
-        until(lambda: self.json("runs", key)["runs"][-1]["ended"], 120, 2)
+        until(lambda: self.runs(key)["runs"][-1]["ended"], 120, 2)
         until(lambda: not self.pods(key), 60)
         del self.box.cluster.kubelet.endings[key]
-        return self.json("runs", self.json("runs", key)["runs"][-1]["name"])
+        return self.runs(key)
 
     def reset(self):
         self.spare()
-        if going := [each["name"] for each in self.json("runs")["runs"] if not each["ended"]]:
+        if going := [each["name"] for each in self.runs()["runs"] if not each["ended"]]:
             self.gpuyard("stop", *going)
         self.box.supply.lift()
         self.box.supply.searches_zones = True
         self.box.cluster.kubelet.waiting.clear()
         until(lambda: not any(map(has_gpus, filter(is_active, self.kube.list("pods", labelSelector=WORKLOAD)))))
+        for job in self.kube.list("jobs", labelSelector=f"{SUBMISSION},{WORKLOAD}"):  # their pods slow every later step
+            with contextlib.suppress(ClusterError):
+                self.kube.delete("jobs", job, propagationPolicy="Background")
         faults, self.faults = self.faults, []
         assert not faults
 

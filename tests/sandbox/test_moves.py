@@ -112,9 +112,8 @@ def live_through(stack, seed, start, rounds):
         pool = pool if stays else next(each for each in NODES if supply[each] == AMPLE)
         pods = stack.settle(key, pool, NODES[pool], 240)
 
-        name = stack.json("runs", key)["runs"][-1]["name"]
-        tried = until(lambda name=name: (found := stack.json("runs", name)["tried"])[-1]["placed"] and found)
-        print(stack.gpuyard("runs", name).stdout)
+        tried = until(lambda key=key: (found := stack.runs(key)["tried"]) and found[-1]["placed"] and found)
+        print(*([each[part] for part in ("pool", "began", "placed", "cause")] for each in tried), sep="\n")
         assert (tried[-1]["pool"], stack.faults) == (pool, [])
         # Each entry is left as soon as its wait ends, and the next that has room gets the pods.
         waits = [began, *(epoch(each["ended"]) for each in tried[:-1] if epoch(each["ended"]) > began)]
@@ -127,8 +126,9 @@ def live_through(stack, seed, start, rounds):
         until(lambda pool=pool: len(stack.kube.list("provisioningrequests")) == is_queued[pool], 30)
         if stack.plan.cluster.makes_nodes:
             until(lambda pool=pool: not any(stack.nodes(each) for each in NODES if each != pool), 60)
-    account = stack.succeed(key)
-    assert (account["runs"][0]["phase"], account["runs"][0]["pool"], account["retriesUsed"]) == ("succeeded", pool, 0)
+    stack.spare()
+    run = (account := stack.succeed(key))["runs"][-1]
+    assert (run["phase"], run["pool"], account["retriesUsed"]) == ("succeeded", pool, 0)
     assert (account["freeRestarts"] < rounds, stack.kills > 0) == (True, True)
     return account
 
@@ -151,6 +151,7 @@ def test_each_entry_s_time_is_charged_at_its_own_price_also_after_resuming(own):
     assert [variables[each] for each in ("GPUYARD_POOL", "ACCUMULATE", "GPUYARD_RUN_ID")] == ["second", "2", name]
     (run,) = own.json("runs", name)["runs"]
     assert (run["pool"], run["gpus"], run["costPerHour"]) == ("second", 6, 1080)
+    assert "it got its nodes, and then refused: pod didn't trigger scale-up" in own.gpuyard("runs", name).stdout
     assert "on second, after first (refused)" in own.json("status")["workloads"][name]["detail"]
     time.sleep(5)
     account = own.succeed(name)
@@ -179,16 +180,16 @@ def test_a_run_that_all_entries_refuse_goes_round_slowly_and_can_be_stopped_betw
     for each in NODES:
         own.limit(each)
     name = own.submit("torch")
-    tried = until(lambda: len(found := own.json("runs", name)["tried"]) > 3 and found, pause=3)
+    tried = until(lambda: len(found := own.runs(name)["tried"]) > 3 and found, pause=3)
     assert [each["pool"] for each in tried[:4]] == [*NODES, "first"]
     assert epoch(tried[3]["began"]) - epoch(tried[0]["began"]) >= MOVE_AFTER
     assert own.kill_before("POST", "/jobs").wait(90)
-    (run,) = own.json("runs", name)["runs"]
+    (run,) = own.runs(name)["runs"]
     assert (run["phase"], run["detail"].startswith("moving to"), run["cost"]) == ("restarting", True, 0)
     own.gpuyard("stop", name)
     own.spare()
     until(lambda: not own.kube.list("configmaps", labelSelector="gpuyard.io/state=open"))
-    assert (own.job(name), own.json("runs", name)["freeRestarts"]) == (None, 0)
+    assert (own.job(name), own.runs(name)["freeRestarts"]) == (None, 0)
 
 
 @long
@@ -213,7 +214,7 @@ def test_start_timeout_moves_a_run_that_lacks_nodes_and_ends_one_that_has_them(o
     own.kube.patch("nodes", closed := own.nodes("first")[0], {"spec": {"unschedulable": True}})
     name = own.submit("plain", "--set", "startTimeout=10s", "--set", "moveAfter=1h")
     own.box.cluster.kubelet.waiting[name] = {"reason": "ContainerCreating"}
-    (run,) = until(lambda: [each for each in own.json("runs", name)["runs"] if each["ended"]], pause=3)
+    (run,) = until(lambda: [each for each in own.runs(name)["runs"] if each["ended"]], pause=3)
     own.take(name_of(closed))
     assert run["detail"].startswith("never started")
     assert own.tried(name) == [("first", "no room"), ("second", None)]
@@ -284,7 +285,7 @@ def test_an_update_or_a_refresh_between_two_jobs_leaves_one_job_and_destroy_none
     from_up(own, OWN, TORCH | {"runId": "3"})
     own.spare()
     own.settle("train", "first", 2)
-    until(lambda: [each["phase"] for each in own.json("runs", "train")["runs"]][-2:] == ["stopped", "running"])
+    until(lambda: [each["phase"] for each in own.runs("train")["runs"]][-2:] == ["stopped", "running"])
 
     own.limit("first")
     own.take(node_of(own.pods("train")[0]))

@@ -198,7 +198,7 @@ class Keeper:
             self._watches.pop(submission.runs[index], None)  # what it has not stored is worked out again
             raise
         clock = submission.clocks.get(index, Clock())
-        later = advanced(clock, own, now)
+        later = advanced(clock, submission.charged(own), now)
         if later.since and now + 2 >= (later.lease or 0):
             later = replace(later, lease=now + min(max((now - later.since) // 10, 10), 300))
         if ending:

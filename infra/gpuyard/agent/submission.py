@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 
 from gpuyard.agent import api as kube
 from gpuyard.agent.api import ROLE, STACK, WORKLOAD, created, listed, owned_by, path_of, unless
+from gpuyard.agent.pod_states import has_gpus
 from gpuyard.agent.record import FORMAT, JOB, PART, About, Clock, Closing, End, Garbled, Made, Resumed, read, stored
 
 if TYPE_CHECKING:
@@ -161,6 +162,10 @@ class Submission:
         working = (pod for pod in pods if pod["metadata"]["labels"].get(ROLE) != "after")
         return [pod for pod in working if self.about.submitted <= created(pod) < before]
 
+    def charged(self, pods: Iterable[Object]) -> list[Object]:
+        """Returns the pods by which a run's clock goes. Ray's head alone does not hold the GPUs that it waits for."""
+        return [pod for pod in pods if has_gpus(pod) or not self.about.gpus]
+
     def values(self, index: int) -> dict[str, str]:
         """Returns the sweep's values for one run. The last variable changes fastest."""
         chosen = []
@@ -273,7 +278,7 @@ class Submission:
         """Records that runs have ended, now or `at` another time. `runs` has the pods of each."""
         at, parts = at or int(time.time()), dict[str, Any]()
         for index, pods in runs.items():
-            clock = advanced(self.clocks.get(index, Clock()), pods, at, over=True)
+            clock = advanced(self.clocks.get(index, Clock()), self.charged(pods), at, over=True)
             parts |= {
                 f"end.{index}": End(phase, detail, at, clock.started, clock.seconds, asked_for),
                 f"clock.{index}": None,

@@ -63,7 +63,7 @@ class RunStatus:
     @property
     def per_hour_now(self) -> Money:
         """The same while it holds a node, and otherwise nothing."""
-        holds = any(is_active(pod) and pod["spec"].get("nodeName") for pod in self.pods)
+        holds = any(is_active(pod) and pod["spec"].get("nodeName") for pod in self.submission.charged(self.pods))
         return self.per_hour if holds and not self.has_ended else Money()
 
     @property
@@ -157,7 +157,7 @@ def _of(submission: Submission, live: dict[str, WorkloadStatus]) -> Iterable[Run
             turn = f"number {places[index]} in its sweep" if places[index] > 0 else "for its turn"
             yield RunStatus(submission, index, WAITING, f"after {', '.join(awaited)}" if awaited else turn)
         else:
-            clock = advanced(submission.clocks.get(index, Clock()), current.pods, now, over=True)
+            clock = advanced(submission.clocks.get(index, Clock()), submission.charged(current.pods), now, over=True)
             times = clock.started, (clock.until or None) if current.phase in ENDED else None, clock.seconds
             yield RunStatus(
                 submission, index, current.phase, current.detail, *times, current.queue_position, current.pods
