@@ -24,9 +24,12 @@ JSON = {
     "gpus": {
         "": "date offers",
         "offers": "gpu gpusPerNode machineType cpus memoryGib capacities region zones perHour spotPerHour endOfSupport",
+        "zones": "zone chance uptimeSeconds perHour spotPerHour priceHistory preemptedShare preemptionHistory quotas",
+        "problems": "what cause fix places",
     },
     "rehearse": {
-        "": "ok stack resources events skipped placements changes kept error seconds containersRan",
+        "": "ok stack resources events skipped placements stockout outcomes changes kept error seconds containersRan",
+        "outcomes": "workload team tried pool nodes gpus perHour lowerBound waitsFor advice",
         "placements": "workload role pod node machine",
     },
     "smoke-test": {"": "ok steps", "steps": "step result seconds detail"},
@@ -56,6 +59,7 @@ JSON = {
 }
 OTHER_JSON = {
     "show": {"for a stack with errors": "ok findings", "with `--manifests`": "apiVersion kind items"},
+    "gpus": {"with `--live`": "ok project gpu gpus machineType nodes zones allRegionsQuota problems note"},
     "rehearse": {"for a stack with errors": "ok findings"},
     "runs": {"for one run": "runs attempts times retriesUsed freeRestarts avoidedNodes stall"},
     "submit": {"with `--drill`": "ok runs drill"},
@@ -65,6 +69,7 @@ OTHER_JSON = {
 _A_RANK = "Exits with 1 if it failed on any rank."
 EXITS = {
     "check": "Exits with 1 if there is an error. Warnings alone give 0.",
+    "gpus": "With `--live`, exits with 1 if Google answered no request.",
     "sandbox": "Exits with the code of the command or shell.",
     "rehearse": "Exits with 1 if the stack has errors, or a step of the rehearsal failed.",
     "smoke-test": "Exits with 1 if a step or the clean-up failed.",

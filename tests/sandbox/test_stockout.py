@@ -64,7 +64,9 @@ def test_on_gke_with_a_queued_pool_ray_templates_and_a_service(tmp_path):
         "stuck": JOB | {"start": "manual", "pool": "h100"},
     }
     teams = {"t": {"gpus": {"spot": 1, "own": 1}, "workloads": ["tune"]}}
-    sections = edited(BASE, {"cluster.location": "us-central1", "pools": pools, "workloads": workloads, "volumes": None})
+    sections = edited(
+        BASE, {"cluster.location": "us-central1", "pools": pools, "workloads": workloads, "volumes": None}
+    )
     root = make_project(tmp_path, dev=sections | {"teams": teams}).root
     done = gpuyard("rehearse", "--json", "--stockout", "h100", "--stockout", "spot", cwd=root)
     assert done.returncode == 0, done.stdout + done.stderr

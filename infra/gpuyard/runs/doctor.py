@@ -9,6 +9,7 @@ from gpuyard.access.snapshot import Snapshot
 from gpuyard.agent.pod_states import why_waiting
 from gpuyard.agent.submission import Submission
 from gpuyard.base.text import printable
+from gpuyard.runs.advice.waits import pools_to_add
 from gpuyard.runs.deployed_stack import DeployedStack
 from gpuyard.runs.listing import WAITING, RunStatus, statuses
 from gpuyard.runs.logs import logging_in
@@ -49,6 +50,7 @@ def examine_runs(stack: DeployedStack, submission: Submission, indexes: list[int
                 "status", run.name, "", "", fact=RESTARTING, values={"detail": printable(run.detail, 500)}
             )
             problems += diagnose(stack.records.stack, [between], plan)
+    problems += pools_to_add(stack.records, snapshot, problems, runs)
     waiting: list[RunStatus] = [each for each in runs.values() if each.phase == WAITING]
     if waiting:
         problems.append(

@@ -91,7 +91,7 @@ class Stockout:
             if not self.holds_back(plan, each) and self._has_tried_all(each, snapshot):
                 self._waiting.add(each.key)
                 self._note_waiting(plan, each, template or each.key)
-                if each.ends:
+                if each.ends or template:
                     stop(each.key)
         return [self._entry_of(each) for each in workloads if not self.waits(each.key)]
 

@@ -17,6 +17,7 @@ from gpuyard.cli.options import Cluster, Json, Stack, workload_names
 from gpuyard.cli.printing import print_json
 from gpuyard.cli.terminal import print_problem
 from gpuyard.clients.kube import ClusterError
+from gpuyard.runs.advice.waits import pools_to_add
 from gpuyard.runs.doctor import examine_keepers, examine_runs
 from gpuyard.runs.records import Records
 
@@ -54,6 +55,7 @@ def doctor(
             problems = [
                 each for each in (*examine(snapshot), *examine_fronts(snapshot)) if wanted in (None, each.workload)
             ]
+            problems += pools_to_add(Records.of(plan, live.kube), snapshot, problems, [wanted] if wanted else None)
             problems += examine_keepers(Records.of(plan, live.kube))
             if absent := [key for key, each in snapshot.workloads.items() if each.phase == ABSENT]:
                 # Without a refresh, Pulumi goes by its state, which may still hold what was deleted by hand.

@@ -46,7 +46,7 @@ class Options:
         plan = self._trial.plan
         self._view = team_view(plan, team) if plan and (not team or team in plan.teams) else None
         job = self._view.workloads.get(key) if self._view else None
-        self._job = job if job and job.ends and not job.ray_cluster and _gpu_pods(job) else None
+        self._job = job if job and isinstance(job.spec, Run) and not job.ray_cluster and _gpu_pods(job) else None
 
     def best(self, hinted_zones: Sequence[str] = ()) -> list[Option]:
         """Returns the stack's other pools that can hold the job, or else pools to add and regions to go to."""

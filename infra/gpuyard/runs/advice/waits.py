@@ -9,7 +9,7 @@ from itertools import takewhile
 from gpuyard.access.doctor.diagnosis import Problem
 from gpuyard.access.phases import ENDED, RUNNING, WorkloadStatus, age
 from gpuyard.access.snapshot import Snapshot
-from gpuyard.agent.history import NO_QUOTA, NO_STOCK, REFUSED, Try
+from gpuyard.agent.history import NO_QUOTA, NO_STOCK, REFUSED
 from gpuyard.agent.record import RUN_NAME
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import listing, printable
@@ -60,38 +60,37 @@ def pools_to_add(
                 stored = Overrides.from_json(submission.overrides(index))
                 overrides = Overrides(stored.keys, stored.env | submission.values(index), stored.args, {})
             job = plan.workloads.get(template)
-            if job and name not in advised and (wait := _wait(snapshot, current, job, own)):
+            has_own_pool = bool(overrides and "pool" in overrides.keys)
+            if job and name not in advised and (wait := _wait(snapshot, current, job, own, has_own_pool)):
                 advised.add(name)
                 found += _advice(records, plan, key, job, team, overrides, wait)
     return found
 
 
-def _wait(snapshot: Snapshot, current: WorkloadStatus, job: WorkloadPlan, problems: list[Problem]) -> Wait | None:
+def _wait(
+    snapshot: Snapshot, current: WorkloadStatus, job: WorkloadPlan, problems: list[Problem], has_own_pool: bool
+) -> Wait | None:
     """Returns how a run waits, if it has nowhere left to go and has been refused or has waited long."""
     if not isinstance(job.spec, Run):
         return None
-    tries = _this_wait(current.history.tries if current.history else [])
+    every_try = current.history.tries if current.history else []
+    tries = list(takewhile(lambda each: not each.placed, reversed(every_try)))[::-1]  # since it last had its nodes
     names = {each.name for each in problems}
     said = [each["message"] for pod in current.pods for each in snapshot.events_of(pod) if each.get("message")]
     zones = hinted_zones(" ".join([*said, *(each.detail for each in tries), *(each.evidence for each in problems)]))
     refusal = next((lack for name, lack in _REFUSALS.items() if name in names), None)
-    if tries and (tries[1:] or job.alternatives):
+    if every_try if has_own_pool else job.alternatives:
         ids = [each.entry.id for each in tries]
-        is_stuck = len(set(ids)) < len(ids) or (len(ids) >= len(job.entries) and bool(refusal))
+        is_stuck = len(set(ids)) < len(ids) or (refusal and not has_own_pool and len(ids) >= len(job.entries))
         lacks = {_CAUSES.get(each.cause, "room") for each in tries if each.cause}
         lack: Lack = "stock" if "stock" in lacks else "quota" if "quota" in lacks else "room"
         pools = list(dict.fromkeys(printable(each.entry.pool or "") for each in tries))
-        return Wait(lack, time.time() - (tries[0].placed or tries[0].at), pools, zones) if is_stuck else None
+        return Wait(lack, time.time() - tries[0].at, pools, zones) if is_stuck else None
     if not (waiter := current.pods[-1] if current.pods else current.kueue_workload or current.owner):
         return None
     slow = next((lack for name, lack in _WAITS.items() if name in names and age(waiter) > job.spec.move_after), None)
-    pools = sorted({pod.pool.key for pod in job.pods if pod.gpus})
+    pools = sorted({pod.pool.key for pod in job.pods if pod.gpus and not has_own_pool})
     return Wait(cause, age(waiter), pools, zones) if (cause := refusal or slow) else None
-
-
-def _this_wait(tries: list[Try]) -> list[Try]:
-    """Returns the tries since the run last had all of its nodes."""
-    return list(takewhile(lambda each: not each.placed, reversed(tries)))[::-1]
 
 
 def _advice(
@@ -121,7 +120,7 @@ def _advice(
     gpu = next((pod.pool.gpu for pod in job.pods if pod.gpus and pod.pool.gpu), None)
     if gpu and wait.lack != "room" and "" in records.namespaces:
         lines.append(f"To see where Google has them now: gpuyard gpus {gpu.short_names[0]} --live")
-    where = f" on {listing(wait.pools)}" if wait.pools and not (own and "pool" in own.keys) else ""
-    cause = f"It has not got its GPUs{where} in {duration(max(wait.seconds, 1))}, and has no other pool to try."
+    where = f" on {listing(wait.pools)}" if wait.pools else ""
+    cause = f"It has not got its GPUs{where} in {duration(max(wait.seconds, 1))}, and has no further pool to try."
     fix = "\n    ".join(printable(each, 2000) for each in (lead, *lines))
     yield Problem("add-pool", "waiting", run, cause, "", f"workloads.{job.key}.pool", fix)

@@ -67,7 +67,9 @@ def quota_group(prefix: str, quotas: dict[str, str], unborrowed: Collection[str]
         {"name": key, "nominalQuota": quota, **({"borrowingLimit": "0"} if key in unborrowed else {})}
         for key, quota in quotas.items()
     ]
-    return {"resourceGroups": [{"coveredResources": list(quotas), "flavors": [{"name": prefix, "resources": resources}]}]}
+    return {
+        "resourceGroups": [{"coveredResources": list(quotas), "flavors": [{"name": prefix, "resources": resources}]}]
+    }
 
 
 def cluster_queue(

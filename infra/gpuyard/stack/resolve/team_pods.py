@@ -12,7 +12,12 @@ BASELINE_CAPABILITIES = frozenset(
 GRANTED_CAPABILITIES = frozenset({"IPC_LOCK", "SYS_NICE", "SYS_PTRACE", "SYS_RESOURCE"})
 """What the templates of a team with `fastNetwork` may add. None of them leads out of the pod."""
 HOSTNAME = "kubernetes.io/hostname"
-ANY_NODE_KEYS = ("kubernetes.io/arch", "kubernetes.io/os", "topology.kubernetes.io/region", "topology.kubernetes.io/zone")
+ANY_NODE_KEYS = (
+    "kubernetes.io/arch",
+    "kubernetes.io/os",
+    "topology.kubernetes.io/region",
+    "topology.kubernetes.io/zone",
+)
 """The labels that tell no pool from another."""
 
 

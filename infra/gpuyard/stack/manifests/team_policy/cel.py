@@ -59,7 +59,12 @@ def amount(name: str) -> str:
 
 def on(group: str, resources: str, operations: str) -> Manifest:
     """Returns the rule by which a policy sees some requests."""
-    return {"apiGroups": [group], "apiVersions": ["*"], "resources": resources.split(), "operations": operations.split()}
+    return {
+        "apiGroups": [group],
+        "apiVersions": ["*"],
+        "resources": resources.split(),
+        "operations": operations.split(),
+    }
 
 
 def policy(

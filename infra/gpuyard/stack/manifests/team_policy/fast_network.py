@@ -11,7 +11,9 @@ from gpuyard.stack.resolve.team_pods import BASELINE_CAPABILITIES, network_conta
 
 _ATTACHES = ("devices.gke.io/", "networking.gke.io/interfaces")
 """How the annotations begin for which the node hands a pod its devices and networks."""
-_ATTACHED = f"pod.metadata.?annotations.orValue({{}}).filter(key, {literal([*_ATTACHES])}.exists(it, key.startsWith(it)))"
+_ATTACHED = (
+    f"pod.metadata.?annotations.orValue({{}}).filter(key, {literal([*_ATTACHES])}.exists(it, key.startsWith(it)))"
+)
 NO_DEVICES = f"{_ATTACHED}.size() == 0"
 _HOST_VOLUMES = "pod.spec.?volumes.orValue([]).filter(each, has(each.hostPath))"
 _FREE = ("resources", "imagePullPolicy", "terminationMessagePolicy")
@@ -55,7 +57,9 @@ def pod_policy(plan: Draft, team: TeamPlan) -> list[Manifest]:
     added = {name for each in others for name in each.get("securityContext", {}).get("capabilities", {}).get("add", ())}
     if not team.spec.fast_network or not (granted or added - BASELINE_CAPABILITIES):
         return []
-    plain = f"{_HOST_VOLUMES}.size() == 0 && {NO_DEVICES} && pod.containers.all(each, !(each.name in {literal(pinned)}))"
+    plain = (
+        f"{_HOST_VOLUMES}.size() == 0 && {NO_DEVICES} && pod.containers.all(each, !(each.name in {literal(pinned)}))"
+    )
     checks = baseline.checks(added - BASELINE_CAPABILITIES, pinned)
     said = (
         "A team's pod has of its node only what the fast network of one of the team's templates has, unchanged: "
@@ -64,7 +68,10 @@ def pod_policy(plan: Draft, team: TeamPlan) -> list[Manifest]:
     checks[said] = any_of(plain, *(_as_granted(each, pinned) for each in granted))
     lists = (f"group[0].spec.?{name}.orValue([])" for name in ("initContainers", "containers", "ephemeralContainers"))
     described = "{'spec': dyn(group[0].spec), 'metadata': dyn(group[0].?metadata.orValue({}))"
-    variables = {"groups": GROUPS, "pods": f"variables.groups.map(group, {described}, 'containers': dyn({' + '.join(lists)})}})"}
+    variables = {
+        "groups": GROUPS,
+        "pods": f"variables.groups.map(group, {described}, 'containers': dyn({' + '.join(lists)})}})",
+    }
     rules = [on("", "pods", "CREATE"), on("", "pods/ephemeralcontainers", "UPDATE")]
     rules += [on("batch", "jobs", "CREATE"), on("ray.io", "rayjobs", "CREATE")]
     every = {said: f"variables.pods.all(pod, {text})" for said, text in checks.items()}
@@ -76,7 +83,9 @@ def exec_policy(plan: Draft, team: TeamPlan) -> list[Manifest]:
     names = {name for pool in plan.pools.values() for name in network_containers(pool)}
     closed = f"!(object.?container.orValue('') in {literal(sorted(names))})"
     checks = {"The containers of the fast network take no exec and no attach. Use the container main.": closed}
-    return policy(team, "exec", [on("", "pods/exec pods/attach", "CONNECT")], checks, only_members=False) if names else []
+    return (
+        policy(team, "exec", [on("", "pods/exec pods/attach", "CONNECT")], checks, only_members=False) if names else []
+    )
 
 
 def _as_granted(grant: Grant, pinned: list[str]) -> str:
@@ -108,7 +117,9 @@ def _same(container: Manifest, host: str) -> str:
     """Returns the condition that `each` is this container. `host` lists the volumes of the node."""
     fixed = {"terminationMessagePath": "/dev/termination-log"} | container
     terms = [f"each.all(key, key in {literal(sorted({*fixed, *_FREE, *_LISTS}))})"]
-    terms.append(f"each.?terminationMessagePath.orValue('/dev/termination-log') == {literal(fixed.pop('terminationMessagePath'))}")
+    terms.append(
+        f"each.?terminationMessagePath.orValue('/dev/termination-log') == {literal(fixed.pop('terminationMessagePath'))}"
+    )
     for field, counts in _LISTS.items():
         wanted = literal(fixed.pop(field, []))
         terms.append(f"dyn(each.?{field}.orValue([]).filter(it, {counts.replace('HOST', host)})) == dyn({wanted})")

@@ -73,7 +73,9 @@ def _cpu_homes(plan: Draft, team: TeamPlan) -> list[str]:
 
 def _as_reviewed(plan: Draft, pod: ReviewedPod) -> str:
     tolerated = [each.get("key", "") for each in pod.spec.get("tolerations", ())]
-    near = [value for path, value in walk(pod.spec.get("affinity", {}).get("nodeAffinity", {})) if path[-1:] == ("key",)]
+    near = [
+        value for path, value in walk(pod.spec.get("affinity", {}).get("nodeAffinity", {})) if path[-1:] == ("key",)
+    ]
     return _home(plan, pod.spec.get("nodeSelector", {}), tolerated, near)
 
 

@@ -77,5 +77,9 @@ def _fuse(plan: Draft, team: TeamPlan) -> str:
 
 def _words(most: Resources) -> str:
     parts = [f"{cores(most.cpu - most.cpu % (1000 if most.cpu >= 4000 else 10))} CPUs"] * bool(most.cpu)
-    parts += [f"{size(round_down(amount))} of {name}" for name, amount in (("memory", most.memory), ("disk", most.disk)) if amount]
+    parts += [
+        f"{size(round_down(amount))} of {name}"
+        for name, amount in (("memory", most.memory), ("disk", most.disk))
+        if amount
+    ]
     return ", ".join(parts) or "no CPUs"
