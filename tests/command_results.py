@@ -50,6 +50,7 @@ JSON = {
     "exec": _RANKS,
     "probe": _PROBE,
     "cp": {"": "ok copied skipped bytes problems"},
+    "ls": {"": "files", "files": "name kind bytes modified target"},
     "doctor": {"": "ok findings", "findings": "name state workload cause evidence key fix"},
     **{f"hosts {name}": _RANKS for name in ("exec", "launch", "stop", "start", "remove")},
     "hosts probe": _PROBE,

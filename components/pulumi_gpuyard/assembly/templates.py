@@ -40,15 +40,12 @@ def add_team(plan: Plan, wiring: Wiring) -> None:
             made.append(target.add(target, body["metadata"]["name"], body, list(made)))
         return made
 
+    queues = wiring.add_queues(view)
     for key, workload in view.workloads.items():
         if wiring.cloud:
             identities[key] = wiring.cloud.add_identity(workload, target, namespace=team.namespace)
         # A run may mount any of the team's claims, and use any of its queues.
-        needs = [
-            *wiring.needs_of(view, workload),
-            *wiring.claims.values(),
-            *(wiring.add_queues(view) if view.queues else ()),
-        ]
+        needs = [*wiring.needs_of(view, workload), *wiring.claims.values(), *queues]
         templates.append(
             Workload(key, workload, target=target, identity=identities.get(key), needs=needs, opts=target.child())
         )
@@ -56,7 +53,7 @@ def add_team(plan: Plan, wiring: Wiring) -> None:
     own = [*policies(plan, team), resource_quota(plan, team), own_pods_policy(team)]
     if wiring.cloud and (withheld := withheld_file_systems(plan, team)):
         own.append(file_system_policy(team, [_range_of(wiring.cloud.storage[key].source) for key in withheld]))
-    limits = add(own, closed)
+    limits = [*add(own, closed), *queues]  # the keeper's Job goes with its account, and must go before its queue
     keeper = add(keeper_access(view.cluster, has_ray(plan, team)), limits)
     add(member_access(plan, team), limits)
     add_publication(plan, wiring, target, identities, [*templates, *keeper])

@@ -85,7 +85,7 @@ class GpuStack(Component):
             wiring.add_operator(operator)
         wiring.add_charts(plan)
         teams = [wiring.for_team(each) for each in views]
-        if plan.queues:
+        if plan.queues or plan.teams:
             wiring.add_queues(plan)
         self.target, self.claims, self.operators = wiring.target, wiring.claims, wiring.operators
         self.workloads: dict[str, Workload] = {}

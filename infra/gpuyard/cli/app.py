@@ -37,6 +37,7 @@ _MODULES = {
     "logs": "logs",
     **dict.fromkeys(("exec", "open", "probe"), "workloads"),
     "cp": "cp",
+    "ls": "ls",
     "doctor": "doctor",
     "ssh": "ssh",
     "hosts": "hosts",

@@ -6,8 +6,10 @@ import time
 from gpuyard.agent.api import owned_by, unless
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.kube import Kube, KubeError, Object, name_of, url
+from gpuyard.clients.team_queue import in_queue
 from gpuyard.stack.manifests.keeper import keeper_access, keeper_job, node_access
 from gpuyard.stack.manifests.queues import KUEUE
+from gpuyard.stack.manifests.team_queues import KEEPER_QUEUE
 from gpuyard.stack.model.names import KEEPER, digest
 from gpuyard.stack.model.plan import ClusterPlan, WorkloadPlan
 
@@ -37,7 +39,8 @@ def wake_keeper(kube: Kube, cluster: ClusterPlan, workload: WorkloadPlan, accoun
             return account
         if found:
             unless(404, kube, "DELETE", path, {"propagationPolicy": "Background"})
-        if unless(409, kube, "POST", url("jobs", cluster.namespace), job):
+        queued = in_queue(kube, job, KEEPER_QUEUE) if cluster.team else job
+        if unless(409, kube, "POST", url("jobs", cluster.namespace), queued):
             return account
     raise GpuyardError(f"The Job {name}, which looks after runs, keeps changing.", "Try again.")
 

@@ -5,6 +5,7 @@ import email.parser
 import json
 import os
 import secrets
+import time
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -58,6 +59,7 @@ class _Requests(Handler):
             return {"name": f"{name}/"}
         (checksum,) = LocalStore().checksums({str(file): FOLDER}, "crc32c")
         about = {"name": name, "size": str(file.stat().st_size), "metadata": self.server.metadata.get(file)}
+        about["updated"] = time.strftime("%Y-%m-%dT%H:%M:%S.000Z", time.gmtime(file.stat().st_mtime))
         return about | {"crc32c": base64.b64encode(bytes.fromhex(checksum or "")).decode()}
 
     def _list(self, prefix: str) -> None:

@@ -11,8 +11,11 @@ from gpuyard.access.pods import PodMember
 from gpuyard.access.transfer.pod import PodStore
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.kube import Kube, Object, condition, label, name_of
+from gpuyard.clients.team_queue import in_queue
 from gpuyard.plan.helper_job import HEARTBEAT
+from gpuyard.stack.manifests.team_queues import HELPER_QUEUE
 from gpuyard.stack.model.names import REPLACES_CLAIM_LABEL, SIMULATED_VARIABLE
+from gpuyard.stack.resolve.team_pods import HOSTNAME
 
 _FATAL_REASONS = ("ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError", "ErrImageNeverPull")
 
@@ -32,7 +35,7 @@ def volume_store(kube: Kube, job: Object, patience: int = 600) -> Iterator[PodSt
 @contextlib.contextmanager
 def helper_pod(kube: Kube, job: Object, task: str, patience: int = 600) -> Iterator[PodMember]:
     """Yields the running pod of one of `gpuyard.plan.helper_job`'s Jobs. `task` says what it does, for an error."""
-    made, finished = kube.create("jobs", job), threading.Event()
+    made, finished = kube.create("jobs", in_queue(kube, job, HELPER_QUEUE)), threading.Event()
     try:
         member = PodMember(kube, _running_pod(kube, made, task, patience), "helper")
         threading.Thread(target=_keep_alive, args=(member, finished), daemon=True).start()
@@ -64,10 +67,15 @@ def _beside_its_user(kube: Kube, job: Object) -> Object:
         )
     spec["volumes"][0]["persistentVolumeClaim"]["claimName"] = replacement_claims(kube, namespace).get(name, name)
     if "ReadWriteOnce" in claim["spec"]["accessModes"] and "ReadWriteMany" not in claim["spec"]["accessModes"]:
+        in_team = in_queue(kube, job, HELPER_QUEUE) != job
         for pod in kube.list("pods", namespace, fieldSelector="status.phase=Running"):
             claims = [each.get("persistentVolumeClaim", {}).get("claimName") for each in pod["spec"].get("volumes", [])]
             if name in claims:
-                spec |= {"nodeName": pod["spec"]["nodeName"], "nodeSelector": {}, "affinity": {}}
+                # A team's member may put a pod beside one of the team's own, and not on any node by its name.
+                term = {"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": pod["metadata"].get("labels")}}
+                beside = {"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}
+                named = {"affinity": {}, "nodeName": pod["spec"]["nodeName"]}
+                spec |= {"nodeSelector": {}, **(beside if in_team else named)}
                 spec["tolerations"] = pod["spec"].get("tolerations", [])
     return job
 

@@ -19,6 +19,7 @@ from gpuyard.cli.options import Cluster, Stack, Workload
 from gpuyard.cli.printing import progress
 from gpuyard.runs.listing import statuses
 from gpuyard.runs.logs import RunWatch, logging_in
+from gpuyard.runs.own_servers import is_server, own_run
 from gpuyard.runs.records import Records
 from gpuyard.runs.saved_logs import past_logs
 
@@ -51,6 +52,9 @@ def _in_cluster(
         return _lines_of_run(load_records(stack, cluster), workload, follow, rank, tail)
     live = connect(load_draft(stack, cluster, workload))
     key = chosen_workload(live.plan, workload)
+    if is_server(live.plan.workloads[key]):
+        records = load_records(stack, cluster)
+        return _lines_of_run(records, own_run(records, key), follow, rank, tail)
     if (current := Snapshot(live).workloads[key]).phase == TEMPLATE:
         raise only_a_template(key, live.plan.config.address)
     if current.phase == CRASHED:

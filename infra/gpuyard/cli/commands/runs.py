@@ -14,7 +14,7 @@ from gpuyard.agent.submission import Submission
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import printable
 from gpuyard.base.units import duration
-from gpuyard.cli.live_stack import load_deployed, load_records, name_garbled
+from gpuyard.cli.live_stack import is_run, load_deployed, load_records, name_garbled
 from gpuyard.cli.options import Json, Stack, Yes
 from gpuyard.cli.printing import print_json, print_table, progress
 from gpuyard.runs.account import STATES, Account, account_of
@@ -80,6 +80,10 @@ def stop(
 ) -> None:
     """Stop runs, and free their GPUs. Their logs and records stay."""
     records = load_records(stack)
+    if not all(map(is_run, names)):
+        from gpuyard.cli.targets import own_name  # needs a plan, which is slow to load
+
+        names = [own_name(stack, None, name) for name in names]
     found, user = [records.find(name) for name in names], user_of(records.kube)
     owners = sorted({each.about.user for each, _ in found} - {user})
     if (

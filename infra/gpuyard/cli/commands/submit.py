@@ -16,6 +16,7 @@ from gpuyard.cli.live_stack import load_deployed
 from gpuyard.cli.options import Json, Stack, Yes, workload_names
 from gpuyard.cli.printing import print_json, progress
 from gpuyard.cli.ranks import print_line
+from gpuyard.cli.submitted_servers import welcome
 from gpuyard.plan.cost import estimate
 from gpuyard.runs.after import runs_before
 from gpuyard.runs.deployed_stack import DeployedStack
@@ -131,6 +132,7 @@ def submit(
     _announce(
         [submission.runs[each] for each in indexes], name, deployed.records.stack, follow or bool(test) or as_json
     )
+    welcome(deployed.records, proposal, submission, name)
     if follow or test:
         runs = _follow(deployed, submission, indexes, name, as_json, test, follow)
         ok = all(each.phase == SUCCEEDED for each in runs if follow) and (not test or test.saved_in_time)
