@@ -54,7 +54,7 @@ def _in_cluster(
     key = chosen_workload(live.plan, workload)
     if is_server(live.plan.workloads[key]):
         records = load_records(stack, cluster)
-        return ranks.print_lines(_lines_of_run(records, own_run(records, key), follow, rank or [], tail), save, odd)
+        return _lines_of_run(records, own_run(records, key), follow, rank, tail)
     if (current := Snapshot(live).workloads[key]).phase == TEMPLATE:
         raise only_a_template(key, live.plan.config.address)
     if current.phase == CRASHED:
