@@ -196,6 +196,8 @@ VALUES = {
         "members": [["b@example.com"]],
         "gpus": [{"p": 1}],
         "borrow": [True],
+        "cpus": [200],
+        "fastNetwork": [True],
         "volumes": [["data"]],
         "workloads": [["big"]],
     },

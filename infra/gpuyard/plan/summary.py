@@ -7,6 +7,7 @@ from gpuyard.kinds import objects_of
 from gpuyard.plan.cost import estimate, pods_per_hour
 from gpuyard.platforms.choice import platform_of
 from gpuyard.stack.manifests import Manifest
+from gpuyard.stack.manifests.team_share import cpu_share
 from gpuyard.stack.model.accounts import accounts_of
 from gpuyard.stack.model.plan import Plan, PodPlan, PoolPlan, VolumePlan, WorkloadPlan
 from gpuyard.stack.resolve.charts import charts_of
@@ -51,7 +52,8 @@ def workload_manifests(plan: Plan) -> list[Manifest]:
 def _team(plan: Plan, key: str) -> dict[str, Any]:
     team = plan.teams[key]
     accounts = accounts_of(team_view(plan, key)).get("workloads", {})
-    return {"namespace": team.namespace, **team.spec.model_dump(), "accounts": accounts}
+    keys = team.spec.model_dump(by_alias=True) | {"cpus": cpu_share(plan, team).size.cpu // 1000}
+    return {"namespace": team.namespace, **keys, "accounts": accounts}
 
 
 def _pool(plan: Plan, pool: PoolPlan) -> dict[str, Any]:

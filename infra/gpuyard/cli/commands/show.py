@@ -58,7 +58,7 @@ def show(
     _section("Volumes", summary["volumes"], "kind name location tier size existing onDestroy")
     _section("Registries", summary["registries"], "kind url")
     _section("Queues", summary["queues"], "pool gpus")
-    _section("Teams", summary["teams"], "namespace members gpus borrow volumes workloads")
+    _section("Teams", summary["teams"], "namespace members gpus borrow cpus fastNetwork volumes workloads")
     _section("Operators", summary["operators"], "install version")
     _section("Charts", summary["charts"], "chart repository version namespace release")
     workloads = summary["workloads"]

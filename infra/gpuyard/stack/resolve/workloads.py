@@ -41,6 +41,7 @@ class WorkloadResolver:
         offers = {
             key: kinds[spec.kind].addresses(spec, plan.cluster.object_name(key)) for key, spec in self._specs.items()
         }
+        self._templates = {key for key, spec in self._specs.items() if spec.is_manual}
         self._servers = [key for key, addresses in offers.items() if addresses]
         # A variable that two servers offer is left for the user to set.
         counts = Counter(name for addresses in offers.values() for name in addresses)
@@ -131,7 +132,7 @@ class WorkloadResolver:
             kind=kind,
             teams=tuple(each.key for each in teams),
             run_store=run_store,
-            endings={other: self._kinds[name].ending for other, name in after.items()}
+            endings={other: self._kinds[name].ending for other, name in after.items() if other not in self._templates}
             | {other: RANKS_READY if self._specs[other].has_ranks else READY for other in ports},
             services=tuple(ports),
         )
