@@ -51,7 +51,8 @@ class World(Deployment):
         self.pod = until(lambda: len(pods := self.running(self.run)) == 8 and pods[0], 400)
 
     def submit(self, template):
-        assert (done := self.gpuyard("submit", template, "--yes")).returncode == 0, done.stderr
+        done = self.gpuyard("submit", template, "--yes")
+        assert done.returncode == 0, done.stderr
         return done.stdout.strip()
 
     def running(self, run):

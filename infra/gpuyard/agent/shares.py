@@ -4,17 +4,15 @@
 # Python 3.9 must be able to evaluate the fields' types.
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Optional
+
+from gpuyard.agent.quantities import quantity, requested
 
 if TYPE_CHECKING:
     from gpuyard.agent.api import Object
 
 _GIB, _GPU = 2**30, "nvidia.com/gpu"
-_UNITS = {"n": 1e-9, "u": 1e-6, "m": 1e-3, "": 1}
-_UNITS |= {unit: 1000 ** (power + 1) for power, unit in enumerate("kMGTPE")}
-_UNITS |= {f"{unit}i": 1024 ** (power + 1) for power, unit in enumerate("KMGTPE")}
 
 
 @dataclass(frozen=True)
@@ -59,8 +57,8 @@ def share_of(asked: tuple[float, float, float], room: tuple[float, float, float]
 
 def asked_by(pod: Object, rates: Rates) -> tuple[float, float, float]:
     """Returns the GPUs, cores and GiB that the scheduler has set aside for a pod."""
-    gpus = sum(_requested(pod["spec"], name) for name in {_GPU, *(each.resource for each in rates.pools)})
-    return gpus, _requested(pod["spec"], "cpu"), _requested(pod["spec"], "memory") / _GIB
+    gpus = sum(requested(pod["spec"], name) for name in {_GPU, *(each.resource for each in rates.pools)})
+    return gpus, requested(pod["spec"], "cpu"), requested(pod["spec"], "memory") / _GIB
 
 
 def charge(pod: Object, node: Object, rates: Rates) -> tuple[float, Price]:
@@ -74,21 +72,6 @@ def charge(pod: Object, node: Object, rates: Rates) -> tuple[float, Price]:
     if not (pool := max(pools, key=lambda each: len(each.selector), default=None)):
         return gpus, Price(0, ["nodes that are in no pool"])
     has = node.get("status", {}).get("allocatable", {})
-    room = pool.slots, pool.cores or _amount(has.get("cpu", "0")), pool.gib or _amount(has.get("memory", "0")) / _GIB
+    room = pool.slots, pool.cores or quantity(has.get("cpu", "0")), pool.gib or quantity(has.get("memory", "0")) / _GIB
     price = Price(pool.price.per_hour * share_of(asked, room), pool.price.unpriced)
     return gpus * pool.gpus / pool.slots if pool.slots else gpus, price
-
-
-def _requested(spec: Object, name: str) -> float:
-    def of(holder: Object) -> float:
-        return _amount(holder.get("resources", {}).get("requests", {}).get(name, "0"))
-
-    first = spec.get("initContainers", [])
-    lasting = [*spec["containers"], *(each for each in first if each.get("restartPolicy") == "Always")]
-    return max(sum(map(of, lasting)), of(spec), *map(of, first))
-
-
-def _amount(quantity: str) -> float:
-    """Reads a quantity as the API server writes it."""
-    number, unit = re.findall(r"^(.*\d)(\D*)$", quantity)[0]
-    return float(number) * _UNITS[unit]

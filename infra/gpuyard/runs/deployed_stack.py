@@ -11,8 +11,8 @@ from gpuyard.base.text import listing, nearest
 from gpuyard.clients.kube import KubeError
 from gpuyard.migrations.provisions import as_key
 from gpuyard.plan.publishing import checked_from, publish
-from gpuyard.runs.own_servers import is_server
 from gpuyard.runs.connections import Connection
+from gpuyard.runs.own_servers import is_server
 from gpuyard.runs.published import published_in
 from gpuyard.runs.records import Records
 from gpuyard.stack.model.plan import Draft

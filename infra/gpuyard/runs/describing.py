@@ -49,7 +49,7 @@ def describe(plan: Draft, workload: WorkloadPlan, per_hour: Money, after: Sequen
         per_hour=charged.known,
         unpriced=sorted(charged.unknown),
         **budget_of(plan, per_hour),
-        uses=sorted({thing for each in workload.entries for thing in used_by(plan, each)}),
+        uses=used_by(plan, workload),
         mounts={mount.path: [mount.volume.key, mount.sub_path] for pod in workload.pods for mount in pod.mounts},
         **more,
     )

@@ -14,7 +14,6 @@ from gpuyard.plan.cost import workload_per_hour
 from gpuyard.runs.describing import whole_gpus
 from gpuyard.stack.model.names import digest
 from gpuyard.stack.model.plan import Draft, WorkloadPlan
-from gpuyard.stack.spec.workloads import Run
 
 
 class Choices:
@@ -23,11 +22,12 @@ class Choices:
     def __init__(
         self, plan: Draft, workload: WorkloadPlan, job_on: Callable[[WorkloadPlan], Object], with_jobs: bool = False
     ) -> None:
-        assert isinstance(workload.spec, Run)
+        run = workload.spec.as_run
+        assert run
         distinct: dict[str, tuple[Entry, WorkloadPlan]] = {}
         for each in workload.entries:
             distinct.setdefault((entry := _entry(plan, each)).id, (entry, each))
-        self.entries = Entries(workload.spec.move_after, [entry for entry, _ in distinct.values()])
+        self.entries = Entries(run.move_after, [entry for entry, _ in distinct.values()])
         can_move = len(distinct) > 1
         self.jobs = [job_on(each) for _, each in distinct.values()] if can_move or with_jobs else []
         for job, (entry, each) in zip(self.jobs, distinct.values(), strict=True) if can_move else ():

@@ -17,8 +17,8 @@ from gpuyard.runs.deployed_stack import DeployedStack
 from gpuyard.runs.entry_overrides import require_named_entries, with_entries
 from gpuyard.runs.local_code import code_folder
 from gpuyard.runs.overrides import Overrides
-from gpuyard.runs.own_servers import require_free_home
 from gpuyard.runs.own_secrets import with_advice
+from gpuyard.runs.own_servers import require_free_home
 from gpuyard.runs.swept import require_sound_values
 from gpuyard.stack.model.money import Money
 from gpuyard.stack.model.names import RUN_ID_VARIABLE, RUN_VARIABLE

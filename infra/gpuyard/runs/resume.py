@@ -107,12 +107,7 @@ def resume(kube: Kube, resumption: Resumption, after: Sequence[str] = ()) -> tup
         )
         if not (end := submission.ends.get(index)) or submission.resumed.get(index) != before:
             raise GpuyardError(f"Someone else has just resumed {run.name}.")
-        uses = sorted(
-            {
-                *submission.about.uses,
-                *(thing for each in proposal.workload.entries for thing in used_by(proposal.plan, each)),
-            }
-        )
+        uses = sorted({*submission.about.uses, *used_by(proposal.plan, proposal.workload)})
         parts = {
             "about": replace(submission.about, uses=uses, **budget_of(proposal.plan, proposal.per_hour)),
             f"resumed.{index}": Resumed(now, end.seconds, proposal.overrides.to_json(), list(after)),

@@ -81,6 +81,7 @@ def place_templates(plan: Plan, sandbox: Sandbox, placed: list[Placement], stock
             continue
         options = ["--team", view.cluster.team] if view.cluster.team else []
         options += ["--set", "code=null"] if template.code and template.code.problem else []
+        options += ["--set", "after=null"] if template.after.keys() - template.endings.keys() else []
         name = _gpuyard(plan, sandbox, "submit", template.key, *options)
         run = template.with_entries(partial(_as_run, name))
         place_all(replace(view, workloads={name: run}), sandbox, placed, stockout, template.key)

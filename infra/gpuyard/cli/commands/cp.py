@@ -17,8 +17,8 @@ from gpuyard.base.units import amount
 from gpuyard.cli.live_stack import load_draft, load_sign_in
 from gpuyard.cli.options import Cluster, Json, Stack
 from gpuyard.cli.printing import print_json, progress
-from gpuyard.cli.targets import file_place
 from gpuyard.cli.screen import meant
+from gpuyard.cli.targets import file_place
 
 app = typer.Typer()
 

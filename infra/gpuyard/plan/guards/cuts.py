@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from gpuyard.agent.quantities import quantity
 from gpuyard.base.units import amount
 from gpuyard.stack.manifests import Manifest, queues, team_queues
-from gpuyard.stack.manifests.reviewed import quantity
 from gpuyard.stack.model.plan import Draft, PoolPlan
 from gpuyard.stack.model.state import StackState
 

@@ -147,7 +147,7 @@ class Options:
 
     def _regions(self, plan: Draft, pool: PoolPlan) -> list[Option]:
         def moved(region: str) -> tuple[Edit, Draft] | None:
-            edit = {("cluster", "location"): region}
+            edit: Edit = {("cluster", "location"): region}
             return self._trial.passing(edit, lambda at: at[0] == "budget" or at[-1] in ("zones", "zone"))
 
         regions = stand_ins.other_regions(plan, pool) if plan.cluster.owned and not pool.spec.reservation else []

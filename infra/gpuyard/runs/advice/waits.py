@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from gpuyard.access.doctor.diagnosis import Problem
@@ -45,7 +45,7 @@ def pools_to_add(
     records: Records, snapshot: Snapshot, problems: Sequence[Problem], only: Container[str] | None = None
 ) -> list[Problem]:
     """Returns the advice for each job or sweep that keeps waiting, given the `problems` that were found."""
-    plan, found, advised = snapshot.live.plan, [], set()
+    plan, found, advised = snapshot.live.plan, list[Problem](), set[str]()
     for key, current in snapshot.workloads.items():
         if (only is not None and key not in only) or not current.ends or current.phase in (*ENDED, RUNNING):
             continue
@@ -58,7 +58,7 @@ def pools_to_add(
                 submission, (index, *_) = records.find(key)
                 name, template, team = submission.name, submission.about.workload, submission.about.team
                 stored = Overrides.from_json(submission.overrides(index))
-                overrides = Overrides(stored.keys, stored.env | submission.values(index), stored.args, {})
+                overrides = replace(stored, env=stored.env | submission.values(index))
             job = plan.workloads.get(template)
             has_own_pool = bool(overrides and "pool" in overrides.keys)
             if job and name not in advised and (wait := _wait(snapshot, current, job, own, has_own_pool)):

@@ -34,6 +34,7 @@ def as_submit(option: Option, start: Sequence[str], own: Overrides) -> list[str]
     argv = list(start)
     for flag, values in (("--set", own.keys | {"pool": flow(option.pools)}), ("--env", own.env)):
         argv += [word for name, value in values.items() for word in (flag, f"{name}={value}")]
+    argv += [word for name in own.secrets for word in ("--secret", name)]
     return _lines(option, [shlex.join([*argv, *(["--", *own.args] if own.args else [])])])
 
 

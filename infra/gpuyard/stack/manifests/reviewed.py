@@ -1,8 +1,8 @@
 """The pods of a team's templates, as the administrator has reviewed them. A team's limits leave room for these."""
 
-import re
 from dataclasses import dataclass
 
+from gpuyard.agent.quantities import requested
 from gpuyard.base.units import Resources
 from gpuyard.stack.manifests import Manifest
 from gpuyard.stack.manifests.images import mirrored
@@ -12,9 +12,6 @@ from gpuyard.stack.resolve.teams import team_view
 
 RESOURCES = ("cpu", "memory", "ephemeral-storage")
 """Kubernetes' names for the amounts of `Resources`."""
-_UNITS = {"n": 1e-9, "u": 1e-6, "m": 1e-3, "": 1.0}
-_UNITS |= {letter: 1000.0**power for power, letter in enumerate("kMGTPE", 1)}
-_UNITS |= {f"{letter}i": 1024.0**power for power, letter in enumerate("KMGTPE", 1)}
 
 
 @dataclass(frozen=True)
@@ -31,13 +28,7 @@ class ReviewedPod:
     @property
     def size(self) -> Resources:
         """What it requests, `podPatch` included."""
-        first = self.spec.get("initContainers", ())
-        sidecars = [each for each in first if each.get("restartPolicy") == "Always"]
-        cpu, memory, disk = (
-            max([sum(_asked(each, name) for each in self.spec["containers"]), *(_asked(each, name) for each in first)])
-            + sum(_asked(each, name) for each in sidecars)
-            for name in RESOURCES
-        )
+        cpu, memory, disk = (requested(self.spec, name) for name in RESOURCES)
         return Resources(round(cpu * 1000), round(memory), round(disk))
 
 
@@ -54,14 +45,3 @@ def reviewed_jobs(plan: Draft, team: TeamPlan) -> list[list[ReviewedPod]]:
 
 def reviewed_pods(plan: Draft, team: TeamPlan) -> list[ReviewedPod]:
     return [pod for job in reviewed_jobs(plan, team) for pod in job]
-
-
-def quantity(text: object) -> float:
-    """Reads a Kubernetes quantity. Anything else counts as nothing."""
-    found = re.fullmatch(r"\+?((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)([A-Za-z]*)", str(text))
-    return float(found[1]) * _UNITS.get(found[2], 0) if found else 0
-
-
-def _asked(container: Manifest, name: str) -> float:
-    resources = container.get("resources", {})
-    return quantity(resources.get("requests", {}).get(name, resources.get("limits", {}).get(name)))

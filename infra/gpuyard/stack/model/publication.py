@@ -49,7 +49,7 @@ class Publication:
     def from_text(cls, text: str) -> "Publication":
         """Refuses what a newer gpuyard has published, whose runs this one would make differently."""
         try:
-            found = {"servers": {}} | dict(json.loads(text))
+            found: dict[str, Any] = {"servers": {}} | dict(json.loads(text))
             version = str(found["version"])
             if found["format"] > FORMAT or release_of(version).release[:2] > release_of(__version__).release[:2]:
                 raise too_old(f"The stack was deployed with gpuyard {version}")

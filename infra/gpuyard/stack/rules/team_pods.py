@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpuyard.base.findings import Finding, Rule
+from gpuyard.base.findings import Edit, Finding, Rule
 from gpuyard.base.keys import walk
 from gpuyard.base.text import listing
 from gpuyard.stack.model.plan import Draft, PodPlan, TeamPlan
@@ -19,7 +19,8 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 def check_pod(plan: Draft, team: TeamPlan, pod: PodPlan) -> Iterator[Finding]:
-    grant, patch = {("teams", team.key, "fastNetwork"): True}, typed_patch(pod.spec)
+    grant: Edit = {("teams", team.key, "fastNetwork"): True}
+    patch = typed_patch(pod.spec)
     if pod.min_replicas < pod.replicas:
         at = (*pod.path, "minNodes")
         yield TEAM.error(at, "a team's job must have a fixed size, so it cannot autoscale", edit={at: None})

@@ -1,7 +1,8 @@
 """How large a team's pods may be. Kueue counts a GPU job by its GPUs, so the rest must be in proportion to those."""
 
+from gpuyard.agent.quantities import quantity
 from gpuyard.base.units import GIB, MIB, Resources, cores, round_down, size
-from gpuyard.stack.manifests.reviewed import RESOURCES, quantity, reviewed_pods
+from gpuyard.stack.manifests.reviewed import RESOURCES, reviewed_pods
 from gpuyard.stack.manifests.team_policy.cel import Checks, all_of
 from gpuyard.stack.manifests.team_queues import CPU_QUEUE, HELPER_QUEUE, KEEPER_QUEUE
 from gpuyard.stack.manifests.team_share import PODS_PER_CORE, cpu_share, gpu_share
