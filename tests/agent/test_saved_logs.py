@@ -38,7 +38,7 @@ class Node:
             "containerStatuses": [{"name": "main", "state": state}],
         }
         labels = {"gpuyard.io/role": "main", "gpuyard.io/workload": NAME}
-        save_log(Submission(self, record), {"metadata": {"name": "p", "uid": "u", "labels": labels}, "status": status})
+        save_log(Submission(self, record), {"metadata": {"name": "p", "uid": "a1", "labels": labels}, "status": status})
         log = SavedLog(copy_in(self.copy), "", lambda: self.copy["binaryData"]["log"])
         return [line.text for line in log.lines(False, None)]
 

@@ -71,7 +71,9 @@ class Network:
 
     def __init__(self, objects, blocks_match_inside):
         self.policies = [each for each in objects if each.get("kind") == "NetworkPolicy"]
-        self.spaces = {e["metadata"]["name"]: e["metadata"]["labels"] for e in objects if e.get("kind") == "Namespace"}
+        self.spaces = {}
+        for about in (each["metadata"] for each in objects if each.get("kind") == "Namespace"):  # or a patch of one
+            self.spaces.setdefault(about["name"], {}).update(about["labels"])
         self.blocks_match_inside = blocks_match_inside
 
     def connects(self, client, server):

@@ -91,7 +91,7 @@ def test_the_order_comes_from_the_arguments():
     assert not {"Deployment::tracking", "Release::kuberay"} & waits["Job::first"]
     assert "nvidia.com/gpu" not in main_of(found["Job::second"])["resources"]["limits"]
     variables = {name: {each["name"] for each in main_of(found[f"Job::{name}"])["env"]} for name in ("first", "second")}
-    assert variables["second"] - variables["first"] == {"MLFLOW_TRACKING_URI"}
+    assert variables["second"] - variables["first"] == {"MLFLOW_TRACKING_URI", "MLFLOW_RUN_CONTEXT"}
 
 
 def test_a_secret_goes_only_into_its_workload_s_secret():
@@ -190,6 +190,7 @@ def test_every_key_of_a_stack_file_has_an_argument():
         if renamed.get(key, key) not in {each.name for args in classes for each in dataclasses.fields(args)}
     }
     lacking = {each for each in lacking if each[1] != "start"}  # only a stack file has templates
+    lacking -= {("Workspace", "time_limit"), ("Server", "time_limit")}  # and only their templates take this
     assert lacking == {("Job", "nodes"), ("RayJob", "fault_tolerance")}  # a stack file may not use these either
 
 

@@ -109,12 +109,15 @@ class Scarcity(Deployment):
         """Notes any moment at which a run has pods of two jobs, a rank twice, or GPUs in two pools or zones."""
         text = b""
         with contextlib.suppress(ClusterError):
-            for piece in self.kube.lines(url("pods"), watch="true", labelSelector=WORKLOAD):
+            for piece in self.kube.lines(url("pods"), watch="true", labelSelector=WORKLOAD, resourceVersion="0"):
                 try:
                     event = json.loads(text := text + piece)
                 except ValueError:
                     continue
                 text, pod = b"", event["object"]
+                if event["type"] == "ERROR":
+                    self.faults.append(pod)
+                    break
                 own = self._pods.setdefault(label(pod, WORKLOAD), {})
                 own.pop(pod["metadata"]["uid"], None)
                 if event["type"] != "DELETED" and is_active(pod) and has_gpus(pod):
@@ -127,6 +130,9 @@ class Scarcity(Deployment):
                     self.faults.append(list(own.values()))
         if not self.is_over.is_set():
             self.faults.append("the witness has gone")
+
+    def has_witnessed(self, key, pods):
+        return self._pods.get(key, {}).keys() == {each["metadata"]["uid"] for each in pods}
 
     def pool_of(self, node):
         labels = node["metadata"]["labels"].items()

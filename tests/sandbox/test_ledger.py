@@ -115,7 +115,7 @@ def test_a_job_from_kubectl_counts_whatever_it_calls_itself(world):
     pod = {"restartPolicy": "Never", "nodeSelector": {"pool": "gpu"}, "containers": [main]}
     pod["tolerations"] = list(world.plan.pools["gpu"].tolerations)
     template = {"metadata": {"labels": {ROLE_LABEL: "guard", "gpuyard.io/team": "b"}}, "spec": pod}
-    about = {"name": "by-hand", "labels": {"kueue.x-k8s.io/queue-name": "gpu"}}
+    about = {"name": "by-hand", "labels": {"kueue.x-k8s.io/queue-name": "a.gpu"}}
     job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": about, "spec": {"template": template}}
     made = world.ann.kubectl("create", "-n", world.a, body=job)
     assert made.returncode == 0, made.stderr
@@ -215,7 +215,7 @@ def test_on_gke_cost_and_logs_answer_after_down(sandboxed):
 
 @pytest.mark.long
 def test_the_next_up_takes_the_history_back_and_a_removed_team_stays_in_it(sandboxed):
-    team = {"members": ["ada@example.com"], "gpus": {"a100": 2}, "workloads": ["train"]}
+    team = {"members": ["ada@example.com"], "gpus": {"a100": 2}, "workloads": ["train"], "volumes": ["data"]}
     sections = edited(BASE, {"teams.a": team, "workloads.train.start": "manual", "workloads.train.nodes": 1})
     stack = sandboxed(sections)
     stack.up()

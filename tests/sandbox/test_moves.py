@@ -2,6 +2,7 @@
 
 import random
 import time
+from functools import partial
 
 import pytest
 
@@ -90,6 +91,11 @@ def from_up(stack, sections, job, **more):
     return sections
 
 
+def tries_once_placed(stack, key):
+    tried = stack.runs(key)["tried"]
+    return tried and tried[-1]["placed"] and not tried[-1]["cause"] and tried
+
+
 def live_through(stack, seed, start, rounds):
     """Draws a supply, and has the run start or lose a node, for each round. Then the run succeeds."""
     draw, key, pool, pods = random.Random(seed), None, None, []
@@ -112,8 +118,9 @@ def live_through(stack, seed, start, rounds):
         pool = pool if stays else next(each for each in NODES if supply[each] == AMPLE)
         pods = stack.settle(key, pool, NODES[pool], 240)
 
-        tried = until(lambda key=key: (found := stack.runs(key)["tried"]) and found[-1]["placed"] and found)
+        tried = until(partial(tries_once_placed, stack, key))
         print(*([each[part] for part in ("pool", "began", "placed", "cause")] for each in tried), sep="\n")
+        until(partial(stack.has_witnessed, key, pods), 30)
         assert (tried[-1]["pool"], stack.faults) == (pool, [])
         # Each entry is left as soon as its wait ends, and the next that has room gets the pods.
         waits = [began, *(epoch(each["ended"]) for each in tried[:-1] if epoch(each["ended"]) > began)]
@@ -234,7 +241,8 @@ def test_a_job_from_up_gets_a_new_alternative_and_pulumi_leaves_it_where_it_move
     own.limit("first")
     before = {"kind": "job", "image": "python:3.12", "command": "true", "pool": "third", "gpus": 1}
     job = TORCH | {"queue": "line", "after": ["before"], "moveAfter": "15s"}
-    sections = from_up(own, OWN, job | {"pool": "first"}, **{"workloads.before": before})
+    alone = edited(job, {"pool": "first", "moveAfter": None})
+    sections = from_up(own, OWN, alone, **{"workloads.before": before})
     uid = own.job("train")["metadata"]["uid"]
     from_up(own, sections, job)
     time.sleep(20)
@@ -247,7 +255,7 @@ def test_a_job_from_up_gets_a_new_alternative_and_pulumi_leaves_it_where_it_move
     own.pulumi("up", "--yes", "--skip-preview", "--expect-no-changes")
     own.pulumi("up", "--refresh", "--yes", "--skip-preview", "--expect-no-changes")
     own.pulumi("up", "--yes", "--expect-no-changes")
-    from_up(own, sections, job | {"pool": "first"})
+    from_up(own, sections, alone)
     assert own.pods("train") == pods
     own.box.supply.lift()
     own.limit("second")

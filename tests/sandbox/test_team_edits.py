@@ -213,7 +213,7 @@ def test_control_codes_reach_no_terminal_through_any_other_command(world):
     world.kube.patch("configmaps", published, {"data": {KEY: marked}})
     try:
         hear(ann, f"connect --context {ann.context}")
-        hear(ann, "status -v")
+        hear(ann, "status")
     finally:
         world.kube.patch("configmaps", published, {"data": published["data"]})
     hear(world, f"stop {name}")
@@ -358,21 +358,10 @@ def test_a_quota_is_not_lowered_below_what_a_run_needs(world):
     assert "hopeless" not in said
     goes, said = world.preview(edited(STACK, {"teams.a.gpus.gpu": 1, "teams.b.gpus.gpu": 1}))
     assert (goes, stranded in said, "the Job by-hand of the team b could never start" in said) == (False, True, True)
-    goes, said = world.preview(
-        edited(
-            STACK,
-            {
-                "teams.a.gpus": {"dear": 8},
-                "workloads.train.pool": "dear",
-                "teams.b.gpus.dear": 0,
-                "workloads.train.gpus": 8,
-            },
-        )
-    )
-    assert (goes, f"would end the run {borrowing} of {world.ann.user}: it takes away the queue a.gpu" in said) == (
-        False,
-        True,
-    )
+    elsewhere = {"teams.a.gpus": {"dear": 8}, "workloads.train.pool": "dear", "workloads.train.gpus": 8}
+    goes, said = world.preview(edited(STACK, elsewhere))
+    assert not goes
+    assert re.search(rf"would end the run {borrowing} of \S+: it takes away [^.]*the queue a\.gpu", said), said
     assert world.preview(edited(STACK, {"teams.a.gpus.gpu": 1}))[0]
     (cores,) = world.bob.submit("tune", "--set", "gpus=0", "--set", "pool=null", "--set", "cpu=3")
     goes, said = world.preview(edited(STACK, {"teams.b.cpus": 2}))

@@ -46,6 +46,7 @@ STARTS = {
     "given": edited(BASE, {"cluster.network": NETWORK}),
     "existing": {"cluster": ELSEWHERE, "volumes": {"disk": {"kind": "claim", "size": "2Gi"}}},
 }
+HISTORY = {"stays, with the ledger": WARNS}
 EXISTING_TMP = {"volumes.tmp": {"kind": "bucket", "name": "tmp", "existing": True}}
 
 
@@ -91,9 +92,13 @@ def assert_notices(after, state, expected):
         ("kept", {"cluster.namespace": "other", "cluster.name": "other"}, {"keeps .*the claim disk": UPDATE}),
         ("kept", TEAM, {"claim disk is in dev-.*put the `teams` section back": BOTH}),
         ("team", {"teams": {"b": TEAM["teams.a"]}}, {"claim disk is in dev-.*-a.*`teams` section back": BOTH}),
-        ("team", {"teams": None}, {"claim disk is in dev-.*-a.*`teams` section back": BOTH}),
-        ("team", {"teams": None, "volumes.disk": None}, {"it stays": WARNS, "would delete the namespace": BOTH}),
-        ("team", {"teams": None, "volumes.disk.delete": True}, {}),
+        ("team", {"teams": None}, {**HISTORY, "claim disk is in dev-.*-a.*`teams` section back": BOTH}),
+        (
+            "team",
+            {"teams": None, "volumes.disk": None},
+            {"it stays": WARNS, **HISTORY, "would delete the namespace": BOTH},
+        ),
+        ("team", {"teams": None, "volumes.disk.delete": True}, HISTORY),
         ("scratch", {"cluster.namespace": "team"}, {"claim disk is in dev-.*`delete: true` on volumes.disk": BOTH}),
         ("scratch", {"cluster.namespace": "team", "volumes.disk.delete": True}, {}),
         ("gke", {"volumes.share": None}, {"it stays, with its data.*gpuyard kept -s dev": WARNS}),

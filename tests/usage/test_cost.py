@@ -17,6 +17,7 @@ from gpuyard.runs import listing
 from gpuyard.runs.deployed_stack import DeployedStack
 from gpuyard.runs.records import Records
 from gpuyard.runs.usage import spend
+from gpuyard.stack.model.names import STACK_LABEL
 from tests.api_server import ApiServer
 from tests.check.cases.teams import TEAM
 from tests.support import BASE, checked, edited, gpuyard
@@ -63,10 +64,15 @@ class Cluster:
         about = {"name": name, "kind": "Job", "workload": name.partition("-")[0], "account": "a", "team": team}
         about |= {"user": user, "submitted": ago(2000), "gpus": gpus, "perHour": per_hour, "parallel": 1, "logs": 1}
         about |= {"commit": None, "codeHash": None, "uncommitted": 0, "overrides": {}, "mounts": {}}
-        about |= {"sweep": [["N", list(range(len(runs)))]] * (len(runs) > 1), "after": [], "unpriced": [], "uses": []}
+        about |= {
+            "sweep": [["N", list(map(str, range(len(runs))))]] * (len(runs) > 1),
+            "after": [],
+            "unpriced": [],
+            "uses": [],
+        }
         data = {f"{key}.{index}": json.dumps(note) for index, run in enumerate(runs) for key, note in run.items()}
         metadata = {"name": record_name(name), "namespace": self.records.namespaces[team or ""]}
-        metadata["creationTimestamp"] = stamp(2000)
+        metadata |= {"creationTimestamp": stamp(2000), "labels": {STACK_LABEL: self.records.prefix}}
         self.server.objects["configmaps"].append(
             {"metadata": metadata, "data": data | {"format": "1", "about": json.dumps(about | more)}}
         )

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from gpuyard.access.pods import PodMember
 from gpuyard.access.transfer.pod import PodStore
+from gpuyard.agent.api import is_active
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.kube import Kube, Object, condition, label, name_of
 from gpuyard.clients.team_queue import in_queue
@@ -68,7 +69,7 @@ def _beside_its_user(kube: Kube, job: Object) -> Object:
     spec["volumes"][0]["persistentVolumeClaim"]["claimName"] = replacement_claims(kube, namespace).get(name, name)
     if "ReadWriteOnce" in claim["spec"]["accessModes"] and "ReadWriteMany" not in claim["spec"]["accessModes"]:
         in_team = in_queue(kube, job, HELPER_QUEUE) != job
-        for pod in kube.list("pods", namespace, fieldSelector="status.phase=Running"):
+        for pod in filter(is_active, kube.list("pods", namespace, fieldSelector="spec.nodeName!=")):
             claims = [each.get("persistentVolumeClaim", {}).get("claimName") for each in pod["spec"].get("volumes", [])]
             if name in claims:
                 # A team's member may put a pod beside one of the team's own, and not on any node by its name.
