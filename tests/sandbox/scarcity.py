@@ -213,6 +213,7 @@ class Scarcity(Deployment):
             self.gpuyard("stop", *going)
         self.box.supply.lift()
         self.box.supply.searches_zones = True
+        self.box.cluster.autoscaler._events._failed_at.clear()  # a pool that rests gives no cause
         self.box.cluster.kubelet.waiting.clear()
         until(lambda: not any(map(has_gpus, filter(is_active, self.kube.list("pods", labelSelector=WORKLOAD)))))
         for job in self.kube.list("jobs", labelSelector=f"{SUBMISSION},{WORKLOAD}"):  # their pods slow every later step

@@ -48,7 +48,7 @@ class World(Deployment):
         self.kube, plan = box.cluster.kube, check_file(project.stack_file("dev")).plan()
         self.home, self.plain = (plan.teams[key].namespace for key in ("research", "plain"))
         self.run = self.submit("pretrain")
-        self.pod = until(lambda: len(pods := self.running(self.run)) == 8 and pods[0], 400)
+        self.pod = until(lambda: len(pods := self.running(self.run)) == 8 and pods[0], 150)
 
     def submit(self, template):
         done = self.gpuyard("submit", template, "--yes")

@@ -96,7 +96,7 @@ def assert_notices(after, state, expected):
         (
             "team",
             {"teams": None, "volumes.disk": None},
-            {"it stays": WARNS, **HISTORY, "would delete the namespace": BOTH},
+            {**HISTORY, "it stays": WARNS, "would delete the namespace": BOTH},
         ),
         ("team", {"teams": None, "volumes.disk.delete": True}, HISTORY),
         ("scratch", {"cluster.namespace": "team"}, {"claim disk is in dev-.*`delete: true` on volumes.disk": BOTH}),

@@ -22,6 +22,7 @@ def other(kind, **keys):
 REFUSED = [
     # The list itself
     ({W + "pool": []}, "bad-value", W + "pool"),
+    (L4 | {W + "pool": "a100, l4"}, "bad-value", W + "pool"),
     ({W + "pool": {"pool": "a100", "nodes": 1}}, "bad-value", W + "pool"),
     ({W + "pool": [{"pool": "a100", "nodes": n} for n in range(1, 10)]}, "bad-value", W + "pool"),
     ({W + "pool": ["a100", "a100"]}, "pool-list", AT),

@@ -161,6 +161,8 @@ def _entries(value: Any) -> Any:
     """Checks the length of a list of pools. A list of one name is that name."""
     if value == []:
         raise Invalid("this list names no pool", "name at least one, or remove the key")
+    if isinstance(value, str) and "," in value:
+        raise Invalid("several pools are written as a list", meant=value.replace(",", " ").split())
     if isinstance(value, dict):
         raise Invalid("an entry with keys belongs in a list", meant=[value])
     if isinstance(value, list) and len(value) > MOST_ENTRIES:

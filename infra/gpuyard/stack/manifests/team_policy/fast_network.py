@@ -19,8 +19,8 @@ _HOST_VOLUMES = "pod.spec.?volumes.orValue([]).filter(each, has(each.hostPath))"
 _FREE = ("resources", "imagePullPolicy", "terminationMessagePolicy")
 """The fields of a pinned container that do not decide what it does."""
 _LISTS = {
-    # KubeRay gives these to each of a worker's init containers, and Kubernetes mounts the account's token.
-    "env": "!(it.name in ['FQ_RAY_IP', 'RAY_IP'])",
+    # KubeRay and an Indexed Job give these to every init container, and Kubernetes mounts the account's token.
+    "env": "!(it.name in ['FQ_RAY_IP', 'RAY_IP', 'JOB_COMPLETION_INDEX'])",
     "volumeMounts": "it.mountPath != '/var/run/secrets/kubernetes.io/serviceaccount' || it.name in HOST",
 }
 
