@@ -159,6 +159,7 @@ def test_a_new_ledger_starts_with_what_the_records_say(world):
     assert row(world.json("cost"), name) == before
 
 
+@pytest.mark.long
 def test_on_gke_cost_and_logs_answer_after_down(sandboxed):
     team = {"members": ["ada@example.com"], "gpus": {"a100": 2}, "workloads": ["train"]}
     job = {"kind": "job", "image": "x", "command": "true", "pool": "a100"}

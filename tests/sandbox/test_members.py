@@ -239,7 +239,6 @@ main()
     until(lambda: not world.kube.list("secrets", world.b, labelSelector="gpuyard.io/part=secret"))
 
 
-@long
 def test_a_sweep_does_not_starve_a_teammate(world):
     sweep = world.ann.submit("train", "--sweep", "N=0,1,2,3,4,5,6,7,8,9")
     world.wait(sweep, ["running", "running", "queued", *["waiting"] * 7])

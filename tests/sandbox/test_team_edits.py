@@ -358,7 +358,7 @@ def test_a_quota_is_not_lowered_below_what_a_run_needs(world):
     assert "hopeless" not in said
     goes, said = world.preview(edited(STACK, {"teams.a.gpus.gpu": 1, "teams.b.gpus.gpu": 1}))
     assert (goes, stranded in said, "the Job by-hand of the team b could never start" in said) == (False, True, True)
-    elsewhere = {"teams.a.gpus": {"dear": 8}, "workloads.train.pool": "dear", "workloads.train.gpus": 8}
+    elsewhere = {"teams.a.gpus": {"dear": 8}, "workloads.train": JOB | {"pool": "dear", "gpus": 8}}
     goes, said = world.preview(edited(STACK, elsewhere))
     assert not goes
     assert re.search(rf"would end the run {borrowing} of \S+: it takes away [^.]*the queue a\.gpu", said), said

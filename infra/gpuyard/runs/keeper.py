@@ -2,13 +2,13 @@
 
 import contextlib
 import time
+from collections.abc import Iterator
 
 from gpuyard.agent.api import owned_by, unless
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.kube import Kube, KubeError, Object, name_of, url
 from gpuyard.clients.team_queue import in_queue
 from gpuyard.stack.manifests.keeper import keeper_access, keeper_job, node_access
-from gpuyard.stack.manifests.queues import KUEUE
 from gpuyard.stack.manifests.team_queues import KEEPER_QUEUE
 from gpuyard.stack.model.names import KEEPER, digest
 from gpuyard.stack.model.plan import ClusterPlan, WorkloadPlan
@@ -50,17 +50,10 @@ def _grant(kube: Kube, cluster: ClusterPlan, workload: WorkloadPlan, accounts: d
     name = cluster.object_name(KEEPER)
     theirs = [each for key, each in accounts.items() if key.endswith(f"-{cluster.names.tag}") and key != name]
     rules = (kube.get("roles", name, cluster.namespace) or {}).get("rules", ())
-    groups = {
-        workload.kind.ending.resource.partition(".")[2],
-        *(group for each in rules for group in each["apiGroups"]),
-    }
     # A user can grant only the rights that they have, so it gets none that no job has needed.
-    queues = [each.queue for each in workload.entries if each.queue]
-    reads = {resource for each in rules for resource in each["resources"]}
-    if workload.alternatives:
-        reads |= {"events", *("provisioningrequests" for each in queues if each.pool.spec.capacity == "queued")}
+    resources = {*(resource for each in rules for resource in each["resources"]), *_needed_for(workload)}
     made: list[Object] = []
-    for body in keeper_access(cluster, ray="ray.io" in groups, queues=bool(queues) or KUEUE in groups, reads=reads):
+    for body in keeper_access(cluster, "rayjobs" in resources, resources):
         plural = f"{body['kind'].lower()}s"
         body["metadata"]["ownerReferences"] = owned_by(made[0]) if made else owned_by(*theirs)
         made.append(unless(409, kube, "POST", url(plural, cluster.namespace), body) or kube.patch(plural, body, body))
@@ -69,3 +62,17 @@ def _grant(kube: Kube, cluster: ClusterPlan, workload: WorkloadPlan, accounts: d
         with contextlib.suppress(KubeError):  # it exists, or this user may not grant it
             kube.create(f"{body['kind'].lower()}s", body)
     return made[0]
+
+
+def _needed_for(workload: WorkloadPlan) -> Iterator[str]:
+    """Yields the resources that the keeper uses for a workload's runs, beyond those of any Job."""
+    queues = [each.queue for each in workload.entries if each.queue]
+    if workload.kind.ending.resource.endswith(".ray.io"):
+        yield from ("rayjobs", "secrets")
+    if workload.spec.kind == "workspace":
+        yield "secrets"
+    if queues:
+        yield "workloads"
+    if workload.alternatives:
+        yield "events"
+        yield from ("provisioningrequests" for each in queues if each.pool.spec.capacity == "queued")

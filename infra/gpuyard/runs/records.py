@@ -31,7 +31,11 @@ class Records:
 
     @classmethod
     def of(cls, plan: "Draft", kube: Kube) -> "Records":
-        namespaces = {"": plan.cluster.namespace} | {key: each.namespace for key, each in plan.teams.items()}
+        """A member's plan is one team's view, and has only that team."""
+        teams = {key: each.namespace for key, each in plan.teams.items()}
+        namespaces = (
+            {team: plan.cluster.namespace} if (team := plan.cluster.team) else {"": plan.cluster.namespace} | teams
+        )
         return cls(plan.config.address, kube, plan.cluster.names.prefix, namespaces)
 
     def all(self) -> list[Submission]:

@@ -127,7 +127,7 @@ class Autoscaler:
         own = self._kube.list("nodes", labelSelector=f"{GROUP_LABEL}={group.name}")
         missing = group.nodes_for([pod] * pod_sets[0]["count"]) - sum(name_of(node) not in busy for node in own)
         left, cause = self._stock(group, {group.name: own})
-        if cause == STOCK and missing > left and self.supply.skips_waits:
+        if cause == STOCK and missing > left and self.supply.skips_waits and "ValidUntilSeconds" in parameters:
             self._set(request, "Failed", _EXPIRED, "WaitTimeExceeded")
         elif cause and missing > left:
             reason, message = IN_REQUESTS[cause]

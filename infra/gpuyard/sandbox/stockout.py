@@ -97,8 +97,8 @@ class Stockout:
 
     def is_leaving(self, plan: Plan, pod: Object) -> bool:
         """Tells whether a pod belongs to a try that cannot succeed, as the head of a Ray job with no workers does."""
-        if not (workload := plan.workloads.get(label(pod, WORKLOAD_LABEL) or "")):
-            return False
+        if not (workload := plan.workloads.get(key := label(pod, WORKLOAD_LABEL) or "")):
+            return self.waits(key)
         variables = (each for container in pod["spec"]["containers"] for each in container.get("env", ()))
         pool = next((each.get("value") for each in variables if each["name"] == POOL_VARIABLE), None)
         return all(self.is_out(each) for each in workload.entries if pool in (None, each.spec.pool))

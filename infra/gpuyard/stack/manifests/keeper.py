@@ -11,7 +11,13 @@ from gpuyard.stack.model.names import KEEPER, KEEPER_ROLE, ROLE_LABEL, STACK_LAB
 from gpuyard.stack.model.plan import ClusterPlan, WorkloadPlan
 from gpuyard.stack.resolve.shared_nodes import system_placement
 
-_REFUSALS = {"events": "", "provisioningrequests": "autoscaling.x-k8s.io"}
+_OCCASIONAL = {
+    "secrets": ("", "create"),  # Ray's token, and a submitted workspace's password
+    "workloads": (KUEUE, "list"),
+    "events": ("", "list"),  # this and the next say why a run gets no nodes
+    "provisioningrequests": ("autoscaling.x-k8s.io", "list"),
+}
+"""The rights that the keeper needs only for some jobs, by resource."""
 
 
 def run_rules(ray: bool) -> list[Manifest]:
@@ -20,20 +26,17 @@ def run_rules(ray: bool) -> list[Manifest]:
         rule("batch", "jobs", "get list watch create delete"),
         *([rule("ray.io", "rayjobs", "get list watch create delete")] if ray else []),
         rule("", "configmaps", "get list watch create patch delete deletecollection"),
-        rule("", "secrets services", "create"),
+        rule("", "services", "create"),
         rule("", "pods pods/log", "get list watch"),
     ]
 
 
-def keeper_access(
-    cluster: ClusterPlan, ray: bool, queues: bool = True, reads: Collection[str] = _REFUSALS
-) -> list[Manifest]:
-    """Returns the keeper's account, role and binding. `reads` has where it may look for why a run gets no nodes."""
+def keeper_access(cluster: ClusterPlan, ray: bool, resources: Collection[str] = _OCCASIONAL) -> list[Manifest]:
+    """Returns the keeper's account, role and binding. Of its occasional rights, it gets those on `resources`."""
     name, namespace = cluster.object_name(KEEPER), cluster.namespace
     identity = manifest("v1", "ServiceAccount", name, {"namespace": namespace})
     rules = [*run_rules(ray), rule("apps", "deployments statefulsets", "get")]  # the services in `needs`
-    rules += [rule(KUEUE, "workloads", "list")] if queues else []
-    rules += [rule(group, resource, "list") for resource, group in _REFUSALS.items() if resource in reads]
+    rules += [rule(group, each, verb) for each, (group, verb) in _OCCASIONAL.items() if each in resources]
     if not cluster.team:  # it ends a job from `up` by making that fail
         rules += [rule("batch", "jobs", "patch"), *([rule("ray.io", "rayjobs", "patch")] if ray else [])]
     return [identity, *granted(name, namespace, rules, [account(name, namespace)])]
