@@ -9,6 +9,7 @@ from gpuyard.clients.kube import Kube, Object, condition, holds, label, name_of,
 from gpuyard.platforms.gke.pools import GKE
 from gpuyard.sandbox.nodes import GROUP_LABEL, ZONE, NodeGroup, for_autopilot
 from gpuyard.sandbox.supply import IN_REQUESTS, STOCK, ScaleUpEvents, Supply
+from gpuyard.stack.manifests.pod import POOL_VARIABLE
 
 _IDLE_SECONDS = 20
 _CONSUMES = "autoscaling.x-k8s.io/consume-provisioning-request"
@@ -127,7 +128,8 @@ class Autoscaler:
         own = self._kube.list("nodes", labelSelector=f"{GROUP_LABEL}={group.name}")
         missing = group.nodes_for([pod] * pod_sets[0]["count"]) - sum(name_of(node) not in busy for node in own)
         left, cause = self._stock(group, {group.name: own})
-        if cause == STOCK and missing > left and self.supply.skips_waits and "ValidUntilSeconds" in parameters:
+        can_move = any(each["name"] == POOL_VARIABLE for each in pod["containers"][0].get("env", ()))
+        if cause == STOCK and missing > left and self.supply.skips_waits and can_move:
             self._set(request, "Failed", _EXPIRED, "WaitTimeExceeded")
         elif cause and missing > left:
             reason, message = IN_REQUESTS[cause]

@@ -48,7 +48,7 @@ class Supply:
         self.searches_zones = True
         """Whether a queued request may ask for several zones at once, which GKE does not allow everywhere."""
         self.skips_waits = False
-        """Whether a queued request that can expire does so at once, if it asks for what is out of stock."""
+        """Whether the queued request of a job with a list of pools expires at once, if its pool is out of stock."""
 
     def limit(self, pool: PoolPlan, nodes: int = 0, cause: str = STOCK) -> None:
         """Lets a pool, with all of its fallbacks, grow only to `nodes`."""
