@@ -2,9 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The packages are installed uncompiled, so without bytecode each start would compile Google's SDK again.
 unexport PYTHONDONTWRITEBYTECODE
-# Sandboxes wait about as much as they work, so three run at a time. Real pods need the machine to themselves.
+# Sandboxes wait about as much as they work, so three run at a time, and tests that share one stay together.
+# Real pods need the machine to themselves.
 ALONE := tests/realpods tests/fanout
-SHARED := -n 3 --maxschedchunk 1 $(addprefix --ignore=,$(ALONE))
+SHARED := -n 3 --dist loadgroup $(addprefix --ignore=,$(ALONE))
 
 .PHONY: demo test e2e long soak lint docs benchmarks local-cluster
 

@@ -18,7 +18,7 @@ from gpuyard.stack.model.names import ROLE_LABEL, WORKLOAD_LABEL, history_bucket
 from tests.members import Member, principal
 from tests.support import BASE, Deployment, edited, make_project, until
 
-pytestmark = pytest.mark.e2e
+pytestmark = [pytest.mark.e2e, pytest.mark.xdist_group(__name__)]
 
 JOB = {"kind": "job", "start": "manual", "image": "x", "command": "true", "pool": "gpu", "gpus": 1, "cpu": 1}
 PRICE = 7200

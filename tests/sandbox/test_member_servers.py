@@ -13,7 +13,7 @@ from gpuyard.stack.model.names import WORKLOAD_LABEL
 from tests.members import Member, principal
 from tests.support import Deployment, make_project, until
 
-pytestmark = [pytest.mark.e2e, pytest.mark.long]
+pytestmark = [pytest.mark.e2e, pytest.mark.long, pytest.mark.xdist_group(__name__)]
 
 CLAIM = {"kind": "claim", "size": "1Gi", "accessMode": "many"}
 SERVICE = {"kind": "service", "image": "x", "command": "serve", "port": 8000}

@@ -21,7 +21,7 @@ from gpuyard.stack.model.publication import KEY
 from tests.members import Member, principal
 from tests.support import Deployment, gpuyard, make_project, until
 
-pytestmark = pytest.mark.e2e
+pytestmark = [pytest.mark.e2e, pytest.mark.xdist_group(__name__)]
 long = pytest.mark.long
 
 TOKEN = "hf_" + "a1" * 17

@@ -12,7 +12,7 @@ from gpuyard.clients.kube import name_of
 from tests.sandbox.scarcity import Scarcity, placed_at
 from tests.support import edited, until
 
-pytestmark = pytest.mark.e2e
+pytestmark = [pytest.mark.e2e, pytest.mark.xdist_group(__name__)]
 long = pytest.mark.long
 
 MOVE_AFTER = 25

@@ -17,7 +17,7 @@ from gpuyard.sandbox.nodes import requests
 from tests.sandbox.team_world import APART, GPU, SPREAD, STACK, about, deployed, job, on_nodes, pod, ray_job, refusal
 from tests.support import edited, gpuyard, until
 
-pytestmark = [pytest.mark.e2e, pytest.mark.long]
+pytestmark = [pytest.mark.e2e, pytest.mark.long, pytest.mark.xdist_group(__name__)]
 SEEDS = [int(each) for each in os.environ.get("SEEDS", "1 2").split()]
 POOLS, NODE = ("h100", "a100"), {"cpu": 160, "memory": 800 * 2**30, GPU: 8}
 CORES = {"a": 4, "b": 64}

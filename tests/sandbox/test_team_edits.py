@@ -26,7 +26,7 @@ from gpuyard.stack.model.publication import KEY
 from tests.members import Member, principal
 from tests.support import Deployment, at_a_terminal, edited, make_project, until
 
-pytestmark = pytest.mark.e2e
+pytestmark = [pytest.mark.e2e, pytest.mark.xdist_group(__name__)]
 
 JOB = {"kind": "job", "start": "manual", "image": "x", "command": "true", "pool": "gpu", "gpus": 1, "cpu": 1}
 STACK = {

@@ -11,7 +11,7 @@ from gpuyard.plan import check_file
 from gpuyard.sandbox.session import Sandbox
 from tests.support import Deployment, edited, make_project, until
 
-pytestmark = [pytest.mark.e2e, pytest.mark.long]
+pytestmark = [pytest.mark.e2e, pytest.mark.long, pytest.mark.xdist_group(__name__)]
 
 ADA, SIDECAR, LEVEL = "ada@example.com", "tcpxo-daemon", "pod-security.kubernetes.io/enforce"
 FAST = {"gpusPerNode": 8, "fastNetwork": True}

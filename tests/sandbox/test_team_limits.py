@@ -22,7 +22,7 @@ from tests.sandbox.team_world import (
 )
 from tests.support import edited, until
 
-pytestmark = pytest.mark.e2e
+pytestmark = [pytest.mark.e2e, pytest.mark.xdist_group(__name__)]
 FINALIZER = {"finalizers": ["example.com/for-ever"]}
 
 
