@@ -329,7 +329,8 @@ def test_teams_on_gke(sandboxed, tmp_path):
     stack.up()
     plan, google = check_file(stack.project.stack_file("dev")).plan(), stack.box.google
     roles = sorted(role for _, role, member in google.iam.grants() if member == "user:ada@example.com")
-    assert roles == ["roles/container.clusterViewer", *["roles/storage.objectUser"] * 3]
+    assert set(roles[4:]) == {"roles/storage.objectViewer"}  # on her teams' history
+    assert roles[:4] == ["roles/container.clusterViewer", *["roles/storage.objectUser"] * 3]
     bound = {
         member.partition("[")[2].partition("/")[0]: holder for holder, _, member in google.iam.grants() if "[" in member
     }

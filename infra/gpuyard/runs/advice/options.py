@@ -172,11 +172,16 @@ def _gpu_name(pool: PoolPlan) -> str:
 def _shape(pod: PodPlan, pool: PoolPlan) -> tuple[int, int] | None:
     """Returns the nodes, and the GPUs on each, that give at least the same GPU memory on another pool.
 
-    If either GPU is unknown, that is the same number of them. A program for one GPU cannot use two smaller ones.
+    If either GPU is unknown, that is the same number of them. A program for one GPU cannot use two smaller ones,
+    and a GPU with less than half the memory is no stand-in.
     """
     before, after, count = stand_ins.gpu_memory(pod.pool), stand_ins.gpu_memory(pool), pod.gpus * pod.replicas
     needed = math.ceil(count * before / after) if before and after else count
-    if (count == 1 and needed > 1) or (pool.spec.sharing and pool.spec.sharing != pod.pool.spec.sharing):
+    if (
+        (count == 1 and needed > 1)
+        or needed > 2 * count
+        or (pool.spec.sharing and pool.spec.sharing != pod.pool.spec.sharing)
+    ):
         return None
     if needed == count and pod.gpus == pool.slots:
         return pod.replicas, pod.gpus
