@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any
 
 import typer
@@ -23,7 +24,10 @@ def progress(text: str) -> None:
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2))
+    pieces = json.JSONEncoder(indent=2).iterencode(value)
+    while text := "".join(islice(pieces, 10_000)):  # all at once, a long report would take twice the memory
+        print(text, end="")
+    print()
 
 
 def print_verdict(ok: bool, findings: Iterable[Finding]) -> None:
