@@ -70,15 +70,15 @@ def test_run_gives_up_on_a_job_whose_service_never_answers(deploy):
 def test_a_member_s_run_waits_for_the_stack_s_service_and_takes_ssh(cluster, deploy, tmp_path):
     call = {"kind": "job", "start": "manual", "gpus": 1, "needs": ["my-api"], "command": f"{FETCH}; sleep 600"}
     workloads = {"my-api": SERVER | {"ready": "/ready"}, "call": call | SMALL | {"volumes": []}}
-    team = {"members": principal("ann"), "gpus": {"gpu": 1}, "workloads": "call"}
+    team = {"members": principal("sam"), "gpus": {"gpu": 1}, "workloads": "call"}
     stack = deploy("shared", workloads=workloads, teams={"ml": team}, operators={"kueue": KUEUE})
     stack.up()
-    (ann := Member("ann", cluster.kube, cluster.kubeconfig, tmp_path)).connect()
-    (name,) = ann.submit("call")
-    assert ann.runs()[name]["detail"] == "after my-api"
+    (sam := Member("sam", cluster.kube, cluster.kubeconfig, tmp_path)).connect()
+    (name,) = sam.submit("call")
+    assert sam.runs()[name]["detail"] == "after my-api"
     (stack.data / "ready").write_text("served")
-    until(lambda: ann.runs()[name]["phase"] == "running")
-    until(lambda: "b'served'" in ann.ok("logs", name))
-    assert ann.ok("ssh", name, "--", "echo $GPUYARD_RUN").strip() == name
-    ann.ok("stop", name)
+    until(lambda: sam.runs()[name]["phase"] == "running")
+    until(lambda: "b'served'" in sam.ok("logs", name))
+    assert sam.ok("ssh", name, "--", "echo $GPUYARD_RUN").strip() == name
+    sam.ok("stop", name)
     stack.destroy()
