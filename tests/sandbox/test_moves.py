@@ -346,3 +346,11 @@ def test_a_queued_request_expires_and_looks_in_every_zone_where_it_may(gke, sear
 @pytest.mark.parametrize(("key", "seed"), [("torch", 7), ("ray", 8)])
 def test_a_team_s_run(team, key, seed):
     assert live_through(team, seed, lambda: team.submit(key), 3)["runs"][0]["team"] == "ml"
+
+
+own_with_ray = fixture_of(OWN | {"workloads": {"ray": RAY | {"queue": "line"}}})
+
+
+@long
+def test_a_ray_job_on_an_existing_cluster(own_with_ray):
+    live_through(own_with_ray, 9, lambda: own_with_ray.submit("ray"), 3)

@@ -86,7 +86,7 @@ def test_a_job_is_restarted_only_with_consent_and_made_again_if_deleted_by_hand(
     stack.write(edited(MINE, {"workloads.mine.image": "y"}))
     with stack.at_a_terminal("run", "--keep") as run:
         run.expect_exact("mine is running, and would start again from the beginning")
-        run.expect_exact("End them?")
+        run.expect_exact("End it?")
         run.sendline("y")
         run.expect_exact("mine: running")
         stack.box.cluster.kubelet.endings["mine"] = 0
