@@ -4,8 +4,9 @@ import json
 import subprocess
 
 from gpuyard.clients.kube import Kube, url
+from gpuyard.plan import check_file
 from gpuyard.sandbox.tools import control_plane_tools
-from tests.support import GPUYARD, gpuyard, until, write_files
+from tests.support import GPUYARD, Deployment, gpuyard, until, write_files
 
 
 def principal(name):
@@ -68,3 +69,16 @@ class Member:
     def kubectl(self, *args, body=None):
         argv = [control_plane_tools() / "kubectl", *args, *(["-f", "-"] if body else [])]
         return subprocess.run(argv, env=self.env, input=json.dumps(body), capture_output=True, text=True, check=False)
+
+
+class TwoTeams(Deployment):
+    """A stack with the teams a and b in a sandbox. Each of the `people` is an attribute, as a Member."""
+
+    people = ("ann", "bob")
+
+    def __init__(self, project, box, folder):
+        super().__init__(project, box.copy)
+        self.box, self.kube, self.plan = box, box.cluster.kube, check_file(project.stack_file("dev")).plan()
+        self.a, self.b = (self.plan.teams[key].namespace for key in "ab")
+        for name in self.people:
+            setattr(self, name, Member(name, self.kube, box.copy.kubeconfig, folder))

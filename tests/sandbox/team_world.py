@@ -7,11 +7,10 @@ from collections import Counter
 from kubernetes.utils import parse_quantity
 
 from gpuyard.clients.kube import KubeError, label, name_of, url
-from gpuyard.plan import check_file
 from gpuyard.sandbox.nodes import requests
 from gpuyard.sandbox.session import Sandbox
-from tests.members import Member, principal
-from tests.support import Deployment, make_project, until
+from tests.members import TwoTeams, principal
+from tests.support import make_project, until
 
 QUEUE, GPU = "kueue.x-k8s.io/queue-name", "nvidia.com/gpu"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -42,12 +41,9 @@ STACK = {
 _numbers = itertools.count()
 
 
-class World(Deployment):
+class World(TwoTeams):
     def __init__(self, project, box, folder):
-        super().__init__(project, box.copy)
-        self.box, self.kube, self.plan = box, box.cluster.kube, check_file(project.stack_file("dev")).plan()
-        self.a, self.b = (self.plan.teams[key].namespace for key in "ab")
-        self.ann, self.bob = (Member(name, self.kube, box.copy.kubeconfig, folder) for name in ("ann", "bob"))
+        super().__init__(project, box, folder)
         self.ann.namespace, self.bob.namespace = self.a, self.b
 
     def pods(self, namespace):

@@ -13,7 +13,6 @@ from gpuyard.agent.record import stored
 from gpuyard.agent.report import Stall
 from gpuyard.base.errors import GpuyardError
 from gpuyard.clients.kube import holds, name_of
-from gpuyard.plan import check_file
 from gpuyard.runs import submit as submitting
 from gpuyard.runs.deployed_stack import DeployedStack
 from gpuyard.runs.overrides import Overrides
@@ -23,8 +22,8 @@ from gpuyard.runs.withdrawal import withdraw
 from gpuyard.sandbox.session import Sandbox
 from gpuyard.stack.model.names import WORKLOAD_LABEL
 from gpuyard.stack.model.publication import KEY
-from tests.members import Member, principal
-from tests.support import Deployment, at_a_terminal, edited, make_project, until
+from tests.members import TwoTeams, principal
+from tests.support import at_a_terminal, edited, make_project, until
 
 pytestmark = [pytest.mark.e2e, pytest.mark.xdist_group(__name__)]
 
@@ -56,15 +55,9 @@ RAW = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 FINALIZER = {"finalizers": ["example.com/for-ever"]}
 
 
-class World(Deployment):
-    def __init__(self, project, box, folder):
-        super().__init__(project, box.copy)
-        self.box, self.kube, self.plan = box, box.cluster.kube, check_file(project.stack_file("dev")).plan()
-        self.a, self.b = (self.plan.teams[key].namespace for key in "ab")
-        self.ann, self.bob, self.bea = (
-            Member(name, self.kube, box.copy.kubeconfig, folder) for name in ("ann", "bob", "bea")
-        )
-        self.is_changed = True
+class World(TwoTeams):
+    people = ("ann", "bob", "bea")
+    is_changed = True
 
     def restore(self):
         self.write(STACK)

@@ -16,8 +16,8 @@ from gpuyard.sandbox.project_copy import PLACEHOLDER
 from gpuyard.sandbox.session import Sandbox
 from gpuyard.stack.model.names import WORKLOAD_LABEL
 from gpuyard.stack.model.publication import KEY
-from tests.members import Member, principal
-from tests.support import BASE, Deployment, edited, gpuyard, make_project, until, write_files
+from tests.members import TwoTeams, principal
+from tests.support import BASE, edited, gpuyard, make_project, until, write_files
 
 pytestmark = pytest.mark.e2e
 
@@ -51,14 +51,8 @@ STACK = {
 }
 
 
-class World(Deployment):
-    def __init__(self, project, box, folder):
-        super().__init__(project, box.copy)
-        self.box, self.kube, self.plan = box, box.cluster.kube, check_file(project.stack_file("dev")).plan()
-        self.a, self.b = (self.plan.teams[key].namespace for key in "ab")
-        self.ann, self.bob, self.eve = (
-            Member(name, self.kube, box.copy.kubeconfig, folder) for name in ("ann", "bob", "eve")
-        )
+class World(TwoTeams):
+    people = ("ann", "bob", "eve")
 
     def end(self, *names, code=0):
         self.box.cluster.kubelet.endings |= dict.fromkeys(names, code)
