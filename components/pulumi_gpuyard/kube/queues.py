@@ -31,11 +31,7 @@ class Queues(Component):
         whole = self._target.root.stack_plan  # a team's share depends on the other teams
         for key, queue in plan.queues.items():
             if key not in self._made:
-                if queue.team:
-                    body = team_queues.gpu_queue(whole, queue.team, queue)
-                else:
-                    members = [entry for entry in plan.entries() if entry.queue is queue]
-                    body = queues.cluster_queue(self._prefix, queue, members)
+                body = team_queues.gpu_queue(whole if queue.team else plan, queue)
                 after: list[After] = [
                     self._flavor,
                     self._admission_check if queue.pool.spec.capacity == "queued" else None,

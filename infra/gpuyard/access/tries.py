@@ -1,10 +1,11 @@
 """Says where a run with a list of pools is, and what it has tried."""
 
-import time
 from typing import Any
 
+from gpuyard.agent.entries import Entry
 from gpuyard.agent.history import NO_QUOTA, History, Try
 from gpuyard.base.text import printable
+from gpuyard.base.units import stamp
 from gpuyard.stack.model.money import Money
 
 
@@ -37,15 +38,16 @@ def describe(tried: Try) -> dict[str, Any]:
     return {
         "pool": tried.entry.pool,
         "gpus": tried.entry.gpus,
-        "costPerHour": Money(tried.entry.per_hour, frozenset(tried.entry.unpriced)).to_json(),
-        **{key: _stamp(seconds) for key, seconds in times.items()},
+        "costPerHour": price_of(tried.entry).to_json(),
+        **{key: stamp(seconds) for key, seconds in times.items()},
         "cause": tried.cause or None,
         "detail": tried.detail,
     }
 
 
-def _stamp(seconds: float | None) -> str | None:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds)) if seconds else None
+def price_of(entry: Entry) -> Money:
+    """Returns what an hour on an entry costs."""
+    return Money(entry.per_hour, frozenset(entry.unpriced))
 
 
 def _named(tried: Try) -> str:

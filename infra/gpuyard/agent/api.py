@@ -90,12 +90,14 @@ class InCluster:
             raise Refused(error.code, json.loads(text).get("message", text) if text[:1] == "{" else text) from None
 
 
-def unless(status: int, api: Api, method: str, path: str, body: Object | None = None, **query: str) -> Object:
-    """Makes a request, and returns an empty object if it is refused with this status."""
+def unless(
+    status: int | tuple[int, ...], api: Api, method: str, path: str, body: Object | None = None, **query: str
+) -> Object:
+    """Makes a request, and returns an empty object if it is refused with this status, or one of these."""
     try:
         return api.call(method, path, body, **query)
     except Exception as error:
-        if getattr(error, "status", None) != status:
+        if getattr(error, "status", None) not in (status if isinstance(status, tuple) else (status,)):
             raise
         return {}
 

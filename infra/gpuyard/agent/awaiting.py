@@ -90,12 +90,7 @@ class Awaiting:
     def _object(self, beside: Submission, place: Iterable[str]) -> Object:
         """Returns an object, or an empty one if there is none that this user may see."""
         if (key := tuple(place)) not in self._objects:
-            try:
-                self._objects[key] = beside.api.call("GET", path_of(*key))
-            except Exception as error:
-                if getattr(error, "status", None) not in (403, 404):
-                    raise
-                self._objects[key] = {}
+            self._objects[key] = unless((403, 404), beside.api, "GET", path_of(*key))
         return self._objects[key]
 
 

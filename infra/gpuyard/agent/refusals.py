@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from gpuyard.agent.api import epoch, true_condition
+from gpuyard.agent.api import epoch, true_condition, unless
 from gpuyard.agent.history import NO_QUOTA, NO_STOCK, REFUSED
 
 if TYPE_CHECKING:
@@ -74,12 +74,8 @@ def _cause(text: str) -> str:
 
 def _items(api: Api, root: str, namespace: str, plural: str, **query: str) -> list[Object]:
     """Returns a list, or none if the keeper may not read it. The run then moves when its time is up."""
-    try:
-        return list(api.call("GET", f"{root}/namespaces/{namespace}/{plural}", None, **query).get("items") or [])
-    except Exception as error:
-        if getattr(error, "status", None) not in (403, 404):
-            raise
-        return []
+    found = unless((403, 404), api, "GET", f"{root}/namespaces/{namespace}/{plural}", None, **query)
+    return list(found.get("items") or [])
 
 
 def _count(events: list[Object]) -> int:

@@ -65,11 +65,7 @@ def clear_away(api: Api, job: Object, pods: list[Object], now: int, if_unchanged
     if is_stuck or "deletionTimestamp" not in old:
         known = {key: old[key] for key in ("uid", *["resourceVersion"] * if_unchanged)}
         how = {"propagationPolicy": "Background" if is_stuck else "Foreground", "preconditions": known}
-        try:
-            unless(404, api, "DELETE", path_of(job["kind"], old["namespace"], old["name"]), how)
-        except OSError as error:
-            if getattr(error, "status", None) != 409:
-                raise
+        unless((404, 409), api, "DELETE", path_of(job["kind"], old["namespace"], old["name"]), how)
 
 
 def have_gone(pods: list[Object], now: int) -> bool:

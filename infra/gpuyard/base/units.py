@@ -1,5 +1,6 @@
 """Sizes in bytes, CPU in millicores and durations in seconds, written as a stack file would."""
 
+import time
 from dataclasses import dataclass
 
 MIB = 2**20
@@ -96,3 +97,8 @@ def amount(count: int) -> str:
         if count >= scale:
             return f"{count / scale:.1f} {unit}"
     return f"{count} B"
+
+
+def stamp(seconds: float | None) -> str | None:
+    """Writes a moment as Kubernetes does. One that has not come, which is None or 0, stays None."""
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds)) if seconds else None

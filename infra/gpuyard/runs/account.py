@@ -7,8 +7,9 @@ from typing import Any
 
 from gpuyard.access.tries import describe
 from gpuyard.agent.history import History, history_in, history_name
+from gpuyard.base.units import stamp
 from gpuyard.clients.kube import Kube
-from gpuyard.runs.listing import RunStatus, stamp
+from gpuyard.runs.listing import RunStatus
 
 STATES = ("waiting", "starting", "running", "stalled")
 

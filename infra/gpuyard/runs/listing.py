@@ -8,11 +8,13 @@ from functools import cached_property
 from typing import Any
 
 from gpuyard.access.phases import ENDED, ENDING, RUNNING, STOPPED, Namespace, WorkloadStatus
+from gpuyard.access.tries import price_of
 from gpuyard.agent.api import WORKLOAD, is_active, listed
 from gpuyard.agent.awaiting import Awaiting
 from gpuyard.agent.entries import Place, entries_of, place_of
 from gpuyard.agent.record import Clock
 from gpuyard.agent.submission import Submission, advanced, of_runs
+from gpuyard.base.units import stamp
 from gpuyard.clients.kube import Kube, Object, label, name_of
 from gpuyard.stack.model.money import Money
 
@@ -58,7 +60,7 @@ class RunStatus:
     @property
     def per_hour(self) -> Money:
         """The price of an hour on its `pool`."""
-        return Money(self._place.entry.per_hour, frozenset(self._place.entry.unpriced))
+        return price_of(self._place.entry)
 
     @property
     def per_hour_now(self) -> Money:
@@ -162,7 +164,3 @@ def _of(submission: Submission, live: dict[str, WorkloadStatus]) -> Iterable[Run
             yield RunStatus(
                 submission, index, current.phase, current.detail, *times, current.queue_position, current.pods
             )
-
-
-def stamp(seconds: float | None) -> str | None:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds)) if seconds else None

@@ -22,12 +22,12 @@ from google.cloud.storage.exceptions import DataCorruption
 from google.cloud.storage.retry import DEFAULT_RETRY
 
 from gpuyard.access.transfer.store import FOLDER, Algorithm, Content, Entry, FileProblem, Read, file_entry
+from gpuyard.agent.shelves import GOOGLE_STORAGE, storage_root
 from gpuyard.base.errors import GpuyardError
 from gpuyard.platforms.gke.client.login import GoogleLogin
 from gpuyard.platforms.gke.client.rest import CONNECTIONS, GoogleError, GoogleRest, Object, complaint
 from gpuyard.stack.model.google_sign_in import SignIn
 
-_GOOGLE = "https://storage.googleapis.com"
 _PART = 16 << 20
 """Larger files travel in parts of this size, which must be a multiple of 256 KiB."""
 _LINK_TARGET, _IS_LINK = "gcsfuse_symlink_target", "goog-reserved-file-is-symlink"
@@ -51,9 +51,8 @@ class BucketStore:
         """With $STORAGE_EMULATOR_HOST, which all of Google's libraries honour, no credential is looked for or sent."""
         if not re.fullmatch(r"[^\W_]([-.\w]*[^\W_])?", bucket):
             raise GpuyardError(f"{bucket!r} is not a bucket's name.", "Write gs://BUCKET/PATH.")
-        emulator = os.environ.get("STORAGE_EMULATOR_HOST", "").rstrip("/")
-        self._root = (emulator if "://" in emulator else f"http://{emulator}") if emulator else _GOOGLE
-        self._rest = GoogleRest(None if emulator else GoogleLogin(sign_in), root=self._root)
+        self._root = storage_root()
+        self._rest = GoogleRest(GoogleLogin(sign_in) if self._root == GOOGLE_STORAGE else None, root=self._root)
         # Reading the proxy's variables anew for each request would take longer than sending a small file.
         session = self._rest.session
         settings = session.merge_environment_settings(self._root, {}, None, None, None)

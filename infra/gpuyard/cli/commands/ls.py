@@ -11,7 +11,7 @@ from gpuyard.access.transfer.places import is_local, opened
 from gpuyard.access.transfer.store import Entry
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import printable
-from gpuyard.base.units import amount
+from gpuyard.base.units import amount, stamp
 from gpuyard.cli.live_stack import load_draft, load_sign_in
 from gpuyard.cli.options import Cluster, Json, Stack
 from gpuyard.cli.printing import print_json, print_table, progress
@@ -52,7 +52,7 @@ def _described(name: str, entry: Entry) -> dict[str, Any]:
         "name": name,
         "kind": entry.kind,
         "bytes": entry.size if entry.kind == "file" else None,
-        "modified": entry.modified and time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(entry.modified)),
+        "modified": entry.modified and stamp(entry.modified),
         "target": entry.target or None,
     }
 

@@ -8,18 +8,18 @@ from typing import Annotated, Any
 import typer
 
 from gpuyard.access.phases import stack_lines
-from gpuyard.access.tries import outcome
+from gpuyard.access.tries import outcome, price_of
 from gpuyard.agent.history import Try
 from gpuyard.agent.submission import Submission
 from gpuyard.base.errors import GpuyardError
 from gpuyard.base.text import printable
-from gpuyard.base.units import duration
+from gpuyard.base.units import duration, stamp
 from gpuyard.cli.live_stack import is_run, load_deployed, load_records, name_garbled
 from gpuyard.cli.options import Json, Stack, Yes
 from gpuyard.cli.printing import print_json, print_table, progress
 from gpuyard.runs.account import STATES, Account, account_of
 from gpuyard.runs.connections import user_of
-from gpuyard.runs.listing import RunStatus, stamp, statuses
+from gpuyard.runs.listing import RunStatus, statuses
 from gpuyard.runs.stop import stop as stop_runs
 from gpuyard.runs.unkept import unkept
 from gpuyard.stack.model.money import Money
@@ -137,9 +137,8 @@ def _print_account(account: Account) -> None:
 def _print_tries(tries: list[Try]) -> None:
     rows = [["pool", "GPUs", "an hour", "asked", "waited", "what came of it"]]
     for each in tries[-_MOST_TRIES:]:
-        price = Money(each.entry.per_hour, frozenset(each.entry.unpriced))
         waited = duration(max((each.placed or each.ended or time.time()) - each.at, 1))
-        size = (printable(each.entry.pool or "", 80), str(each.entry.gpus), str(price))
+        size = (printable(each.entry.pool or "", 80), str(each.entry.gpus), str(price_of(each.entry)))
         rows.append([*size, stamp(each.at) or "", waited, printable(outcome(each), 400)])
     print()
     print_table(rows)

@@ -68,12 +68,7 @@ def pool_cuts(old: Draft, new: Draft) -> Iterator[Cut]:
 
 
 def _cluster_queues(plan: Draft) -> Iterator[Manifest]:
-    for queue in plan.queues.values():
-        if queue.team:
-            yield team_queues.gpu_queue(plan, queue.team, queue)
-        else:
-            members = [each for each in plan.entries() if each.queue is queue]
-            yield queues.cluster_queue(plan.cluster.names.prefix, queue, members)
+    yield from (team_queues.gpu_queue(plan, queue) for queue in plan.queues.values())
     for team in plan.teams.values():
         yield from (quota for quota, _ in team_queues.other_queues(plan, team).values())
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from gpuyard.agent.ledger import Entry, Head, ended_since, read_head
+from gpuyard.base.units import stamp
 from gpuyard.runs.history import History, reading
-from gpuyard.runs.listing import stamp
 from gpuyard.runs.usage.holding import Holding
 from gpuyard.stack.model.money import Money
 from gpuyard.stack.model.names import LEDGER_ROLE, ROLE_LABEL

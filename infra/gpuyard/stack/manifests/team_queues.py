@@ -14,9 +14,12 @@ KEEPER_QUEUE, HELPER_QUEUE = KEEPER, "gpuyard-helpers"
 MOST_HELPERS = 10
 
 
-def gpu_queue(plan: Draft, team: TeamPlan, queue: QueuePlan) -> Manifest:
-    members = [each for each in team_view(plan, team.key).entries() if each.queue is queue]
-    return cluster_queue(plan.cluster.names.prefix, queue, members, crowding_limit(plan, team, queue.pool).quantities())
+def gpu_queue(plan: Draft, queue: QueuePlan) -> Manifest:
+    """Returns the ClusterQueue of a team's quota on a pool, or of one of the stack's own queues."""
+    team = queue.team
+    members = [each for each in (team_view(plan, team.key) if team else plan).entries() if each.queue is queue]
+    rationed = crowding_limit(plan, team, queue.pool).quantities() if team else None
+    return cluster_queue(plan.cluster.names.prefix, queue, members, rationed)
 
 
 def other_queues(plan: Draft, team: TeamPlan) -> dict[str, tuple[Manifest, Manifest]]:
