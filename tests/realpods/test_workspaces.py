@@ -9,6 +9,7 @@ import shlex
 import socket
 import subprocess
 import threading
+import time
 import urllib.request
 
 import pexpect
@@ -214,7 +215,8 @@ def test_a_preview_warns_of_unsaved_work(user):
 @pytest.mark.long
 def test_a_kernel_a_page_or_the_processor_keeps_a_workspace_awake(deploy):
     jupyter = SLEEPY | {"ide": "jupyter"}
-    workloads = {"kernel": jupyter, "page": jupyter, "cpu": SLEEPY | {"setup": "timeout 100 yes >/dev/null &"}}
+    spinning = SLEEPY | {"setup": "until [ -e /tmp/enough ]; do :; done &"}
+    workloads = {"kernel": jupyter, "page": jupyter, "cpu": spinning}
     stack = deploy("signs", workloads=workloads)
     stack.up()
 
@@ -229,11 +231,15 @@ def test_a_kernel_a_page_or_the_processor_keeps_a_workspace_awake(deploy):
 
     with kernel_of("kernel") as channel:
         header = {"msg_id": "1", "msg_type": "execute_request", "session": "s", "username": "", "version": "5.3"}
-        content = {"code": f"import time; print('started', flush=True); time.sleep({IDLE * 3})", "silent": False}
+        cell = "import os, time; print('started', flush=True)\nwhile not os.path.exists('/tmp/enough'): time.sleep(1)"
+        content = {"code": cell, "silent": False}
         channel.send(json.dumps({"header": header, "parent_header": {}, "metadata": {}, "content": content}))
         until(lambda: json.loads(channel.recv())["msg_type"] == "stream", pause=0)
-    with kernel_of("page"), pytest.raises(AssertionError, match="in time"):
-        until(lambda: "asleep" in [stack.status_of(key).phase for key in workloads], IDLE * 2, pause=5)
+    with kernel_of("page"):
+        time.sleep(IDLE * 2)
+        assert {key: stack.status_of(key).phase for key in workloads} == dict.fromkeys(workloads, "running")
+    for key in ("kernel", "cpu"):
+        assert stack.gpuyard("exec", key, "--", "touch", "/tmp/enough").returncode == 0
     for key in workloads:  # the kernels are still there, with their connections inside the pod
         stack.wait(key, "asleep", seconds=IDLE * 5)
     with opened(stack, "page") as (ask, password):
