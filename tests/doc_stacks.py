@@ -69,3 +69,8 @@ def _has_its_script(job):
     command, code = job.get("command"), job.get("code")
     scripts = re.findall(r"\S+\.py\b", str(command))
     return bool(command) and all(isinstance(code, str) and (ROOT / code / name).is_file() for name in scripts)
+
+
+LAUNCHER_SNIPPETS = [text for text in SNIPPETS.values() if "code: launchers" in text]
+RECIPES = {re.search(r"with_(\w+)\.py", text)[1]: sections_of(text)["workloads"]["train"] for text in LAUNCHER_SNIPPETS}
+"""The manual's job for each launcher."""

@@ -7,7 +7,7 @@ import json
 
 import pytest
 
-from tests.doc_stacks import SNIPPETS, is_complete, sections_of
+from tests.doc_stacks import LAUNCHER_SNIPPETS, SNIPPETS, is_complete, sections_of
 from tests.realpods import lookalikes
 from tests.realpods.conftest import CLUSTER
 from tests.realpods.test_ray import last_losses
@@ -21,7 +21,7 @@ def can_run(snippet):
     return is_complete(snippet) and all(isinstance(i, str) and lookalikes.packages_of(i) is not None for i in images)
 
 
-RUNNABLE = [name for name, snippet in SNIPPETS.items() if can_run(snippet) and "code: launchers" not in snippet]
+RUNNABLE = [name for name, snippet in SNIPPETS.items() if can_run(snippet) and snippet not in LAUNCHER_SNIPPETS]
 """test_launchers.py runs the launchers' recipes."""
 
 

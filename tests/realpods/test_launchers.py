@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.doc_stacks import SNIPPETS, sections_of
+from tests.doc_stacks import RECIPES
 from tests.realpods import software
 from tests.realpods.conftest import CLUSTER
 from tests.realpods.images import PYTHON
@@ -12,11 +12,6 @@ from tests.support import ROOT, errors
 
 pytestmark = pytest.mark.long
 
-RECIPES = {
-    re.search(r"with_(\w+)\.py", text)[1]: sections_of(text)["workloads"]["train"]
-    for name, text in SNIPPETS.items()
-    if "code: launchers" in text
-}
 TOGETHER = [(rank, f"process {rank} of 2: weight 1.5") for rank in "01"]
 
 
