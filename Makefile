@@ -5,7 +5,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # Sandboxes and real pods wait about as much as they work, so four tests run at a time. Those that share one stay together.
 SIDE_BY_SIDE := -n 4 --dist loadgroup --durations=20
 
-.PHONY: demo test e2e long soak lint docs screenshots benchmarks local-cluster
+.PHONY: demo test e2e long soak gpu lint docs screenshots benchmarks local-cluster
 
 # The first two commands work anywhere. The third needs Linux, and installs the sandbox's tools at its first run.
 demo: .venv/installed
@@ -16,7 +16,7 @@ demo: .venv/installed
 
 # Needs no root, and builds nothing.
 test: .venv/developing
-	$(BIN)/pytest -q -n 2 -m 'not e2e and not long and not soak'
+	$(BIN)/pytest -q -n 2 -m 'not e2e and not long and not soak and not gpu'
 
 # Needs root, /dev/fuse, and Debian's apt, for the real-pod cluster and sshd.
 e2e: .venv/developing
@@ -29,6 +29,10 @@ long: .venv/developing
 # SEEDS="20 21" draws other sequences. The steps of one that fails are printed.
 soak: .venv/developing
 	$(BIN)/pytest -q -m soak $(SIDE_BY_SIDE)
+
+# Needs an NVIDIA GPU that nothing else uses, and PyTorch in .venv.
+gpu: .venv/developing
+	$(BIN)/pytest -q tests/gpu
 
 lint: .venv/developing
 	$(BIN)/ruff check .
