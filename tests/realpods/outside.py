@@ -64,6 +64,10 @@ class Client:
         output = self.run(*curl, *options, address).stdout
         return int(output[-3:]), output[:-3]
 
+    def certificates(self, address):
+        """Returns what curl says of a site's certificates, which is nothing if the site does not answer in time."""
+        return self.get(address, "--output", "/dev/null", "--write-out", "%{certs}%{http_code}")[1]
+
 
 class Pebble:
     """It runs on the cluster's node, and really validates. Its profile `brief` lasts four minutes."""

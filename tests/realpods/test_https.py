@@ -106,7 +106,7 @@ def test_an_address_and_a_domain_get_one_certificate_each(cluster, deploy, pebbl
             assert client.get(f"{site.replace('https', 'http')}:443", *login)[0] == 400
 
     def certificates():
-        shown = [until(lambda site=site: client.run("curl", "-sw", "%{certs}", site).stdout) for site in sites.values()]
+        shown = [until(lambda site=site: client.certificates(site)) for site in sites.values()]
         return [each.partition("-----BEGIN")[2] for each in shown]
 
     first, sections = certificates(), stack.sections
@@ -177,7 +177,7 @@ def test_a_certificate_near_its_end_is_renewed_and_doctor_says_why_another_is_mi
     give_address(stack, "hidden", ip="10.96.251.1", ipMode="Proxy")
 
     def serial():
-        return client.run("curl", "-sw", "%{certs}", site).stdout.partition("Serial Number:")[2].partition("\n")[0]
+        return client.certificates(site).partition("Serial Number:")[2].partition("\n")[0]
 
     def stored():
         return stack.cluster.kube.get("secrets", "brief-exposed", stack.live.namespace).get("data")
