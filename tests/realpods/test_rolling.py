@@ -109,7 +109,8 @@ def test_a_slow_request_outlasts_its_pod_s_end_and_old_pods_keep_their_code(depl
     stack.cluster.kube.call("DELETE", url("pods", stack.live.namespace, name_of(old)))
     until(lambda: [pod for pod in stack.status_of("api").earlier if name_of(pod) != name_of(old)])
     until(lambda: name_of(old) not in map(name_of, pods_of(stack, "api")))
-    assert (ask(stack, "api", "/0"), stack.changes()) == ("one", [])
+    # A pod is ready a moment before kube-proxy leads its service to it.
+    assert (until(lambda: ask(stack, "api", "/0"), 60), stack.changes()) == ("one", [])
 
     with steady(lambda: ask(stack, "api", "/0.1"), 2) as quick, steady(lambda: ask(stack, "api", "/20"), 1) as slow:
         (stack.data / "open").touch()
