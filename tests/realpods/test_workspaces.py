@@ -17,6 +17,7 @@ import pytest
 import websocket
 
 from gpuyard.clients.kube import label
+from gpuyard.stack.manifests.workspace import AWAKE_FILE
 from gpuyard.stack.model.names import WORKLOAD_LABEL
 from tests.realpods.images import PYTHON, RAY
 from tests.realpods.test_ray import opened
@@ -214,7 +215,9 @@ def test_a_preview_warns_of_unsaved_work(user):
 
 @pytest.mark.long
 def test_a_kernel_a_page_or_the_processor_keeps_a_workspace_awake(deploy):
-    jupyter = SLEEPY | {"ide": "jupyter"}
+    # Neither may fall asleep while the test still opens the other.
+    held = f"until [ -e /tmp/opened ]; do touch {AWAKE_FILE}; sleep 1; done &"
+    jupyter = SLEEPY | {"ide": "jupyter", "setup": held}
     spinning = SLEEPY | {"setup": "until [ -e /tmp/enough ]; do :; done &"}
     workloads = {"kernel": jupyter, "page": jupyter, "cpu": spinning}
     stack = deploy("signs", workloads=workloads)
@@ -236,6 +239,8 @@ def test_a_kernel_a_page_or_the_processor_keeps_a_workspace_awake(deploy):
         channel.send(json.dumps({"header": header, "parent_header": {}, "metadata": {}, "content": content}))
         until(lambda: json.loads(channel.recv())["msg_type"] == "stream", pause=0)
     with kernel_of("page"):
+        for key in ("kernel", "page"):
+            assert stack.gpuyard("exec", key, "--", "touch", "/tmp/opened").returncode == 0
         time.sleep(IDLE * 2)
         assert {key: stack.status_of(key).phase for key in workloads} == dict.fromkeys(workloads, "running")
     for key in ("kernel", "cpu"):
