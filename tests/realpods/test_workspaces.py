@@ -264,7 +264,7 @@ def test_workspaces_take_turns_in_a_queue(deploy):
     waiting = until(lambda: (now := phases()).keys() == {"running", "queued"} and now["queued"])
     assert [each["name"] for each in stack.json("doctor")["findings"]] == ["in-queue"]
     done = stack.gpuyard("ssh", waiting, "--", "echo $GPUYARD_GPUS")
-    assert (done.stdout, "queued (number 1 in line)" in done.stderr) == ("2\n", True)
+    assert (done.stdout, "queued (number 1 in line)" in done.stderr) == ("2\n", True), done.stderr
     assert phases().keys() == {"running", "asleep"}
     assert stack.changes() == []
     stack.destroy()
